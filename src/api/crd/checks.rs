@@ -1,0 +1,131 @@
+//! The CRD's CEL rules. `api::validation` makes the same checks offline, with the same messages.
+//!
+//! The API server skips a check on a single field when an update leaves that field alone. Checks across fields do
+//! the same through `optionalOldSelf`. So a rule that was stored under a looser CRD can still be put in dry run.
+
+use serde_json::{Value, json};
+
+use crate::api::{syntax::MANAGED_PREFIXES, validation::message};
+
+pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?";
+const SHORT_NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
+
+fn check(rule: impl Into<String>, message: impl Into<String>) -> Value {
+    json!({"rule": rule.into(), "message": message.into()})
+}
+
+/// A check on the spec that passes while none of `fields` has changed. It is reported on the first of them.
+fn across(fields: &[&str], rule: &str, message: &str) -> Value {
+    let unchanged: Vec<_> = fields.iter().map(|field| format!("self.?{field} == oldSelf.value().?{field}")).collect();
+    json!({
+        "rule": format!("({rule}) || (oldSelf.hasValue() && {})", unchanged.join(" && ")),
+        "optionalOldSelf": true,
+        "message": message,
+        "fieldPath": fields.first().map(|field| format!(".{field}")),
+    })
+}
+
+pub fn spec() -> Value {
+    let any_of = "has(self.conditionPolicy) && self.conditionPolicy == 'anyOf'";
+    let bootstrap = "self.enforcementMode == 'bootstrap-only'";
+    let some_default = "has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus)";
+    json!([
+        across(
+            &["conditions", "daemonSets"],
+            "has(self.conditions) || (has(self.daemonSets) && size(self.daemonSets) > 0)",
+            message::NO_REQUIREMENT,
+        ),
+        across(&["conditionPolicy"], &format!("!({bootstrap} && {any_of})"), message::BOOTSTRAP_ANY_OF),
+        across(&["conditions"], &format!("!({bootstrap} && {some_default}))"), message::BOOTSTRAP_DEFAULT),
+        across(
+            &["conditions", "conditionPolicy"],
+            &format!("!({any_of} && {some_default} && c.defaultStatus == c.requiredStatus))"),
+            message::ALWAYS_OPEN,
+        ),
+        across(
+            &["timeoutAction"],
+            &format!("{bootstrap} || !has(self.timeoutAction) || self.timeoutAction != 'Release'"),
+            message::CONTINUOUS_RELEASE,
+        ),
+    ])
+}
+
+fn unchanged(what: &str) -> Value {
+    check("self == oldSelf", format!("{what} is immutable"))
+}
+
+pub fn immutable(what: &str) -> Value {
+    json!([unchanged(what)])
+}
+
+pub fn taint() -> Value {
+    json!([{
+        "rule": "self.?value.orValue('') == oldSelf.?value.orValue('')",
+        "message": "taint value is immutable",
+        "fieldPath": ".value",
+    }])
+}
+
+pub fn taint_key() -> Value {
+    let prefixes: Vec<_> = MANAGED_PREFIXES.iter().map(|prefix| format!("self.startsWith('{prefix}')")).collect();
+    json!([
+        check(prefixes.join(" || "), message::key_prefix()),
+        check("self.matches('^[^/]*/[^/]*$')", message::KEY_SEPARATOR),
+        check("self.matches('(^|/)[^/]{1,63}$')", message::KEY_LENGTH),
+        check(format!("self.matches('(^|/)({NAME})?$')"), message::KEY_CHARACTERS),
+        unchanged("taint key"),
+    ])
+}
+
+pub fn taint_value() -> Value {
+    json!([check(format!("self.matches('^({SHORT_NAME})?$')"), message::TAINT_VALUE)])
+}
+
+pub fn selector() -> Value {
+    json!([check(
+        "(has(self.matchLabels) && size(self.matchLabels) > 0) || \
+         (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
+        message::EMPTY_SELECTOR,
+    )])
+}
+
+fn is_label_key(variable: &str) -> String {
+    let prefix = DNS_SUBDOMAIN.trim_matches(['^', '$']);
+    format!("{variable}.matches('^({prefix}/)?{SHORT_NAME}$') && {variable}.indexOf('/') <= 253")
+}
+
+pub fn label_key() -> Value {
+    json!([check(is_label_key("self"), message::LABEL_KEY)])
+}
+
+pub fn match_labels() -> Value {
+    json!([check(format!("self.all(key, {})", is_label_key("key")), message::LABEL_KEY)])
+}
+
+pub fn label_value_schema() -> Value {
+    json!({"type": "string", "maxLength": 63, "pattern": format!("^({NAME})?$")})
+}
+
+pub fn expression() -> Value {
+    let has_values = "(has(self.values) && size(self.values) > 0)";
+    json!([
+        check(format!("!(self.operator in ['In', 'NotIn']) || {has_values}"), message::NEEDS_VALUES),
+        check(format!("!(self.operator in ['Exists', 'DoesNotExist']) || !{has_values}"), message::TAKES_NO_VALUES),
+    ])
+}
+
+/// `comparison` is how the duration must compare with zero: `>` or `>=`.
+pub fn duration(comparison: &str) -> Value {
+    let grammar = "^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$";
+    let text = if comparison == ">" { message::POSITIVE_DURATION } else { message::DURATION };
+    json!([check(format!("self.matches('{grammar}') && duration(self) {comparison} duration('0s')"), text)])
+}
+
+pub fn budget() -> Value {
+    json!([check(
+        "type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^(100|[1-9]?[0-9])%$')",
+        message::BUDGET,
+    )])
+}

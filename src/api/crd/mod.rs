@@ -1,0 +1,37 @@
+//! The CustomResourceDefinition, generated from the types.
+
+pub mod checks;
+
+use kube::CustomResourceExt;
+use serde_json::Value;
+
+use super::NodeReadinessRule;
+
+pub fn crd_yaml() -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
+    let mut crd = serde_json::to_value(NodeReadinessRule::crd())?;
+    tidy(&mut crd);
+    Ok(format!("# Generated from src/api by `make crds`.\n{}", serde_saphyr::to_string(&crd)?))
+}
+
+/// Drops what the Rust types imply and the API should not have: defaults (a stored spec is what the user applied),
+/// nulls and unsigned formats. Also unwraps doc comments, because `kubectl explain` wraps them again.
+fn tidy(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|key, value| match key.as_str() {
+                "default" | "nullable" | "categories" => false,
+                "format" => value != "uint",
+                _ => true,
+            });
+            if let Some(Value::String(description)) = fields.get_mut("description") {
+                *description = description.replace('\n', " ");
+            }
+            fields.values_mut().for_each(tidy);
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            items.iter_mut().for_each(tidy);
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,15 @@
+//! The `NodeReadinessRule` resource: its types, its CRD, and the CRD's checks in Rust.
+
+mod crd;
+mod spec;
+mod status;
+pub mod syntax;
+pub mod validation;
+
+pub use crd::crd_yaml;
+pub use spec::*;
+pub use status::*;
+
+pub const API_VERSION: &str = "readiness.node.x-k8s.io/v1alpha1";
+pub const KIND: &str = "NodeReadinessRule";
+pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";

@@ -1,0 +1,227 @@
+//! What a user asks for. The doc comments are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{RuleStatus, crd::checks};
+
+/// Which nodes to gate, what they must show, and the taint that holds them until they do.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "readiness.node.x-k8s.io",
+    version = "v1alpha1",
+    kind = "NodeReadinessRule",
+    shortname = "nrr",
+    status = "RuleStatus",
+    doc = "A NodeReadinessRule keeps a taint on each node that it selects until the node meets its requirements.",
+    selectable = ".spec.enforcementMode",
+    selectable = ".spec.taint.key",
+    selectable = ".spec.dryRun",
+    printcolumn = r#"{"name":"Mode","type":"string","jsonPath":".spec.enforcementMode"}"#,
+    printcolumn = r#"{"name":"Taint","type":"string","jsonPath":".spec.taint.key"}"#,
+    printcolumn = r#"{"name":"Effect","type":"string","jsonPath":".spec.taint.effect"}"#,
+    printcolumn = r#"{"name":"DryRun","type":"boolean","jsonPath":".spec.dryRun"}"#,
+    printcolumn = r#"{"name":"Held","type":"integer","jsonPath":".status.summary.held"}"#,
+    printcolumn = r#"{"name":"Released","type":"integer","jsonPath":".status.summary.released"}"#,
+    printcolumn = r#"{"name":"Failed","type":"integer","jsonPath":".status.summary.failed"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = checks::spec()))]
+pub struct RuleSpec {
+    /// Node conditions that must have a given status, 1 to 32. May be left out when daemonSets is set.
+    #[schemars(length(min = 1, max = 32))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Option<Vec<ConditionRequirement>>,
+
+    /// DaemonSets that must each have a Ready pod on the node, up to 16. Their pods must tolerate the taint.
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace", "name"]))]
+    pub daemon_sets: Option<Vec<DaemonSetRequirement>>,
+
+    /// Whether a node must meet every entry of conditions and daemonSets (allOf, when omitted) or just one (anyOf).
+    pub condition_policy: Option<ConditionPolicy>,
+
+    /// continuous taints a node whenever it fails the requirements. bootstrap-only holds it until it first meets
+    /// them, and never taints it again. Cannot be edited.
+    #[schemars(extend("x-kubernetes-validations" = checks::immutable("enforcementMode")))]
+    pub enforcement_mode: EnforcementMode,
+
+    /// The taint that holds a node. Cannot be edited.
+    #[schemars(extend("x-kubernetes-validations" = checks::taint()))]
+    pub taint: RuleTaint,
+
+    /// The nodes to gate, by label. It must not be empty. A held node that stops matching is released.
+    #[schemars(extend("x-kubernetes-validations" = checks::selector(), "x-kubernetes-map-type" = "atomic"))]
+    pub node_selector: NodeSelector,
+
+    /// Change no node, and preview the rule in status.dryRunResults. Nodes that are already held stay held.
+    pub dry_run: Option<bool>,
+
+    /// Freeze the rule: it neither taints nor releases, except to release an exempt node or when it is deleted.
+    pub suspend: Option<bool>,
+
+    /// How long after its creation a node counts as joining, such as 5m; 2m when omitted. A joining node is held at
+    /// once, whatever holdAfter and disruptionBudget say. After that it is in service.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
+    pub join_window: Option<String>,
+
+    /// Taint a node in service only after it has failed this long without a break, such as 30s.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
+    pub hold_after: Option<String>,
+
+    /// Release a held node only after it has passed this long without a break, such as 30s.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
+    pub release_after: Option<String>,
+
+    /// The most nodes in service to hold at once: a count, or a percentage of the matched nodes (rounded up) such as
+    /// 10%. The rest wait in name order. 0 gates new nodes only. It never delays a release.
+    #[schemars(extend("x-kubernetes-validations" = checks::budget()))]
+    pub disruption_budget: Option<IntOrString>,
+
+    /// A condition with no heartbeat and no change for this long meets no requirement. Set it above twice the
+    /// reporter's heartbeat period, such as 15m.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
+    pub max_condition_age: Option<String>,
+
+    /// Take timeoutAction on a node that has been held this long, such as 20m.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
+    pub hold_timeout: Option<String>,
+
+    /// What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning. Release, for bootstrap-only rules,
+    /// also releases the node for good.
+    pub timeout_action: Option<TimeoutAction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConditionRequirement {
+    /// The type of the node condition, such as example.com/NetworkReady.
+    #[serde(rename = "type")]
+    #[schemars(length(min = 1, max = 316))]
+    pub type_: String,
+    /// The status that meets the requirement. Quote it in YAML: "True".
+    pub required_status: ConditionStatus,
+    /// The status to assume while the node lacks the condition; Unknown when omitted.
+    pub default_status: Option<ConditionStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DaemonSetRequirement {
+    /// The DaemonSet's namespace.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub namespace: String,
+    /// The DaemonSet's name.
+    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleTaint {
+    /// A qualified name under readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/ or
+    /// ignore-taint.cluster-autoscaler.kubernetes.io/.
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = checks::taint_key()))]
+    pub key: String,
+    /// The value to give the taint. A taint that is already on a node keeps its own.
+    #[schemars(extend("x-kubernetes-validations" = checks::taint_value()))]
+    pub value: Option<String>,
+    /// NoSchedule keeps new pods off the node, PreferNoSchedule discourages them, and NoExecute also evicts running
+    /// pods.
+    #[schemars(extend("x-kubernetes-validations" = checks::immutable("taint effect")))]
+    pub effect: TaintEffect,
+    /// Accepted and ignored.
+    #[schemars(extend("format" = "date-time"))]
+    pub time_added: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeSelector {
+    /// Labels that a node must have, with exactly these values.
+    #[schemars(extend("maxProperties" = 256, "x-kubernetes-validations" = checks::match_labels()))]
+    #[schemars(extend("additionalProperties" = checks::label_value_schema()))]
+    pub match_labels: Option<BTreeMap<String, String>>,
+    /// Expressions that must all hold for a node's labels.
+    #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "atomic"))]
+    pub match_expressions: Option<Vec<SelectorExpression>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = checks::expression()))]
+pub struct SelectorExpression {
+    /// The label's key.
+    #[schemars(length(max = 317), extend("x-kubernetes-validations" = checks::label_key()))]
+    pub key: String,
+    /// In and NotIn need values. Exists and DoesNotExist take none.
+    pub operator: SelectorOperator,
+    /// The label values for In and NotIn.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic", "items" = checks::label_value_schema()))]
+    pub values: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum SelectorOperator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ConditionStatus {
+    True,
+    False,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ConditionPolicy {
+    AllOf,
+    AnyOf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum EnforcementMode {
+    Continuous,
+    BootstrapOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TimeoutAction {
+    Warn,
+    Release,
+}
+
+impl EnforcementMode {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Continuous => "continuous",
+            Self::BootstrapOnly => "bootstrap-only",
+        }
+    }
+}
+
+impl TaintEffect {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoSchedule => "NoSchedule",
+            Self::PreferNoSchedule => "PreferNoSchedule",
+            Self::NoExecute => "NoExecute",
+        }
+    }
+}

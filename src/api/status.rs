@@ -1,0 +1,121 @@
+//! What the controller reports. The doc comments are what `kubectl explain` prints.
+//!
+//! The lists are atomic: a list of type `map` doubles the cost of a write and the size of the object.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ConditionStatus;
+
+/// A report on the present state of the cluster, written by the controller.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleStatus {
+    // An absent field is serialized as null, which is how a merge patch clears it.
+    /// The generation of the rule that this status describes.
+    pub observed_generation: Option<i64>,
+    /// Exact counts of nodes, however few the lists name.
+    pub summary: Option<Summary>,
+    /// Ready says whether the rule is working. NodesReleased says whether it holds no node, and else what they lack.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Option<Vec<Condition>>,
+    /// The nodes in nodeEvaluations that the rule selects and whose last evaluation succeeded.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub applied_nodes: Option<Vec<String>>,
+    /// What each node shows. Past the controller's --status-node-limit, only failed and held nodes are listed.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub node_evaluations: Option<Vec<NodeEvaluation>>,
+    /// Nodes that could not be written. The controller keeps trying.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub failed_nodes: Option<Vec<NodeFailure>>,
+    /// What the rule would do if it were not in dry run.
+    pub dry_run_results: Option<DryRunResults>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    /// Nodes that the selector matches.
+    pub matched: usize,
+    /// Nodes on which this rule keeps its taint.
+    pub held: usize,
+    /// Matched nodes that this rule does not hold.
+    pub released: usize,
+    /// Nodes whose last write failed.
+    pub failed: usize,
+    /// Nodes left out of nodeEvaluations.
+    pub omitted: usize,
+    /// Failing nodes that wait for room in disruptionBudget.
+    pub deferred: usize,
+    /// Nodes held for longer than holdTimeout.
+    pub timed_out: usize,
+    /// Matched nodes with an exemption from this rule.
+    pub exempt: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeEvaluation {
+    /// The node's name.
+    pub node_name: String,
+    /// Whether the rule's taint is on the node.
+    pub taint_status: TaintStatus,
+    /// When this entry last changed.
+    pub last_evaluation_time: Time,
+    /// One result for each requirement.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub condition_results: Vec<ConditionResult>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum TaintStatus {
+    Present,
+    Absent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConditionResult {
+    /// The condition's type, or daemonset/NAMESPACE/NAME.
+    #[serde(rename = "type")]
+    pub type_: String,
+    /// The node's status for it. Unknown when the condition is missing, stale or not a valid status.
+    pub current_status: ConditionStatus,
+    /// The status that meets the requirement.
+    pub required_status: ConditionStatus,
+    /// The status that is assumed while the node lacks the condition.
+    pub default_status: Option<ConditionStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeFailure {
+    /// The node's name.
+    pub node_name: String,
+    /// AddTaintError, RemoveTaintError or EvaluationError.
+    #[serde(default)]
+    pub reason: String,
+    /// The API server's words.
+    #[serde(default)]
+    #[schemars(length(max = 10240))]
+    pub message: String,
+    /// When the node first failed in this way.
+    pub last_evaluation_time: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DryRunResults {
+    /// Nodes that the selector matches.
+    pub affected_nodes: usize,
+    /// Nodes that would get the taint, within disruptionBudget.
+    pub taints_to_add: usize,
+    /// Nodes that would lose the taint.
+    pub taints_to_remove: usize,
+    /// Matched nodes that lack a required condition.
+    pub risky_operations: usize,
+    /// The same in a sentence.
+    pub summary: String,
+}

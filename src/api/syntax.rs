@@ -1,0 +1,80 @@
+//! Kubernetes' grammar for names, labels and durations.
+
+use std::time::Duration;
+
+/// Managed Cluster Autoscalers cannot be told about other start-up taints than the last two.
+pub const MANAGED_PREFIXES: [&str; 3] = [
+    "readiness.k8s.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+];
+
+pub fn is_managed_key(key: &str) -> bool {
+    MANAGED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// Alphanumeric at both ends, with `-_.` allowed inside; of any length but zero.
+pub fn has_name_characters(text: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || "-_.".contains(c))
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || (text.len() <= 63 && has_name_characters(text))
+}
+
+pub fn is_dns_subdomain(text: &str) -> bool {
+    let is_label = |label: &str| has_name_characters(label) && !label.contains(|c: char| c == '_' || c.is_uppercase());
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
+pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
+}
+
+pub fn is_qualified_name(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
+/// A Go duration with no sign. kube's parser alone would read `""` as zero and exceed Go's range.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
+        return None;
+    }
+    let duration = Duration::from(text.parse::<kube::core::Duration>().ok()?);
+    i64::try_from(duration.as_nanos()).is_ok().then_some(duration)
+}
+
+/// `"10%"` as 10, from 0 to 100.
+pub fn parse_percentage(text: &str) -> Option<usize> {
+    let percent: usize = text.strip_suffix('%')?.parse().ok()?;
+    (percent <= 100 && text == format!("{percent}%")).then_some(percent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn qualified_names() {
+        for name in ["a", "A_b.c-9", "example.com/a", "k8s.io/A"] {
+            assert!(is_qualified_name(name), "{name}");
+        }
+        for name in ["", "/a", "a/", "a/b/c", "Example.com/a", "a_b/c", "-a", "a b", "é", "a..b/c", &"a".repeat(64)] {
+            assert!(!is_qualified_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn durations() {
+        assert_eq!(parse_duration("1m30s"), Some(Duration::from_secs(90)));
+        assert_eq!(parse_duration("0"), Some(Duration::ZERO));
+        assert_eq!(parse_duration(".5s"), Some(Duration::from_millis(500)));
+        for text in ["", "5", "-1s", "1d", "s", "99999999999h"] {
+            assert_eq!(parse_duration(text), None, "{text}");
+        }
+    }
+}

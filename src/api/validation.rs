@@ -1,0 +1,187 @@
+//! The CRD's checks, for a rule that no API server has seen: `kubectl readiness plan`, and rules that were stored
+//! under a looser CRD. A cluster test keeps the two in agreement.
+
+use std::{collections::BTreeSet, fmt};
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{
+    ConditionPolicy, EnforcementMode, NodeSelector, RuleSpec, RuleTaint, SelectorOperator, TimeoutAction, syntax,
+};
+
+pub mod message {
+    pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions or daemonSets";
+    pub const BOOTSTRAP_ANY_OF: &str = "conditionPolicy anyOf is not supported with bootstrap-only";
+    pub const BOOTSTRAP_DEFAULT: &str = "defaultStatus is not supported with bootstrap-only";
+    pub const ALWAYS_OPEN: &str =
+        "with anyOf, a defaultStatus must not equal its requiredStatus: the gate would always be open";
+    pub const CONTINUOUS_RELEASE: &str = "timeoutAction Release needs enforcementMode bootstrap-only";
+    pub const KEY_SEPARATOR: &str = "taint key must have exactly one '/' separator";
+    pub const KEY_LENGTH: &str = "taint key name must be 1-63 characters";
+    pub const KEY_CHARACTERS: &str = "taint key name must consist of alphanumeric characters, '-', '_' or '.', \
+                                      and must start and end with an alphanumeric character";
+    pub const TAINT_VALUE: &str = "taint value must be a label value: at most 63 characters, alphanumeric at both \
+                                   ends, with '-', '_' or '.' inside";
+    pub const EMPTY_SELECTOR: &str = "nodeSelector must not be empty; to gate every node, select on a label that \
+                                      all have, such as kubernetes.io/hostname with operator Exists";
+    pub const LABEL_KEY: &str = "a label key must be a qualified name, such as example.com/pool";
+    pub const NEEDS_VALUES: &str = "operators In and NotIn need values";
+    pub const TAKES_NO_VALUES: &str = "operators Exists and DoesNotExist take no values";
+    pub const DURATION: &str = "must be a duration such as 30s, 5m or 1h30m";
+    pub const POSITIVE_DURATION: &str = "must be a duration above zero, such as 30s, 5m or 1h30m";
+    pub const BUDGET: &str = "must be an unquoted count such as 5, or a percentage from 0% to 100%";
+
+    pub fn key_prefix() -> String {
+        format!("taint key must start with '{}'", super::syntax::MANAGED_PREFIXES.join("' or '"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub field: String,
+    pub message: String,
+    /// The rule has no clear meaning, so it cannot be enforced even if it is already stored.
+    pub fatal: bool,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "spec.{}: {}", self.field, self.message)
+    }
+}
+
+#[derive(Default)]
+struct Problems(Vec<Problem>);
+
+impl Problems {
+    fn add(&mut self, fatal: bool, field: &str, message: &str) {
+        self.0.push(Problem { field: field.to_owned(), message: message.to_owned(), fatal });
+    }
+
+    fn advise(&mut self, ok: bool, field: &str, message: &str) {
+        if !ok {
+            self.add(false, field, message);
+        }
+    }
+
+    fn require(&mut self, ok: bool, field: &str, message: &str) {
+        if !ok {
+            self.add(true, field, message);
+        }
+    }
+}
+
+pub fn problems(spec: &RuleSpec) -> Vec<Problem> {
+    let mut found = Problems::default();
+    check_taint(&spec.taint, &mut found);
+    check_selector(&spec.node_selector, &mut found);
+    check_requirements(spec, &mut found);
+    check_guard_rails(spec, &mut found);
+    found.0
+}
+
+/// What the API server would refuse in an edit. As there, a problem that the stored rule already has is let through.
+pub fn edit_problems(stored: &RuleSpec, edited: &RuleSpec) -> Vec<Problem> {
+    let known = problems(stored);
+    let mut found = Problems(problems(edited).into_iter().filter(|problem| !known.contains(problem)).collect());
+    let (old, new) = (&stored.taint, &edited.taint);
+    let same_value = old.value.as_deref().unwrap_or_default() == new.value.as_deref().unwrap_or_default();
+    found.advise(stored.enforcement_mode == edited.enforcement_mode, "enforcementMode", "enforcementMode is immutable");
+    found.advise(old.key == new.key, "taint.key", "taint key is immutable");
+    found.advise(old.effect == new.effect, "taint.effect", "taint effect is immutable");
+    found.advise(same_value, "taint.value", "taint value is immutable");
+    found.0
+}
+
+fn check_taint(taint: &RuleTaint, found: &mut Problems) {
+    let name = taint.key.rsplit('/').next().unwrap_or_default();
+    let separators = taint.key.matches('/').count();
+    found.advise(syntax::is_managed_key(&taint.key), "taint.key", &message::key_prefix());
+    if separators != 1 {
+        found.add(separators > 1, "taint.key", message::KEY_SEPARATOR);
+    }
+    found.require((1..=63).contains(&name.chars().count()), "taint.key", message::KEY_LENGTH);
+    found.require(name.is_empty() || syntax::has_name_characters(name), "taint.key", message::KEY_CHARACTERS);
+    found.advise(taint.value.as_deref().is_none_or(syntax::is_label_value), "taint.value", message::TAINT_VALUE);
+}
+
+fn check_selector(selector: &NodeSelector, found: &mut Problems) {
+    let labels: Vec<_> = selector.match_labels.iter().flatten().collect();
+    let expressions = selector.match_expressions.as_deref().unwrap_or_default();
+    found.advise(!labels.is_empty() || !expressions.is_empty(), "nodeSelector", message::EMPTY_SELECTOR);
+    found.advise(labels.len().max(expressions.len()) <= 256, "nodeSelector", "must have at most 256 entries in a list");
+    let bad_value = |value: &str| format!("{value:?} is not a label value");
+    for (key, value) in labels {
+        let field = format!("nodeSelector.matchLabels[{key:?}]");
+        found.require(syntax::is_qualified_name(key), &field, message::LABEL_KEY);
+        found.require(syntax::is_label_value(value), &field, &bad_value(value));
+    }
+    for (index, expression) in expressions.iter().enumerate() {
+        let field = format!("nodeSelector.matchExpressions[{index}]");
+        let values = expression.values.as_deref().unwrap_or_default();
+        found.require(syntax::is_qualified_name(&expression.key), &field, message::LABEL_KEY);
+        match expression.operator {
+            SelectorOperator::In | SelectorOperator::NotIn => {
+                found.require(!values.is_empty(), &field, message::NEEDS_VALUES);
+            }
+            SelectorOperator::Exists | SelectorOperator::DoesNotExist => {
+                found.require(values.is_empty(), &field, message::TAKES_NO_VALUES);
+            }
+        }
+        for value in values {
+            found.require(syntax::is_label_value(value), &field, &bad_value(value));
+        }
+    }
+}
+
+fn check_requirements(spec: &RuleSpec, found: &mut Problems) {
+    let conditions = spec.conditions.as_deref().unwrap_or_default();
+    let daemon_sets = spec.daemon_sets.as_deref().unwrap_or_default();
+    found.require(!conditions.is_empty() || !daemon_sets.is_empty(), "conditions", message::NO_REQUIREMENT);
+    let count_is_fine = spec.conditions.is_none() || (1..=32).contains(&conditions.len());
+    found.advise(count_is_fine, "conditions", "must have 1 to 32 entries");
+    found.advise(daemon_sets.len() <= 16, "daemonSets", "must have at most 16 entries");
+
+    let mut types = BTreeSet::new();
+    for (index, condition) in conditions.iter().enumerate() {
+        let field = format!("conditions[{index}].type");
+        found.advise((1..=316).contains(&condition.type_.chars().count()), &field, "must be 1 to 316 characters");
+        found.advise(types.insert(&condition.type_), &field, "is listed twice");
+    }
+    let mut names = BTreeSet::new();
+    for (index, daemon_set) in daemon_sets.iter().enumerate() {
+        let field = format!("daemonSets[{index}]");
+        let is_valid = syntax::is_dns_label(&daemon_set.namespace) && syntax::is_dns_subdomain(&daemon_set.name);
+        found.require(is_valid, &field, "namespace and name must be lowercase DNS names");
+        found.advise(names.insert((&daemon_set.namespace, &daemon_set.name)), &field, "is listed twice");
+    }
+
+    let any_of = spec.condition_policy == Some(ConditionPolicy::AnyOf);
+    if spec.enforcement_mode == EnforcementMode::BootstrapOnly {
+        found.advise(!any_of, "conditionPolicy", message::BOOTSTRAP_ANY_OF);
+        found.advise(conditions.iter().all(|c| c.default_status.is_none()), "conditions", message::BOOTSTRAP_DEFAULT);
+    }
+    let met_by_default = conditions.iter().any(|c| c.default_status == Some(c.required_status));
+    found.advise(!(any_of && met_by_default), "conditions", message::ALWAYS_OPEN);
+}
+
+fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {
+    let parse = |text: &str| syntax::parse_duration(text).filter(|_| text.chars().count() <= 32);
+    for (field, text) in
+        [("joinWindow", &spec.join_window), ("holdAfter", &spec.hold_after), ("releaseAfter", &spec.release_after)]
+    {
+        found.require(text.as_deref().is_none_or(|text| parse(text).is_some()), field, message::DURATION);
+    }
+    for (field, text) in [("maxConditionAge", &spec.max_condition_age), ("holdTimeout", &spec.hold_timeout)] {
+        let is_positive = |text| parse(text).is_some_and(|duration| !duration.is_zero());
+        found.require(text.as_deref().is_none_or(is_positive), field, message::POSITIVE_DURATION);
+    }
+    let budget_is_valid = spec.disruption_budget.as_ref().is_none_or(|budget| match budget {
+        IntOrString::Int(count) => *count >= 0,
+        IntOrString::String(text) => syntax::parse_percentage(text).is_some(),
+    });
+    found.require(budget_is_valid, "disruptionBudget", message::BUDGET);
+    let releases = spec.timeout_action == Some(TimeoutAction::Release);
+    let is_bootstrap = spec.enforcement_mode == EnforcementMode::BootstrapOnly;
+    found.require(!releases || is_bootstrap, "timeoutAction", message::CONTINUOUS_RELEASE);
+}

@@ -1,0 +1,79 @@
+//! Events: queued behind taints, bounded, and never a reason for anything else to fail.
+//!
+//! kube's recorder is not used because it merges two rules' events on one node, and scans its cache for each event.
+
+mod outbox;
+mod publisher;
+
+pub use outbox::Outbox;
+pub use publisher::publish;
+
+use crate::policy::{node::Node, rule::Rule, text::Text};
+
+/// An event's reason, with the action that goes with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reason {
+    pub name: &'static str,
+    action: &'static str,
+    is_warning: bool,
+}
+
+impl Reason {
+    pub const TAINT_ADDED: Self = Self::normal("TaintAdded", "AddTaint");
+    pub const TAINT_REMOVED: Self = Self::normal("TaintRemoved", "RemoveTaint");
+    pub const TAINT_ADOPTED: Self = Self::normal("TaintAdopted", "AdoptTaint");
+    pub const ADD_TAINT_ERROR: Self = Self::warning("AddTaintError", "AddTaint");
+    pub const REMOVE_TAINT_ERROR: Self = Self::warning("RemoveTaintError", "RemoveTaint");
+    pub const EVALUATION_ERROR: Self = Self::warning("EvaluationError", "Evaluate");
+    pub const HOLD_TIMED_OUT: Self = Self::warning("HoldTimedOut", "Evaluate");
+    pub const STATUS_UPDATE_ERROR: Self = Self::warning("StatusUpdateError", "UpdateStatus");
+    pub const FINALIZER_ERROR: Self = Self::warning("FinalizerError", "UpdateFinalizer");
+
+    const fn normal(name: &'static str, action: &'static str) -> Self {
+        Self { name, action, is_warning: false }
+    }
+
+    /// The Warning for a reason of `Ready=False`. `NodesFailing` has none, because the failures have their own.
+    pub fn for_not_ready(reason: &str) -> Option<Self> {
+        let reasons = [
+            "InvalidSpec",
+            "DisruptionBudgetExhausted",
+            "DaemonSetNotFound",
+            "DaemonSetUnreadable",
+            "MissingToleration",
+        ];
+        reasons.into_iter().find(|name| *name == reason).map(|name| Self::warning(name, "Evaluate"))
+    }
+
+    const fn warning(name: &'static str, action: &'static str) -> Self {
+        Self { name, action, is_warning: true }
+    }
+}
+
+/// What an event is about. `kubectl describe` finds an event only by the UID.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    is_node: bool,
+    name: Text,
+    uid: Text,
+}
+
+impl From<&Node> for Subject {
+    fn from(node: &Node) -> Self {
+        Self { is_node: true, name: node.name.clone(), uid: node.uid.clone() }
+    }
+}
+
+impl From<&Rule> for Subject {
+    fn from(rule: &Rule) -> Self {
+        Self { is_node: false, name: rule.name.clone(), uid: rule.uid.clone() }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Notice {
+    subject: Subject,
+    reason: Reason,
+    /// Interned, because a wave gives thousands of nodes the same note.
+    note: Text,
+}

@@ -1,0 +1,141 @@
+//! Events that wait to be published.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use tokio::sync::Notify;
+
+use super::{Notice, Reason, Subject};
+use crate::{
+    cluster::lock,
+    policy::text::{Text, shorten},
+    telemetry::metrics::METRICS,
+};
+
+/// One rule's wave over the largest cluster.
+const NORMAL_CAPACITY: usize = 5000;
+const WARNING_CAPACITY: usize = 1000;
+/// The API's limit.
+const NOTE_BYTES: usize = 1024;
+/// A rule's summaries come further apart for as long as the trouble lasts.
+const FIRST_DIGEST_GAP: Duration = Duration::from_secs(1);
+const LONGEST_DIGEST_GAP: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub struct Outbox {
+    queues: Mutex<Queues>,
+    pub(super) filled: Notify,
+}
+
+#[derive(Default)]
+struct Queues {
+    warnings: VecDeque<Notice>,
+    normal: VecDeque<Notice>,
+    digests: HashMap<(Subject, Reason), Digest>,
+}
+
+/// The nodes that gave one rule one kind of Warning since it was last told.
+struct Digest {
+    nodes: BTreeSet<Text>,
+    /// The note of the first of `nodes`.
+    example: String,
+    due: Instant,
+    gap: Duration,
+}
+
+impl Outbox {
+    pub fn post(&self, subject: impl Into<Subject>, reason: Reason, note: &str) {
+        let mut queues = lock(&self.queues);
+        let subject = subject.into();
+        // Events on rules are few and say the most, so they go first and are the last to be dropped.
+        let (queue, capacity) = match reason.is_warning {
+            true => (&mut queues.warnings, WARNING_CAPACITY),
+            false => (&mut queues.normal, NORMAL_CAPACITY),
+        };
+        let notice = Notice { subject, reason, note: shorten(note, NOTE_BYTES).as_str().into() };
+        if notice.subject.is_node {
+            queue.push_back(notice);
+        } else {
+            queue.push_front(notice);
+        }
+        if queue.len() > capacity {
+            queue.pop_back();
+            METRICS.events_dropped.inc();
+        }
+        self.filled.notify_one();
+    }
+
+    /// Tells the rule about a node's Warning, in one event for all the nodes that have had it lately.
+    pub fn summarize(&self, rule: impl Into<Subject>, reason: Reason, node: &Text, note: &str) {
+        let mut queues = lock(&self.queues);
+        let new =
+            || Digest { nodes: BTreeSet::new(), example: String::new(), due: Instant::now(), gap: FIRST_DIGEST_GAP };
+        let digest = queues.digests.entry((rule.into(), reason)).or_insert_with(new);
+        digest.nodes.insert(node.clone());
+        if digest.nodes.first() == Some(node) {
+            note.clone_into(&mut digest.example);
+        }
+        self.filled.notify_one();
+    }
+
+    pub(super) fn take(&self, now: Instant) -> Option<Notice> {
+        let mut queues = lock(&self.queues);
+        queues.digests.retain(|_, digest| !digest.nodes.is_empty() || now < digest.due + 2 * digest.gap);
+        let due = queues.digests.iter_mut().find(|(_, digest)| !digest.nodes.is_empty() && digest.due <= now);
+        if let Some(((subject, reason), digest)) = due {
+            let nodes = std::mem::take(&mut digest.nodes);
+            let note = match (nodes.first()?, nodes.len()) {
+                (node, 1) => format!("Node '{node}': {}", digest.example),
+                (node, count) => format!("{count} nodes, such as '{node}': {}", digest.example),
+            };
+            digest.due = now + digest.gap;
+            digest.gap = (digest.gap * 2).min(LONGEST_DIGEST_GAP);
+            let note = shorten(&note, NOTE_BYTES).as_str().into();
+            return Some(Notice { subject: subject.clone(), reason: *reason, note });
+        }
+        queues.warnings.pop_front().or_else(|| queues.normal.pop_front())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let queues = lock(&self.queues);
+        queues.warnings.is_empty() && queues.normal.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn subject(is_node: bool, name: &str) -> Subject {
+        Subject { is_node, name: name.into(), uid: name.into() }
+    }
+
+    fn drain(outbox: &Outbox, now: Instant) -> Vec<String> {
+        std::iter::from_fn(|| outbox.take(now)).map(|notice| notice.note.to_string()).collect()
+    }
+
+    #[test]
+    fn the_queue_is_bounded_counts_what_it_drops_and_puts_warnings_first() {
+        let (outbox, dropped) = (Outbox::default(), METRICS.events_dropped.get());
+        (0..NORMAL_CAPACITY + 7).for_each(|_| outbox.post(subject(true, "n"), Reason::TAINT_ADDED, "added"));
+        outbox.post(subject(true, "n"), Reason::ADD_TAINT_ERROR, &"é".repeat(2000));
+        let notes = drain(&outbox, Instant::now());
+        assert_eq!((notes.len(), METRICS.events_dropped.get() - dropped), (NORMAL_CAPACITY + 1, 7));
+        assert!(notes[0].starts_with('é') && notes[0].len() <= NOTE_BYTES);
+    }
+
+    #[test]
+    fn a_rule_gets_one_summary_for_many_nodes_and_the_next_one_later() {
+        let outbox = Outbox::default();
+        let fail = |node: &str| outbox.summarize(subject(false, "r"), Reason::ADD_TAINT_ERROR, &node.into(), node);
+        (0..5000).rev().for_each(|n| fail(&format!("n{n:04}")));
+        let now = Instant::now();
+        assert_eq!(drain(&outbox, now), ["5000 nodes, such as 'n0000': n0000"]);
+        fail("late");
+        assert!(drain(&outbox, now).is_empty());
+        assert_eq!(drain(&outbox, now + FIRST_DIGEST_GAP), ["Node 'late': late"]);
+    }
+}

@@ -1,0 +1,95 @@
+//! The scrape. Gauges are counted from the fleet at that moment, so none can drift or outlive its rule.
+
+use std::collections::BTreeMap;
+
+use prometheus::{Gauge, GaugeVec, Opts, Registry, proto::MetricFamily};
+
+use super::{Controller, fleet::Fleet, queue::Queue, rule_metrics::opts};
+use crate::{
+    api::EnforcementMode,
+    policy::{
+        census::{Census, unowned_taints},
+        rule::{Rule, RuleSet},
+    },
+    telemetry::metrics::{METRICS, declare},
+};
+
+impl Controller {
+    pub fn gather_metrics(&self) -> Vec<MetricFamily> {
+        let (fleet, gauges) = (self.fleet(), Registry::new());
+        METRICS.nodes.depth.set(fleet.queue.as_ref().map_or(0, Queue::depth).try_into().unwrap_or(i64::MAX));
+        let mut families = METRICS.registry.gather();
+        if fleet.queue.is_some() {
+            count_rules(&gauges, &fleet.view.rules);
+            count_unowned(&gauges, &fleet);
+            for rule in fleet.view.rules.iter() {
+                count_nodes(&gauges, rule, &Census::take(rule, fleet.members(), &fleet.view.world()));
+                families.extend(self.report.metrics.of(rule).gather());
+            }
+        }
+        merge(families.into_iter().chain(gauges.gather()))
+    }
+}
+
+/// The text format wants all series of one name together.
+fn merge(families: impl Iterator<Item = MetricFamily>) -> Vec<MetricFamily> {
+    let mut by_name = BTreeMap::<String, MetricFamily>::new();
+    for mut family in families {
+        match by_name.get_mut(family.name()) {
+            Some(first) => first.mut_metric().append(family.mut_metric()),
+            None => drop(by_name.insert(family.name().to_owned(), family)),
+        }
+    }
+    by_name.into_values().collect()
+}
+
+fn count_rules(gauges: &Registry, rules: &RuleSet) {
+    declare(gauges, Gauge::new("node_readiness_rules_total", "Rules in the cluster.")).set(rules.iter().len() as f64);
+    let kinds = Opts::new("node_readiness_rules", "Valid rules, by mode and dry run.");
+    let kinds = declare(gauges, GaugeVec::new(kinds, &["enforcement_mode", "dry_run"]));
+    for mode in [EnforcementMode::Continuous, EnforcementMode::BootstrapOnly] {
+        for dry_run in [false, true] {
+            let count = rules.iter().filter_map(Rule::valid).filter(|t| t.mode == mode && t.dry_run == dry_run).count();
+            kinds.with_label_values(&[mode.as_str(), &dry_run.to_string()]).set(count as f64);
+        }
+    }
+}
+
+fn count_unowned(gauges: &Registry, fleet: &Fleet) {
+    let unowned = fleet.members().flat_map(|member| unowned_taints(member.node, &fleet.view.rules)).count();
+    let gauge =
+        Gauge::new("node_readiness_unowned_taints", "Taints under a managed prefix that no rule holds or selects.");
+    declare(gauges, gauge).set(unowned as f64);
+}
+
+fn count_nodes(gauges: &Registry, rule: &Rule, census: &Census) {
+    let gauge = |name, help, value: f64| declare(gauges, Gauge::with_opts(opts(rule, name, help))).set(value);
+    let split = |name, help, label, counts: &[(&str, usize)]| {
+        let series = declare(gauges, GaugeVec::new(opts(rule, name, help), &[label]));
+        counts.iter().for_each(|(value, count)| series.with_label_values(&[value]).add(*count as f64));
+    };
+    let summary = &census.summary;
+    gauge("rule_matched_nodes", "Nodes that the selector matches.", summary.matched as f64);
+    gauge("failed_nodes", "Nodes whose last write failed.", summary.failed as f64);
+    gauge("deferred_nodes", "Failing nodes that wait for room in the budget.", summary.deferred as f64);
+    gauge("timed_out_nodes", "Nodes held for longer than holdTimeout.", summary.timed_out as f64);
+    gauge("exempt_nodes", "Matched nodes that are exempt.", summary.exempt as f64);
+    gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", census.oldest_hold.as_secs_f64());
+
+    let Some(terms) = rule.valid() else { return };
+    if !terms.dry_run {
+        split(
+            "rule_nodes",
+            "Nodes held and released.",
+            "state",
+            &[("held", summary.held), ("released", summary.released)],
+        );
+    }
+    let (bootstrapping, not_ready) = if terms.is_bootstrap_only() { (census.tainted, 0) } else { (0, census.tainted) };
+    let states =
+        [("ready", summary.matched - census.tainted), ("not_ready", not_ready), ("bootstrapping", bootstrapping)];
+    split("nodes_by_state", "Matched nodes, by whether they carry the taint.", "state", &states);
+    let zeros = terms.requirements.iter().map(|requirement| (&*requirement.name, 0));
+    let blocked: Vec<_> = zeros.chain(census.blockers.iter().map(|((name, _), count)| (&**name, *count))).collect();
+    split("blocked_nodes", "Held nodes, by unmet requirement.", "condition", &blocked);
+}

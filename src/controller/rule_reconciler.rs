@@ -1,0 +1,204 @@
+//! The only writer of rules: their finalizer and their status.
+
+use std::{
+    sync::Once,
+    time::{Duration, Instant},
+};
+
+use super::{Term, fleet::Fleet};
+use crate::{
+    api::{FINALIZER, RuleStatus},
+    cluster::{
+        self, Metadata,
+        error::ApiError,
+        events::Reason,
+        pacing::{LONGEST_RETRY, backoff},
+        rules::{self, StoredRule},
+    },
+    policy::{
+        plan::has_work,
+        rule::{Rule, Terms},
+        status::status,
+        text::Text,
+    },
+};
+
+const WRITE_GAP: Duration = Duration::from_secs(1);
+const SOON: Duration = Duration::from_millis(100);
+/// With nothing to prompt it, a rule is still looked at this often, for its timestamp metric.
+const IDLE: Duration = Duration::from_secs(60);
+/// With more nodes than this waiting, status gives way: one write of it costs the API server as much as 70 taints.
+const WAVE: usize = 250;
+
+#[derive(Default)]
+pub struct Memo {
+    metadata: Option<Metadata>,
+    /// As it was sent, which is more than is stored if the CRD is upstream's.
+    status: RuleStatus,
+    /// Of the stored status, to tell whether someone else has written it.
+    status_digest: u64,
+    status_not_before: Option<Instant>,
+    postponed_since: Option<Instant>,
+    retry_at: Option<Instant>,
+    failures: u32,
+    /// The reason and generation of the last Warning about `Ready=False`.
+    warned: Option<(String, i64)>,
+}
+
+/// What to report it as, and the error.
+type Trouble = (Reason, ApiError);
+
+impl Memo {
+    fn remember(&mut self, stored: StoredRule) {
+        if stored.status_digest() != self.status_digest {
+            (self.status, self.status_digest) = (stored.status(), stored.status_digest());
+        }
+        self.metadata = Some(stored.metadata);
+    }
+}
+
+fn left_until(instant: Option<Instant>) -> Option<Duration> {
+    instant?.checked_duration_since(Instant::now())
+}
+
+impl Term {
+    /// Returns the result, as `controller_runtime_reconcile_total` names it, and when to come again unprompted.
+    pub(super) async fn reconcile_rule(&self, uid: &Text, memo: &mut Memo) -> (&'static str, Duration) {
+        let Some(snapshot) = self.controller.rules.current() else { return ("requeue_after", SOON) };
+        let Some((rule, version)) = snapshot.rules.by_uid(uid).zip(snapshot.versions.get(uid)) else {
+            return ("success", IDLE);
+        };
+        if let Some(left) = left_until(memo.retry_at) {
+            return ("requeue_after", left);
+        }
+        let metrics = self.controller.report.metrics.of(rule);
+        metrics.last_reconciliation.set(cluster::now().0 as f64 / 1000.0);
+        match self.reconcile(rule, *version, memo).await {
+            Ok(again_in) => {
+                memo.failures = 0;
+                ("success", again_in)
+            }
+            Err((reason, error)) if matches!(error.code(), Some(404 | 409)) && memo.failures < 10 => {
+                let operation = if reason == Reason::FINALIZER_ERROR { "update_finalizer" } else { "update_status" };
+                metrics.conflicts.with_label_values(&[operation]).inc();
+                (memo.metadata, memo.failures) = (None, memo.failures + 1);
+                ("requeue", SOON)
+            }
+            Err((reason, error)) => {
+                let what = if reason == Reason::FINALIZER_ERROR { "finalizer" } else { "status" };
+                self.controller.report.rule_trouble(
+                    rule,
+                    reason,
+                    &format!("Cannot update the {what}: {}", error.with_advice()),
+                );
+                (memo.metadata, memo.failures) = (None, memo.failures.saturating_add(1));
+                let delay = backoff(memo.failures, LONGEST_RETRY).max(error.retry_after().unwrap_or_default());
+                memo.retry_at = Some(Instant::now() + delay);
+                ("error", delay)
+            }
+        }
+    }
+
+    async fn reconcile(&self, rule: &Rule, version: u64, memo: &mut Memo) -> Result<Duration, Trouble> {
+        if memo.metadata.as_ref().is_none_or(|known| known.resource_version < version) {
+            let stored = rules::get(&self.client, &rule.name).await.map_err(|e| (Reason::STATUS_UPDATE_ERROR, e))?;
+            stored.into_iter().for_each(|stored| memo.remember(stored));
+        }
+        let Some(metadata) = memo.metadata.clone().filter(|metadata| metadata.describes(rule)) else {
+            memo.metadata = None;
+            self.controller.rules.newer_than(Instant::now()).await;
+            return Ok(SOON);
+        };
+        // A finalizer that cannot be written must not keep the status from saying how the nodes are.
+        let finalized = self.keep_finalizer(rule, metadata, memo).await;
+        let again_in = match &finalized {
+            Ok(true) => IDLE,
+            Err(error) if matches!(error.code(), Some(404 | 409)) => SOON,
+            Ok(false) | Err(_) => self.keep_status(rule, memo).await.map_err(|e| (Reason::STATUS_UPDATE_ERROR, e))?,
+        };
+        finalized.map(|_| again_in).map_err(|error| (Reason::FINALIZER_ERROR, error))
+    }
+
+    /// Returns whether the rule has been let go.
+    async fn keep_finalizer(&self, rule: &Rule, metadata: Metadata, memo: &mut Memo) -> Result<bool, ApiError> {
+        let has_ours = metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
+        let wanted = !rule.terminating || (has_ours && !is_done_with(&self.controller.fleet(), rule));
+        if wanted != has_ours {
+            memo.remember(rules::set_finalizer(&self.client, &metadata, wanted).await?);
+            if !wanted {
+                tracing::info!(rule = &*rule.name, "the rule is deleted, and its nodes are released");
+                memo.metadata = None;
+            }
+        }
+        Ok(has_ours && !wanted)
+    }
+
+    async fn keep_status(&self, rule: &Rule, memo: &mut Memo) -> Result<Duration, ApiError> {
+        if let Some(left) = left_until(memo.status_not_before) {
+            return Ok(left);
+        }
+        let Some(status) = self.current_status(rule, memo) else { return Ok(2 * SOON) };
+        self.warn_unless_ready(rule, &status, memo);
+        if let Some(metadata) = memo.metadata.as_ref().filter(|_| status != memo.status) {
+            let written = rules::set_status(&self.client, metadata, &status).await;
+            memo.status_not_before = Some(Instant::now() + WRITE_GAP);
+            memo.remember(written?);
+            if memo.status.conditions.is_none() {
+                static PRUNED: Once = Once::new();
+                PRUNED.call_once(|| {
+                    tracing::warn!(
+                        "the installed CRD is upstream's, which prunes status.summary and status.conditions. \
+                         Rules work; run `kubectl apply -f crds` to see those too"
+                    );
+                });
+            }
+            memo.status = status;
+        }
+        Ok(if rule.valid().is_some_and(|terms| terms.depends_on_time()) { WRITE_GAP } else { IDLE })
+    }
+
+    /// `None` while it is better to wait.
+    fn current_status(&self, rule: &Rule, memo: &mut Memo) -> Option<RuleStatus> {
+        let fleet = self.controller.fleet();
+        let is_loading = |terms: &Terms| terms.agents().any(|id| !fleet.view.agents.contains_key(id));
+        let is_inheriting = rule.live().is_some()
+            && fleet.members().any(|member| member.memory.inherited_from(rule).is_some() && member.failures.is_empty());
+        let patience = match fleet.backlog() {
+            _ if is_inheriting || (!rule.terminating && rule.valid().is_some_and(is_loading)) => LONGEST_RETRY,
+            WAVE.. => 5 * WRITE_GAP * fleet.view.rules.iter().len().min(3) as u32,
+            // `kubectl wait` should not see a new rule holding no node just before it holds them all.
+            _ if memo.status.observed_generation != Some(rule.generation)
+                && fleet.queue.as_ref().is_some_and(|queue| queue.is_busy() || queue.backlog() > 0) =>
+            {
+                WRITE_GAP
+            }
+            _ => Duration::ZERO,
+        };
+        if memo.postponed_since.get_or_insert_with(Instant::now).elapsed() < patience {
+            return None;
+        }
+        memo.postponed_since = None;
+        let limit = self.controller.settings.status_node_limit;
+        Some(status(rule, fleet.members(), &memo.status, limit, &fleet.view.world()))
+    }
+
+    fn warn_unless_ready(&self, rule: &Rule, status: &RuleStatus, memo: &mut Memo) {
+        let not_ready = status.conditions.iter().flatten().find(|c| c.type_ == "Ready" && c.status == "False");
+        let trouble = not_ready.map(|condition| (condition.reason.clone(), rule.generation));
+        if trouble != memo.warned
+            && let Some((condition, reason)) = not_ready.and_then(|c| Some((c, Reason::for_not_ready(&c.reason)?)))
+        {
+            self.controller.report.rule_trouble(rule, reason, &condition.message);
+        }
+        memo.warned = trouble;
+    }
+}
+
+/// Whether a deleted rule has left nothing on any node. Backwards, because a sweep reaches the last node last.
+fn is_done_with(fleet: &Fleet, rule: &Rule) -> bool {
+    let world = fleet.view.world();
+    fleet.view.watching_since.is_some()
+        && !fleet.nodes.values().rev().any(|entry| {
+            entry.attempts.in_flight.contains(&rule.uid) || has_work(rule, &entry.node, &entry.memory, &world)
+        })
+}

@@ -1,0 +1,77 @@
+//! When a node is looked at again: on a change, a sweep, a timer, or room in a budget.
+
+use std::time::{Duration, Instant};
+
+use super::{fleet::Fleet, queue::Lane};
+use crate::policy::{budget, plan::plan, text::Text};
+
+impl Fleet {
+    /// Something has happened to the node, so its next evaluation needs rules that are read from now on.
+    pub fn changed(&mut self, name: &Text, lane: Lane) {
+        let Some(entry) = self.nodes.get_mut(name) else { return };
+        entry.changed_at = Instant::now();
+        entry.memory.track(&entry.node, &self.view.world());
+        self.revision += 1;
+        self.enqueue(name, lane);
+    }
+
+    pub fn enqueue(&mut self, name: &Text, lane: Lane) {
+        self.queue.iter_mut().for_each(|queue| queue.push(name, lane));
+    }
+
+    pub fn sweep(&mut self) {
+        self.revision += 1;
+        let Some(queue) = &mut self.queue else { return };
+        for (name, entry) in &mut self.nodes {
+            entry.give_up_admission();
+            queue.push(name, Lane::Sweep);
+        }
+    }
+
+    /// For a heartbeat and the like, which costs no request unless it turns out to call for a write.
+    pub fn recheck(&mut self, name: &Text) {
+        let Some(entry) = self.nodes.get_mut(name).filter(|_| self.queue.as_ref().is_some_and(|q| !q.has(name))) else {
+            return;
+        };
+        let world = self.view.world();
+        if entry.is_failing() || entry.wake_at.is_some_and(|at| at <= world.tick) {
+            return;
+        }
+        let plan = plan(&entry.node, &entry.memory, &world);
+        entry.wake_at = wake_at(world.tick, plan.wake_in);
+        if !plan.parts.is_empty() {
+            self.changed(name, Lane::Changed);
+        }
+    }
+
+    pub fn fire_timers(&mut self) {
+        let now = Instant::now();
+        let due = self.nodes.iter_mut().filter_map(|(name, entry)| {
+            entry.wake_at.take_if(|at| *at <= now)?;
+            Some((name.clone(), if entry.is_failing() { Lane::Retry } else { Lane::Changed }))
+        });
+        for (name, lane) in due.collect::<Vec<_>>() {
+            self.changed(&name, lane);
+        }
+    }
+
+    pub fn share_out_budgets(&mut self) {
+        self.nodes.values_mut().for_each(|entry| entry.give_up_admission());
+        let world = self.view.world();
+        for rule in world.rules.iter().filter(|rule| rule.live().is_some()) {
+            for name in budget::admit(rule, self.nodes.values().map(|entry| (&entry.node, &entry.memory)), &world) {
+                let Some(entry) = self.nodes.get_mut(&name) else { continue };
+                entry.memory.admitted.push(rule.uid.clone());
+                // A node that failed for this rule has its retry coming.
+                if entry.member().failure(rule).is_none() {
+                    entry.changed_at = world.tick;
+                    self.queue.iter_mut().for_each(|queue| queue.push(&name, Lane::Changed));
+                }
+            }
+        }
+    }
+}
+
+pub fn wake_at(now: Instant, wake_in: Option<Duration>) -> Option<Instant> {
+    now.checked_add(wake_in?)
+}

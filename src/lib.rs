@@ -1,0 +1,21 @@
+//! Keeps a taint on each Kubernetes node until a `NodeReadinessRule` is met.
+//!
+//! The library exists to share code between three programs, and offers only their entry points.
+
+mod api;
+mod cluster;
+mod controller;
+mod manager;
+mod plugin;
+mod policy;
+mod process;
+mod reporter;
+mod server;
+mod telemetry;
+
+pub use manager::run_controller;
+pub use plugin::run_plugin;
+pub use reporter::run_reporter;
+
+const CONTROLLER_NAME: &str = "node-readiness-controller";
+const VERSION: &str = env!("CARGO_PKG_VERSION");

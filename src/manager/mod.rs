@@ -1,0 +1,134 @@
+//! The `node-readiness-controller` program: servers, election, and the controller between them.
+
+mod flags;
+
+use std::{path::Path, process::ExitCode, sync::Arc, time::Instant};
+
+use clap::Parser;
+use tokio::task::JoinSet;
+
+use crate::{
+    CONTROLLER_NAME, VERSION, api,
+    cluster::{
+        client::{Client, load_config},
+        lease::Elector,
+    },
+    controller::{Controller, Settings},
+    process::{self, Fatal},
+    server::{self, Certificate},
+    telemetry::logging,
+};
+use flags::{Command, Flags};
+
+/// Runs `node-readiness-controller` with the process's arguments.
+pub fn run_controller() -> ExitCode {
+    let flags = Flags::parse_from(process::go_style(std::env::args_os()));
+    process::run(1, async {
+        match flags.command {
+            Some(Command::Crd) => process::print(&api::crd_yaml()?)?,
+            None => run(&flags).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// Go reads an empty value as none, and charts pass them.
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.is_empty())
+}
+
+async fn run(flags: &Flags) -> Result<(), Fatal> {
+    let (started, stop) = (Instant::now(), process::stop_signal()?);
+    logging::start(flags.zap_log_level, flags.zap_encoder);
+    let config = load_config(given(&flags.kubeconfig).map(Path::new), None).await?;
+    tracing::info!("{CONTROLLER_NAME} {VERSION} is starting against {}", config.cluster_url);
+    if !flags.without_effect().is_empty() {
+        tracing::warn!("these flags are accepted and have no effect: {}", flags.without_effect().join(", "));
+    }
+    let connect = || Client::new(config.clone(), CONTROLLER_NAME);
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| CONTROLLER_NAME.to_owned());
+    let instance = format!("{host}_{:016x}", fastrand::u64(..));
+    let settings = Settings {
+        // Upstream reads 0 as 1.
+        node_workers: flags.node_concurrent_reconciles.max(1),
+        rule_workers: flags.rule_concurrent_reconciles.max(1),
+        status_node_limit: flags.status_node_limit.into(),
+        instance: instance.clone(),
+    };
+    let client = connect()?.limited(flags.rate_limit());
+    let controller = Controller::new(settings, client.clone(), connect()?);
+    let mut servers = start_servers(flags, &controller, connect()?).await?;
+    let namespace = given(&flags.leader_election_namespace).unwrap_or(&config.default_namespace);
+    let mut elector = if flags.leader_elect { Some(Elector::new(connect()?, namespace, instance)) } else { None };
+
+    let lead = async {
+        match &mut elector {
+            Some(elector) => lead_when_elected(&controller, &client, elector).await,
+            None => controller.lead(client.clone(), started).await,
+        }
+    };
+    let stop = async {
+        stop.await;
+        tracing::info!("stopping");
+        controller.drain().await;
+    };
+    let result = tokio::select! {
+        never = controller.observe() => never,
+        death = lead => Err(death.into()),
+        Some(ended) = servers.join_next() => Err(format!("a server ended: {ended:?}").into()),
+        () = stop => Ok(()),
+    };
+    if let Some(elector) = elector {
+        elector.release().await;
+    }
+    result
+}
+
+/// Returns only if a task has died. A leader that loses the lease stands by, with its caches still warm.
+async fn lead_when_elected(controller: &Arc<Controller>, client: &Client, elector: &mut Elector) -> String {
+    loop {
+        tracing::info!("standing by for the lease");
+        elector.acquire().await;
+        tracing::info!("this replica is now the leader");
+        tokio::select! {
+            death = controller.lead(client.fenced(elector.fence()), Instant::now()) => return death,
+            () = elector.keep() => tracing::error!("the lease was lost, so this replica has stopped writing"),
+        }
+        controller.step_down();
+    }
+}
+
+async fn start_servers(
+    flags: &Flags,
+    controller: &Arc<Controller>,
+    reviewer: Client,
+) -> Result<JoinSet<Result<(), Fatal>>, Fatal> {
+    let mut servers = JoinSet::new();
+    if let Some(listener) = flags.health_probe_bind_address.listen("probes")? {
+        servers.spawn(server::serve(listener, server::probes(controller.clone()), None));
+    }
+    if let Some(listener) = flags.metrics_bind_address.listen("metrics")? {
+        let source = controller.clone();
+        let routes = server::metrics(move || source.gather_metrics());
+        if flags.metrics_secure {
+            let certificate = match given(&flags.metrics_cert_dir) {
+                Some(directory) => Certificate::load(Path::new(directory)).await?,
+                None => Certificate::self_signed().await?,
+            };
+            servers.spawn(server::serve(
+                listener,
+                server::require_scrape_permission(routes, reviewer),
+                Some(certificate),
+            ));
+        } else {
+            servers.spawn(server::serve(listener, routes, None));
+        }
+    }
+    if flags.enable_webhook
+        && let Some(listener) = flags.webhook_bind_address.listen("the webhook")?
+    {
+        let certificate = Certificate::load(&flags.webhook_cert_dir).await?;
+        servers.spawn(server::serve(listener, server::webhook(controller.clone()), Some(certificate)));
+    }
+    Ok(servers)
+}

@@ -1,0 +1,257 @@
+//! `explain`: why one node is held.
+
+use k8s_openapi::api::core::v1::NodeCondition;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{
+    Answer,
+    facts::{Facts, cannot},
+    layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
+    next_step::{exemption_command, next_step},
+};
+use crate::{
+    api::ConditionStatus,
+    cluster::{client::Client, error::optional, nodes},
+    policy::{
+        Outlook, World,
+        agent::Agent,
+        census::unowned_taints,
+        node::Node,
+        record::{Began, Record},
+        requirement::{Finding, Requirement, Source, Verdict},
+        rule::Rule,
+        simulation::{self, Simulated},
+        text::{Text, counted, printable, shorten},
+    },
+    process::Fatal,
+};
+
+/// A reporter can write a message of any length.
+const MESSAGE_BYTES: usize = 1000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    node: Text,
+    held: bool,
+    rules: Vec<RuleView>,
+    unowned_taints: Vec<String>,
+    exemption_command: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RuleView {
+    name: Text,
+    selected: bool,
+    /// The rule's taint is on the node on its account, recorded or not.
+    held: bool,
+    taint: Option<String>,
+    held_seconds: Option<u64>,
+    began: Option<Began>,
+    requirements: Vec<RequirementView>,
+    failure: Option<String>,
+    next: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RequirementView {
+    name: Text,
+    met: bool,
+    wanted: ConditionStatus,
+    found: &'static str,
+    /// Since the last transition.
+    age_seconds: Option<u64>,
+    heartbeat_age_seconds: Option<u64>,
+    reason: Option<String>,
+    message: Option<String>,
+}
+
+/// The words that the slim node leaves out.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Words {
+    status: WordsStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WordsStatus {
+    conditions: Vec<NodeCondition>,
+}
+
+struct Subject<'a> {
+    member: &'a Simulated,
+    words: &'a Words,
+    facts: &'a Facts,
+    world: World<'a>,
+}
+
+pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
+    let facts = Facts::read(client).await?;
+    let name = name.strip_prefix("node/").unwrap_or(name);
+    let found =
+        optional(client.get::<Box<RawValue>>(&nodes::path(name)).await).map_err(|e| cannot("read the node", &e))?;
+    let json = found.filter(|_| !name.is_empty());
+    let json = json.ok_or_else(|| format!("there is no node named {name:?}. `kubectl get nodes` lists them"))?;
+    let (node, words): (Node, Words) = (serde_json::from_str(json.get())?, serde_json::from_str(json.get())?);
+    let (mut member, world) = (Simulated::new(node, &facts.rules), facts.world(Outlook::Now));
+    if simulation::waits_for_budget(&member, &world) {
+        let mut fleet = facts.fleet(client).await?;
+        simulation::admit(&mut fleet, &world);
+        member.memory =
+            fleet.into_iter().find(|other| other.node.uid == member.node.uid).map_or(member.memory, |m| m.memory);
+    }
+
+    let subject = Subject { member: &member, words: &words, facts: &facts, world };
+    let orphans = member.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
+    let orphans = orphans.filter_map(|(_, record)| subject.orphan(record.as_ref()?));
+    let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
+    rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
+    let obeys_exemption =
+        |rule: &Rule| rule.valid().is_some_and(|terms| !terms.dry_run) && !member.node.is_exempt_from(&rule.name);
+    let holders = rules.iter().filter(|view| view.held && facts.rules.by_name(&view.name).is_some_and(obeys_exemption));
+    let holders: Vec<_> = holders.map(|view| &*view.name).collect();
+    Ok(Explanation {
+        node: member.node.name.clone(),
+        held: rules.iter().any(|rule| rule.held),
+        unowned_taints: unowned_taints(&member.node, &facts.rules).map(ToString::to_string).collect(),
+        exemption_command: (!holders.is_empty()).then(|| exemption_command(&member.node, &holders)),
+        rules,
+    })
+}
+
+impl Subject<'_> {
+    fn rule(&self, rule: &Rule) -> RuleView {
+        let (Simulated { node, memory, .. }, world) = (self.member, &self.world);
+        let (record, selected) = (rule.hold_on(node), rule.selects(node));
+        let concerning = rule.valid().filter(|_| selected || record.is_some());
+        let findings = concerning.into_iter().flat_map(|terms| terms.findings(node, world));
+        let mut requirements: Vec<_> =
+            findings.map(|(requirement, finding)| self.requirement(requirement, finding)).collect();
+        requirements.sort_by_key(|requirement| requirement.met);
+        let failures = self.facts.status_of(rule).into_iter().flat_map(|status| status.failed_nodes.iter().flatten());
+        let mut failures = failures.filter(|failure| failure.node_name == *node.name);
+        let is_unrecorded = concerning.is_some_and(|terms| {
+            node.has_taint(&terms.taint)
+                && !node.records.iter().any(|(_, r)| r.as_ref().is_some_and(|r| r.taint == terms.taint))
+        });
+        RuleView {
+            name: rule.name.clone(),
+            selected,
+            held: record.is_some() || is_unrecorded,
+            taint: rule
+                .valid()
+                .map(|terms| &terms.taint)
+                .or(record.map(|record| &record.taint))
+                .map(ToString::to_string),
+            held_seconds: record.map(|record| world.now.since(node.held_since(record)).as_secs()),
+            began: record.map(|record| record.began),
+            requirements,
+            failure: failures.next().map(|failure| printable(&format!("{}: {}", failure.reason, failure.message))),
+            next: next_step(rule, node, memory, world),
+        }
+    }
+
+    fn orphan(&self, record: &Record) -> Option<RuleView> {
+        let node = &self.member.node;
+        node.has_taint(&record.taint).then(|| RuleView {
+            name: record.rule.clone(),
+            selected: false,
+            held: true,
+            taint: Some(record.taint.to_string()),
+            held_seconds: Some(self.world.now.since(node.held_since(record)).as_secs()),
+            began: Some(record.began),
+            requirements: Vec::new(),
+            failure: None,
+            next: "The rule is gone. A running controller releases the node now; without one, run `kubectl readiness cleanup`."
+                .to_owned(),
+        })
+    }
+
+    fn requirement(&self, requirement: &Requirement, finding: Finding) -> RequirementView {
+        let (node, now) = (&self.member.node, self.world.now);
+        let words = self.words.status.conditions.iter().find(|condition| condition.type_ == *requirement.name);
+        let (words, pod) = match &requirement.source {
+            Source::Condition => (words, None),
+            Source::DaemonSet(id) => match self.world.agents.get(id) {
+                Some(Agent::Found { pods, .. }) => (
+                    None,
+                    pods.best_on(&node.name)
+                        .map(|pod| format!("kubectl describe pod -n {} {}", id.namespace, pod.name)),
+                ),
+                _ => (None, None),
+            },
+        };
+        let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
+        let heartbeat = words.and_then(|words| words.last_heartbeat_time.as_ref());
+        RequirementView {
+            name: requirement.name.clone(),
+            met: finding.verdict == Verdict::Met,
+            wanted: requirement.required,
+            found: finding.found.describe(),
+            age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
+            heartbeat_age_seconds: heartbeat.map(|time| now.since(time.0.into()).as_secs()),
+            reason: words.and_then(|words| clean(&words.reason)),
+            message: pod.or_else(|| clean(&words?.message)),
+        }
+    }
+}
+
+impl Answer for Explanation {
+    fn write(&self, page: &mut Page) {
+        let holders: Vec<_> = self.rules.iter().filter(|rule| rule.held).map(|rule| &*rule.name).collect();
+        match holders.len() {
+            0 => page.say(GOOD, &format!("No rule holds {}.", self.node)),
+            count => {
+                page.say(BAD, &format!("{} is held by {}: {}.", self.node, counted(count, "rule"), holders.join(", ")))
+            }
+        }
+        for taint in &self.unowned_taints {
+            page.gap();
+            page.say(CAUTION, &format!("It carries {taint}, which no rule owns and nothing will lift."));
+            page.item(PLAIN, "  Next:   ", &format!("kubectl taint node {} {taint}-", self.node));
+        }
+        for rule in &self.rules {
+            page.gap();
+            rule.write(page);
+        }
+        if let Some(command) = &self.exemption_command {
+            page.gap();
+            page.say(PLAIN, "To force the node into service:");
+            page.command(command);
+        }
+    }
+
+    fn is_all_clear(&self) -> bool {
+        !self.held && self.unowned_taints.is_empty()
+    }
+}
+
+impl RuleView {
+    fn write(&self, page: &mut Page) {
+        let taint = self.taint.as_deref().unwrap_or_default();
+        let state = match (self.held_seconds, self.held, self.selected) {
+            (Some(seconds), ..) => format!("has held it for {} with {taint}", age(seconds)),
+            (None, true, _) => format!("selects it, and it carries {taint} with no record"),
+            (None, false, true) => "selects it and does not hold it".to_owned(),
+            (None, false, false) => "does not select it".to_owned(),
+        };
+        page.say(STRONG, &format!("Rule {} {state}", self.name));
+        for requirement in &self.requirements {
+            let RequirementView { name, wanted, found, .. } = requirement;
+            let since = requirement.age_seconds.map(|seconds| format!(" for {}", age(seconds))).unwrap_or_default();
+            let (style, lead) = if requirement.met { (GOOD, "  Met:    ") } else { (BAD, "  Unmet:  ") };
+            page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{since}"));
+            let words: Vec<_> = [&requirement.reason, &requirement.message].into_iter().flatten().cloned().collect();
+            let heard = requirement.heartbeat_age_seconds.map(|seconds| format!(" (reported {} ago)", age(seconds)));
+            if !words.is_empty() || heard.is_some() {
+                page.item(PLAIN, "          ", &(words.join(": ") + &heard.unwrap_or_default()));
+            }
+        }
+        self.failure.iter().for_each(|failure| page.item(BAD, "  Failed: ", failure));
+        page.item(PLAIN, "  Next:   ", &self.next);
+    }
+}

@@ -1,0 +1,211 @@
+//! The rules in a user's files, and the specs that applying them would store.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
+
+use super::yaml::{self, Located, Tree};
+use crate::{
+    api::{API_VERSION, KIND, RuleSpec, syntax, validation},
+    policy::text::printable,
+    process::Fatal,
+};
+
+const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+
+pub struct Manifest {
+    pub name: String,
+    file: String,
+    object: Located,
+}
+
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Fatal> {
+    let mut manifests = Vec::new();
+    for path in paths {
+        let (file, documents) = if path == Path::new("-") {
+            ("standard input".to_owned(), yaml::documents(std::io::stdin()))
+        } else {
+            let input = File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            (path.display().to_string(), yaml::documents(input))
+        };
+        for document in documents.map_err(|error| printable(&format!("{file}: {error}")))? {
+            collect(document, &file, &mut manifests)?;
+        }
+    }
+    if manifests.is_empty() { Err(format!("the input has no {KIND} in it").into()) } else { Ok(manifests) }
+}
+
+fn collect(object: Located, file: &str, manifests: &mut Vec<Manifest>) -> Result<(), String> {
+    let refuse = |path: &str, problem: &str| Err(at(file, &object, path, problem));
+    match (&object.value, object.value.text("kind")) {
+        (Tree::Scalar(Value::Null), _) => {}
+        (_, None) => return refuse("", "this is not a Kubernetes object: it has no kind"),
+        (Tree::Map(fields), Some(KIND)) => {
+            let name =
+                object.value.field("metadata").and_then(|metadata| metadata.value.text("name")).unwrap_or_default();
+            let is_known =
+                |field: &&String| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str());
+            if object.value.text("apiVersion") != Some(API_VERSION) {
+                return refuse("apiVersion", &format!("apiVersion: must be {API_VERSION}"));
+            } else if let Some(unknown) = fields.keys().find(|field| !is_known(field)) {
+                return refuse(unknown, &format!("{unknown}: unknown field"));
+            } else if !syntax::is_dns_subdomain(name) {
+                return refuse("metadata.name", "metadata.name: must be a lowercase DNS name, such as cni-ready");
+            } else if manifests.iter().any(|earlier| earlier.name == name) {
+                return refuse("metadata.name", &format!("rule {name} is in the input twice"));
+            }
+            manifests.push(Manifest { name: name.to_owned(), file: file.to_owned(), object });
+        }
+        (_, Some(kind)) if kind.ends_with("List") => {
+            if let Tree::Map(mut fields) = object.value
+                && let Some(Tree::List(items)) = fields.remove("items").map(|items| items.value)
+            {
+                return items.into_iter().try_for_each(|item| collect(item, file, manifests));
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn at(file: &str, object: &Located, path: &str, problem: &str) -> String {
+    printable(&format!("{file}, line {}: {problem}", yaml::nearest(object, path).referenced.line()))
+}
+
+impl Manifest {
+    /// The spec after `kubectl apply` over `stored`, or a line for each reason that the API server would refuse it.
+    pub fn applied_over(&self, stored: Option<&Value>) -> Result<RuleSpec, Vec<String>> {
+        let wanted = self.object.value.field("spec").map_or(json!({}), |spec| spec.value.to_json());
+        let stored_spec = stored.and_then(|stored| stored.get("spec"));
+        let last_applied =
+            stored.and_then(|stored| serde_json::from_str::<Value>(stored.pointer(LAST_APPLIED)?.as_str()?).ok());
+        let mut merged = stored_spec.cloned().unwrap_or(json!({}));
+        drop_retired(&mut merged, last_applied.as_ref().and_then(|last| last.get("spec")), &wanted);
+        json_patch::merge(&mut merged, &wanted);
+
+        let mut unknown = Vec::new();
+        let mut note_unknown = |path: serde_ignored::Path| unknown.push(format!("spec.{path}").replace(".?", ""));
+        let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&merged, &mut note_unknown));
+        let mut problems: Vec<_> = unknown.iter().map(|path| self.problem(path, "unknown field")).collect();
+        match decoded {
+            Ok(spec) => {
+                let found = match stored_spec.and_then(|stored| serde_json::from_value(stored.clone()).ok()) {
+                    Some(stored) => validation::edit_problems(&stored, &spec),
+                    None => validation::problems(&spec),
+                };
+                problems
+                    .extend(found.iter().map(|found| self.problem(&format!("spec.{}", found.field), &found.message)));
+                if problems.is_empty() {
+                    return Ok(spec);
+                }
+            }
+            Err(error) => {
+                let path = format!("spec.{}", error.path());
+                problems
+                    .push(self.problem(path.trim_end_matches('.'), &self.explain(&path, &error.inner().to_string())));
+            }
+        }
+        Err(problems)
+    }
+
+    fn problem(&self, path: &str, message: &str) -> String {
+        at(&self.file, &self.object, path, &format!("rule {}: {path}: {message}", self.name))
+    }
+
+    fn explain(&self, path: &str, error: &str) -> String {
+        match &yaml::nearest(&self.object, path).value {
+            Tree::Scalar(Value::Bool(value)) if error.contains("string") => {
+                let example = match (path.ends_with("Status"), value) {
+                    (true, true) => "True",
+                    (true, false) => "False",
+                    (false, true) => "true",
+                    (false, false) => "false",
+                };
+                format!("YAML reads this as a boolean, and it must be a string. Put it in quotes: \"{example}\"")
+            }
+            Tree::Scalar(Value::Number(_)) if error.contains("string") => {
+                "YAML reads this as a number, and it must be a string. Put it in quotes, or give a duration its unit"
+                    .to_owned()
+            }
+            _ => error.to_owned(),
+        }
+    }
+}
+
+/// `kubectl apply` removes only what it set last time. A field that was patched in, such as `suspend`, stays.
+fn drop_retired(stored: &mut Value, last_applied: Option<&Value>, wanted: &Value) {
+    let Some((stored, last_applied)) = stored.as_object_mut().zip(last_applied.and_then(Value::as_object)) else {
+        return;
+    };
+    for (field, last) in last_applied {
+        match (stored.get_mut(field), wanted.get(field)) {
+            (Some(stored), Some(wanted)) => drop_retired(stored, Some(last), wanted),
+            _ => drop(stored.remove(field)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RULE: &str = "\
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: cni
+spec:
+  conditions:
+    - type: example.com/Up
+      requiredStatus: \"True\"
+  enforcementMode: continuous
+  taint: {key: readiness.k8s.io/cni, effect: NoSchedule}
+  nodeSelector:
+    matchLabels:
+      example.com/pool: a
+";
+
+    fn apply(text: &str, stored: Option<&Value>) -> Result<RuleSpec, String> {
+        let mut manifests = Vec::new();
+        for document in yaml::documents(text.as_bytes()).map_err(|error| error.to_string())? {
+            collect(document, "f", &mut manifests)?;
+        }
+        manifests[0].applied_over(stored).map_err(|problems| problems.join("\n"))
+    }
+
+    #[test]
+    fn each_problem_names_its_line_and_cause() {
+        let cases = [
+            ("\"True\"", "True", "line 8: rule cni: spec.conditions[0].requiredStatus: YAML reads this as a boolean"),
+            (
+                "pool: a",
+                "pool: 7",
+                "line 13: rule cni: spec.nodeSelector.matchLabels.example.com/pool: YAML reads this as a number",
+            ),
+            ("pool: a", "pool: a b", "line 13: rule cni: spec.nodeSelector.matchLabels[\"example.com/pool\"]"),
+            ("requiredStatus", "requiredState", "line 8: rule cni: spec.conditions.0.requiredState: unknown field"),
+            ("continuous", "always", "line 9: rule cni: spec.enforcementMode: unknown variant `always`"),
+            ("readiness.k8s.io/cni", "cni.io/a", "line 10: rule cni: spec.taint.key: taint key must start with"),
+            ("v1alpha1", "v1", "line 1: apiVersion"),
+            ("name: cni", "name: CNI", "line 4: metadata.name"),
+            ("  enforcementMode", "\tenforcementMode", "line 9"),
+        ];
+        for (from, to, expected) in cases {
+            let error = apply(&RULE.replace(from, to), None).unwrap_err();
+            assert!(error.contains(expected), "{to}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_patched_field_stays_and_a_field_dropped_from_the_file_goes() {
+        let mut stored = json!({"spec": apply(RULE, None).unwrap()});
+        (stored["spec"]["suspend"], stored["spec"]["dryRun"]) = (json!(true), json!(true));
+        let last_applied = json!({"spec": {"dryRun": true}}).to_string();
+        stored["metadata"] = json!({"annotations": {"kubectl.kubernetes.io/last-applied-configuration": last_applied}});
+        let spec = apply(RULE, Some(&stored)).unwrap();
+        assert_eq!((spec.suspend, spec.dry_run), (Some(true), None));
+    }
+}

@@ -1,0 +1,96 @@
+//! What happens next between a rule and a node, in words for whoever is on call.
+
+use std::time::Duration;
+
+use crate::api::syntax;
+use crate::policy::{
+    World, agent,
+    memory::Memory,
+    moment::brief,
+    node::Node,
+    record::{Began, EXEMPT_KEY},
+    requirement::{Found, Source, Verdict},
+    rule::{Rule, Terms},
+    sharing::{self, Edit},
+    stance::{Ground, Reprieve, Stance, time_left},
+};
+
+const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
+
+pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, world: &World) -> String {
+    let terms = match &rule.terms {
+        Ok(terms) => terms,
+        Err(problem) => {
+            return format!("The rule is invalid and changes nothing until it is fixed or deleted: {problem}");
+        }
+    };
+    let outcome = sharing::decide(&terms.taint, node, memory, world);
+    let is_tainted = node.has_taint(&terms.taint);
+    let trouble = || agent::trouble(terms, world.agents).map(|(_, message)| message).unwrap_or_default();
+    match outcome.stance_of(rule) {
+        Stance::Unrelated => format!("Nothing: the node does not match {}.", terms.selector),
+        Stance::Frozen if terms.dry_run => {
+            "Nothing: the rule is in dry run, and neither taints nor releases.".to_owned()
+        }
+        Stance::Frozen => "Nothing: the rule is suspended, and neither taints nor releases.".to_owned(),
+        Stance::Undecided => trouble(),
+        Stance::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
+        Stance::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
+        Stance::Keep => while_held(rule, terms, node, world) + " " + &trouble(),
+        Stance::Linger => {
+            format!("The taint goes once the node has passed for {} without a break.", brief(terms.release_after))
+        }
+        Stance::Spare(Reprieve::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
+        Stance::Spare(Reprieve::DaemonSetAtFault) => {
+            format!("The node is in service, and is not tainted. {}", trouble())
+        }
+        Stance::Spare(Reprieve::HoldAfter) => {
+            format!("The node is tainted once it has failed for {} without a break.", brief(terms.hold_after))
+        }
+        Stance::Spare(Reprieve::Budget) => "The node is tainted when there is room in disruptionBudget.".to_owned(),
+        Stance::Release(ground) if outcome.edit == Some(Edit::Remove) => {
+            format!("The controller removes the taint now, because {}. {IF_NOT}", ground.describe())
+        }
+        Stance::Release(ground) if is_tainted => {
+            format!(
+                "This rule lets go, because {}. The taint stays for another rule that shares it.",
+                ground.describe()
+            )
+        }
+        Stance::Release(Ground::Met) if terms.is_bootstrap_only() => {
+            "Nothing: the node has passed for good.".to_owned()
+        }
+        Stance::Release(ground) => format!("Nothing: {}.", ground.describe()),
+    }
+    .trim_end()
+    .to_owned()
+}
+
+fn while_held(rule: &Rule, terms: &Terms, node: &Node, world: &World) -> String {
+    let blocker = terms.findings(node, world).find(|(_, finding)| finding.verdict != Verdict::Met);
+    let check = blocker.map(|(requirement, finding)| match (&requirement.source, finding.found) {
+        (Source::DaemonSet(_), Found::NoDaemonSet) => String::new(),
+        (Source::DaemonSet(id), Found::NoPod) => format!("Find out why DaemonSet {id} has no pod on this node."),
+        (Source::DaemonSet(id), _) => format!("Find out why the pod of DaemonSet {id} is not Ready."),
+        (_, Found::NotReported) => {
+            format!("Check that the reporter of {} runs here and tolerates the taint.", requirement.name)
+        }
+        (_, Found::Stale) => format!("Check that the reporter of {} still runs here.", requirement.name),
+        _ => format!("Fix what {} reports.", requirement.name),
+    });
+    let wanted = if terms.any_of { "one requirement is" } else { "every requirement is" };
+    let timeout = match time_left(rule, node, world) {
+        Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
+        Some(left) if terms.release_on_timeout => format!(" It goes anyway in {}.", brief(left)),
+        _ => String::new(),
+    };
+    format!("{} The taint goes when {wanted} met.{timeout}", check.unwrap_or_default()).trim_start().to_owned()
+}
+
+/// The command that forces the node back into service, keeping the exemptions that it has.
+pub fn exemption_command(node: &Node, rules: &[&str]) -> String {
+    // The annotation is the node's own text, and this is pasted into a shell.
+    let existing = node.exempt_from.iter().flat_map(|list| list.split(',')).map(str::trim);
+    let names: Vec<_> = existing.filter(|name| syntax::is_dns_subdomain(name)).chain(rules.iter().copied()).collect();
+    format!("kubectl annotate --overwrite node {} {EXEMPT_KEY}={}", node.name, names.join(","))
+}

@@ -1,0 +1,218 @@
+//! `plan`: what applying some rules would do.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Answer,
+    facts::{Facts, cannot, stored_rules},
+    layout::{CAUTION, GOOD, PLAIN, Page, STRONG, some_of},
+    manifest::Manifest,
+};
+use crate::{
+    api::DryRunResults,
+    cluster::{self, client::Client, error::optional, rules},
+    policy::{
+        Outlook, World, advice, agent,
+        census::Census,
+        node::Node,
+        plan::Step,
+        requirement::Source,
+        rule::{Rule, Terms},
+        simulation::{self, Simulated},
+        status::dry_run_results,
+        text::{Text, counted, printable},
+    },
+    process::Fatal,
+};
+
+#[derive(Serialize)]
+pub struct Forecast {
+    rules: Vec<RuleForecast>,
+    /// The nodes whose taints change, under all rules together.
+    nodes: Vec<NodeForecast>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RuleForecast {
+    name: Text,
+    action: &'static str,
+    matched: usize,
+    /// Every node that it holds once all has settled.
+    held: Vec<Text>,
+    taint: Vec<Text>,
+    adopt: Vec<Text>,
+    release: Vec<Text>,
+    complete: Vec<Text>,
+    deferred: usize,
+    dry_run_results: Option<DryRunResults>,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct NodeForecast {
+    name: Text,
+    add_taints: Vec<String>,
+    remove_taints: Vec<String>,
+}
+
+pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Forecast, Fatal> {
+    let stored = stored_rules(client).await?;
+    let mut rules: Vec<_> = stored.iter().map(rules::StoredRule::compile).collect();
+    let (mut actions, mut problems) = (Vec::new(), Vec::new());
+    for manifest in manifests {
+        let whole =
+            optional(client.get::<Value>(&rules::path(&manifest.name)).await).map_err(|e| cannot("read rules", &e))?;
+        let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
+        let terms = Terms::compile(&spec);
+        actions.push(match rules.iter_mut().zip(&stored).find(|(rule, _)| *rule.name == manifest.name) {
+            Some((_, stored)) if stored.spec().as_ref() == Ok(&spec) => "unchanged",
+            Some((rule, _)) => {
+                rule.terms = terms;
+                "update"
+            }
+            None => {
+                rules.push(Rule::unstored(&manifest.name, terms, cluster::now()));
+                "create"
+            }
+        });
+    }
+    if !problems.is_empty() {
+        return Err(format!("the API server would refuse this:\n  {}", problems.join("\n  ")).into());
+    }
+
+    let facts = Facts::about(client, rules).await;
+    let (before, world) = (facts.fleet(client).await?, facts.world(Outlook::Settled));
+    let mut after = before.clone();
+    simulation::settle(&mut after, &world);
+    let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
+    Ok(Forecast {
+        rules: planned.map(|(rule, action)| forecast(rule, action, &before, &after, &world)).collect(),
+        nodes: before
+            .iter()
+            .zip(&after)
+            .filter_map(|(before, after)| taint_changes(&before.node, &after.node))
+            .collect(),
+    })
+}
+
+fn forecast(
+    rule: &Rule,
+    action: &'static str,
+    before: &[Simulated],
+    after: &[Simulated],
+    world: &World,
+) -> RuleForecast {
+    let census = Census::take(rule, after.iter().map(Simulated::member), world);
+    let nodes = |wanted: &dyn Fn(&Node, &Simulated) -> bool| {
+        before
+            .iter()
+            .zip(after)
+            .filter(|(old, new)| wanted(&old.node, new))
+            .map(|(old, _)| old.node.name.clone())
+            .collect()
+    };
+    let holds = |node: &Node| rule.hold_on(node).is_some();
+    let is_tainted = |node: &Node| rule.valid().is_some_and(|terms| node.has_taint(&terms.taint));
+    let did = |new: &Simulated, what: fn(&Step) -> bool| {
+        new.written.iter().flat_map(|part| &part.steps).any(|step| step.uid == rule.uid && what(step))
+    };
+    RuleForecast {
+        name: rule.name.clone(),
+        action,
+        matched: census.summary.matched,
+        held: nodes(&|_, new| holds(&new.node)),
+        taint: nodes(&|old, new| holds(&new.node) && !is_tainted(old)),
+        adopt: nodes(&|old, new| holds(&new.node) && !holds(old) && is_tainted(old)),
+        release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |step| step.deed.is_some()))),
+        complete: nodes(&|_, new| did(new, |step| step.mark)),
+        deferred: census.summary.deferred,
+        dry_run_results: rule.valid().filter(|terms| terms.dry_run).map(|_| dry_run_results(&census)),
+        warnings: warnings(rule, census.summary.matched, before, world)
+            .iter()
+            .map(|warning| printable(warning))
+            .collect(),
+    }
+}
+
+fn taint_changes(before: &Node, after: &Node) -> Option<NodeForecast> {
+    let only_on = |one: &Node, other: &Node| {
+        one.taints.iter().filter(|taint| !other.taints.contains(taint)).map(ToString::to_string).collect()
+    };
+    let (add_taints, remove_taints) = (only_on(after, before), only_on(before, after));
+    (before.taints != after.taints).then(|| NodeForecast { name: before.name.clone(), add_taints, remove_taints })
+}
+
+fn warnings(rule: &Rule, matched: usize, fleet: &[Simulated], world: &World) -> Vec<String> {
+    let terms = match &rule.terms {
+        Ok(terms) => terms,
+        Err(problem) => return vec![format!("The rule stays invalid, and touches no node: {problem}")],
+    };
+    let reported: BTreeSet<_> = fleet.iter().flat_map(|member| &member.node.conditions).map(|c| &c.type_).collect();
+    let conditions = terms.requirements.iter().filter(|requirement| matches!(requirement.source, Source::Condition));
+    let unreported = conditions.filter(|condition| !reported.contains(&condition.name)).map(|condition| {
+        let distance = |other: &&&Text| strsim::levenshtein(&other.to_lowercase(), &condition.name.to_lowercase());
+        let nearest =
+            reported.iter().min_by_key(distance).map(|nearest| format!(" The nearest that some do is {nearest}."));
+        format!("No node reports {}.{}", condition.name, nearest.unwrap_or_default())
+    });
+    let others = [
+        rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
+        terms.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
+        (matched == 0).then(|| format!("The selector {} matches no node.", terms.selector)),
+        advice::conflict(rule, world.rules)
+            .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
+        agent::trouble(terms, world.agents).map(|(_, message)| message),
+        advice::eviction_warning(terms).map(|warning| format!("{warning}.")),
+    ];
+    others.into_iter().flatten().chain(unreported).collect()
+}
+
+impl Answer for Forecast {
+    fn write(&self, page: &mut Page) {
+        let gain = self.nodes.iter().filter(|node| !node.add_taints.is_empty()).count();
+        let lose = self.nodes.iter().filter(|node| !node.remove_taints.is_empty()).count();
+        match self.nodes.len() {
+            0 => page.say(GOOD, "No node's taints would change."),
+            _ => page.say(CAUTION, &format!("{} would get a taint, and {lose} would lose one.", counted(gain, "node"))),
+        }
+        for rule in &self.rules {
+            page.gap();
+            let RuleForecast { name, action, matched, held, .. } = rule;
+            page.say(
+                STRONG,
+                &format!("Rule {name} ({action}) selects {} and would hold {}", counted(*matched, "node"), held.len()),
+            );
+            rule.warnings.iter().for_each(|warning| page.item(CAUTION, "  Warning:  ", warning));
+            let lists = [
+                ("Taint:", &rule.taint),
+                ("Adopt:", &rule.adopt),
+                ("Release:", &rule.release),
+                ("Complete:", &rule.complete),
+            ];
+            for (verb, nodes) in lists.into_iter().filter(|(_, nodes)| !nodes.is_empty()) {
+                page.item(
+                    PLAIN,
+                    &format!("  {verb:10}"),
+                    &format!("{}: {}", counted(nodes.len(), "node"), some_of(nodes)),
+                );
+            }
+            if rule.deferred > 0 {
+                page.item(
+                    PLAIN,
+                    "  Defer:    ",
+                    &format!("{}, for lack of room in disruptionBudget", counted(rule.deferred, "node")),
+                );
+            }
+            rule.dry_run_results.iter().for_each(|results| page.item(PLAIN, "  Dry run:  ", &results.summary));
+        }
+    }
+
+    fn is_all_clear(&self) -> bool {
+        self.nodes.is_empty()
+    }
+}

@@ -1,0 +1,59 @@
+//! Wall-clock time, small enough to keep for every condition of every node.
+
+use std::{borrow::Cow, time::Duration};
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Milliseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment(pub i64);
+
+impl Moment {
+    /// Zero if `earlier` is in fact later: other machines' clocks can be ahead.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        Timestamp::from_millisecond(self.0).unwrap_or_default()
+    }
+
+    /// In whole seconds, as the API server stores it, so that what was written compares equal when read back.
+    pub fn api_time(self) -> Time {
+        Time(Self(self.0 - self.0.rem_euclid(1000)).timestamp())
+    }
+}
+
+impl From<Timestamp> for Moment {
+    fn from(timestamp: Timestamp) -> Self {
+        Self(timestamp.as_millisecond())
+    }
+}
+
+impl Serialize for Moment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.timestamp())
+    }
+}
+
+/// A time that cannot be read counts as the epoch, so that one odd object never fails a whole list.
+impl<'de> Deserialize<'de> for Moment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = Cow::<str>::deserialize(deserializer)?;
+        Ok(text.parse::<Timestamp>().map(Self::from).unwrap_or_default())
+    }
+}
+
+/// A duration in its two largest units: `45s`, `3m20s`, `2d4h`.
+pub fn brief(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let (major, major_unit, minor, minor_unit) = match seconds {
+        0 if !duration.is_zero() => return format!("{}ms", duration.as_millis()),
+        0..60 => (seconds, 's', 0, 's'),
+        60..3600 => (seconds / 60, 'm', seconds % 60, 's'),
+        3600..86400 => (seconds / 3600, 'h', seconds % 3600 / 60, 'm'),
+        _ => (seconds / 86400, 'd', seconds % 86400 / 3600, 'h'),
+    };
+    if minor == 0 { format!("{major}{major_unit}") } else { format!("{major}{major_unit}{minor}{minor_unit}") }
+}

@@ -1,0 +1,79 @@
+//! Label selectors: which nodes they match, and whether two can match the same one.
+
+use std::fmt;
+
+use super::{node::Node, text::Text};
+use crate::api::{NodeSelector, SelectorOperator};
+
+#[derive(Clone, Debug)]
+pub struct Selector(Vec<Term>);
+
+#[derive(Clone, Debug)]
+struct Term {
+    key: Text,
+    operator: SelectorOperator,
+    values: Vec<Text>,
+}
+
+impl Term {
+    fn admits(&self, value: Option<&Text>) -> bool {
+        let is_listed = || value.is_some_and(|value| self.values.contains(value));
+        match self.operator {
+            SelectorOperator::In => is_listed(),
+            SelectorOperator::NotIn => !is_listed(),
+            SelectorOperator::Exists => value.is_some(),
+            SelectorOperator::DoesNotExist => value.is_none(),
+        }
+    }
+}
+
+impl From<&NodeSelector> for Selector {
+    fn from(selector: &NodeSelector) -> Self {
+        let labels = selector.match_labels.iter().flatten().map(|(key, value)| Term {
+            key: key.as_str().into(),
+            operator: SelectorOperator::In,
+            values: vec![value.as_str().into()],
+        });
+        let expressions = selector.match_expressions.iter().flatten().map(|expression| Term {
+            key: expression.key.as_str().into(),
+            operator: expression.operator,
+            values: expression.values.iter().flatten().map(|value| value.as_str().into()).collect(),
+        });
+        Self(labels.chain(expressions).collect())
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, node: &Node) -> bool {
+        self.0.iter().all(|term| term.admits(node.label(&term.key)))
+    }
+
+    /// Whether some set of labels matches both. Keys are independent, so each needs one value that all its terms
+    /// admit: no value, a listed one, or one that nobody lists.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let terms = || self.0.iter().chain(&other.0);
+        let unlisted = Text::from("not a label value");
+        terms().all(|term| {
+            let on_key = || terms().filter(|other| other.key == term.key);
+            let mut candidates = [None, Some(&unlisted)].into_iter().chain(on_key().flat_map(|t| &t.values).map(Some));
+            candidates.any(|value| on_key().all(|term| term.admits(value)))
+        })
+    }
+}
+
+/// The form that `kubectl get -l` and the API's `labelSelector` take.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |Term { key, operator, values }: &Term| {
+            let list = values.iter().map(|value| &**value).collect::<Vec<_>>().join(",");
+            match (operator, values.len()) {
+                (SelectorOperator::In, 1) => format!("{key}={list}"),
+                (SelectorOperator::In, _) => format!("{key} in ({list})"),
+                (SelectorOperator::NotIn, _) => format!("{key} notin ({list})"),
+                (SelectorOperator::Exists, _) => key.to_string(),
+                (SelectorOperator::DoesNotExist, _) => format!("!{key}"),
+            }
+        };
+        f.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,4 @@
+//! Decisions across the modules: by example, and by seeded property.
+
+mod examples;
+mod properties;

@@ -1,0 +1,177 @@
+use proptest::{
+    collection::vec,
+    option,
+    prelude::*,
+    sample::{select, subsequence},
+    test_runner::{Config, RngSeed},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    api::{NodeSelector, TaintEffect, syntax},
+    policy::{
+        budget::costs_budget,
+        fixtures::*,
+        memory::Memory,
+        moment::Moment,
+        node::{Node, Taint, TaintId},
+        plan::plan,
+        record::{Began, Record},
+        requirement::Verdict,
+        rule::Rule,
+        selector::Selector,
+        simulation::{self, Simulated},
+    },
+};
+
+const KEYS: [&str; 3] = [KEY, "readiness.k8s.io/other", "example.com/foreign"];
+const OWNERS: [&str; 5] = ["uid-r0", "uid-r1", "uid-r2", "r0", "00000000-0000-0000-0000-000000000000"];
+
+fn rarely() -> impl Strategy<Value = bool> {
+    proptest::bool::weighted(0.15)
+}
+
+fn scenes() -> impl Strategy<Value = Vec<Rule>> {
+    let what =
+        (select(&KEYS[..2]), select(&["Up", "Other"][..]), select(&["a", "a", "b", "not valid"][..]), any::<bool>());
+    let rails = (rarely(), rarely(), rarely(), option::weighted(0.3, 0..3));
+    vec((what, rails, (rarely(), rarely(), rarely())), 0..4).prop_map(|choices| {
+        let rules = choices.into_iter().enumerate().map(|(index, choice)| {
+            let ((key, type_, pool, once), (hold, release, timeout, budget), (dry_run, suspend, terminating)) = choice;
+            let changes = json!({
+                "taint": {"key": key},
+                "conditions": [{"type": type_, "requiredStatus": "True"}],
+                "nodeSelector": {"matchLabels": {"pool": pool}},
+                "enforcementMode": if once { "bootstrap-only" } else { "continuous" },
+                "holdAfter": hold.then_some("10s"),
+                "releaseAfter": release.then_some("10s"),
+                "holdTimeout": timeout.then_some("1m"),
+                "timeoutAction": (timeout && once).then_some("Release"),
+                "disruptionBudget": budget,
+                "dryRun": dry_run,
+                "suspend": suspend,
+            });
+            Rule { terminating, ..rule(&format!("r{index}"), changes) }
+        });
+        rules.collect()
+    })
+}
+
+/// Any node at all, forged and malformed records included.
+fn nodes() -> impl Strategy<Value = Node> {
+    let taints: Vec<_> = KEYS.iter().flat_map(|key| [taint(key, "NoSchedule"), taint(key, "NoExecute")]).collect();
+    let record = (select(&KEYS[..]), select(vec![Began::Joining, Began::InService]), select(vec![None, Some(NOW)]));
+    let annotations = (vec(option::of(option::weighted(0.9, record)), 5), subsequence(&OWNERS[..], 0..=2), rarely());
+    let state = (select(&["a", "a", "b"][..]), any::<(bool, bool, bool)>(), subsequence(taints, 0..=6).prop_shuffle());
+    (state, annotations).prop_map(|((pool, (up, other, joining), taints), (records, markers, exempt))| {
+        let record = |(key, began, since): (&str, _, _)| Record {
+            rule: "r".into(),
+            taint: TaintId { key: key.into(), effect: TaintEffect::NoSchedule },
+            since,
+            began,
+        };
+        Node {
+            created: if joining { NOW } else { Moment(0) },
+            conditions: [condition("Up", up), condition("Other", other)].into(),
+            taints,
+            records: OWNERS.iter().zip(records).filter_map(|(uid, r)| Some(((*uid).into(), r?.map(record)))).collect(),
+            markers: markers.into_iter().map(Into::into).collect(),
+            exempt_from: exempt.then(|| "r0, r2".into()),
+            ..node("n", pool, None)
+        }
+    })
+}
+
+fn written(node: &Node, scene: &Scene) -> Node {
+    let mut after = node.clone();
+    plan(node, &Memory::default(), &scene.at(0)).parts.iter().for_each(|part| part.apply_to(&mut after));
+    after
+}
+
+fn selectors() -> impl Strategy<Value = Value> {
+    let operators = select(&["In", "NotIn", "Exists", "DoesNotExist"][..]);
+    let term = (select(&["x", "y"][..]), operators, subsequence(&["", "1", "2"][..], 1..=3))
+        .prop_map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
+    (vec(term, 0..4), option::of(select(&["", "1"][..])))
+        .prop_map(|(terms, x)| json!({"matchExpressions": terms, "matchLabels": x.map(|x| json!({"x": x}))}))
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_plan_once_applied_plans_nothing_more(rules in scenes(), node in nodes()) {
+        let scene = Scene::new(rules);
+        prop_assert_eq!(plan(&written(&node, &scene), &Memory::default(), &scene.at(0)).parts, []);
+    }
+
+    #[test]
+    fn a_foreign_taint_is_never_touched(rules in scenes(), node in nodes()) {
+        let scene = Scene::new(rules);
+        let is_foreign = |taint: &&Taint| {
+            let is_recorded = node.records.iter().any(|(_, record)| record.as_ref().is_some_and(|r| taint.is(&r.taint)));
+            let is_selected = scene.rules.iter().any(|r| r.selects(&node) && taint.is(&r.valid().unwrap().taint));
+            !syntax::is_managed_key(&taint.key) || !(is_recorded || is_selected)
+        };
+        let after = written(&node, &scene);
+        prop_assert!(node.taints.iter().filter(is_foreign).eq(after.taints.iter().filter(is_foreign)));
+    }
+
+    #[test]
+    fn a_taint_stays_while_a_live_rule_is_unmet(rules in scenes(), node in nodes()) {
+        let scene = Scene::new(rules);
+        let after = written(&node, &scene);
+        for (rule, terms) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
+            let is_unmet = rule.selects(&node) && terms.verdict(&node, &scene.at(0)).0 == Verdict::Unmet;
+            if is_unmet && node.has_taint(&terms.taint) && !node.is_exempt_from(&rule.name) && !terms.release_on_timeout {
+                prop_assert!(rule.hold_on(&after).is_some());
+            }
+        }
+    }
+
+    #[test]
+    fn each_part_is_right_without_the_others(rules in scenes(), node in nodes()) {
+        let scene = Scene::new(rules);
+        let parts = plan(&node, &Memory::default(), &scene.at(0)).parts;
+        for (index, part) in parts.iter().enumerate() {
+            let mut partly = node.clone();
+            part.apply_to(&mut partly);
+            prop_assert!(part.is_applied_to(&partly));
+            let left = plan(&partly, &Memory::default(), &scene.at(0)).parts;
+            let others = parts.iter().enumerate().filter(|(other, _)| *other != index).filter_map(|(_, p)| p.taint.as_ref());
+            prop_assert_eq!(others.count(), left.iter().filter_map(|part| part.taint.as_ref()).count());
+        }
+    }
+
+    #[test]
+    fn erasing_leaves_no_annotation_and_adds_no_taint(rules in scenes(), node in nodes()) {
+        let scene = Scene::new(rules.into_iter().map(|rule| Rule { terminating: true, ..rule }));
+        let mut after = node.clone();
+        simulation::erase(&node, &scene.at(0)).iter().for_each(|part| part.apply_to(&mut after));
+        prop_assert_eq!((after.records, after.markers), (vec![], vec![]));
+        prop_assert!(after.taints.iter().all(|taint| node.taints.contains(taint)));
+    }
+
+    #[test]
+    fn a_budget_is_never_overspent(rules in scenes(), nodes in vec(nodes(), 0..6)) {
+        let scene = Scene::new(rules);
+        let bare = |(index, node): (usize, Node)| Node { name: index.to_string().as_str().into(), records: vec![], ..node };
+        let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| Simulated::new(bare(n), &scene.rules)).collect();
+        simulation::settle(&mut fleet, &scene.at(0));
+        for (rule, budget) in scene.rules.iter().filter_map(|rule| Some((rule, rule.valid()?.budget?))) {
+            let spent = fleet.iter().filter(|member| costs_budget(rule, &member.node, &Memory::default())).count();
+            prop_assert!(spent <= budget.limit(fleet.len()));
+        }
+    }
+
+    #[test]
+    fn selector_overlap_agrees_with_brute_force(a in selectors(), b in selectors()) {
+        let [a, b] = [a, b].map(|json| Selector::from(&serde_json::from_value::<NodeSelector>(json).unwrap()));
+        let values = [None, Some(""), Some("1"), Some("2"), Some("3")];
+        let mut nodes = values.iter().flat_map(|x| values.map(|y| [("x", *x), ("y", y)])).map(|labels| {
+            let labels = labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect();
+            Node { labels, ..Node::default() }
+        });
+        prop_assert_eq!(a.overlaps(&b), nodes.any(|node| a.matches(&node) && b.matches(&node)));
+    }
+}

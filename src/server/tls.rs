@@ -1,0 +1,73 @@
+//! A serving certificate that follows its files.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+
+use crate::{cluster::pacing::Retry, process::Fatal};
+
+/// Polled, because the kubelet swaps a mounted Secret through symbolic links that file notifications lose track of.
+const POLL: Duration = Duration::from_secs(1);
+
+type Pem = (Vec<u8>, Vec<u8>);
+
+pub struct Certificate {
+    config: RustlsConfig,
+    source: Option<(PathBuf, Pem)>,
+}
+
+fn read(directory: &Path) -> Result<Pem, String> {
+    let file = |name| {
+        let path = directory.join(name);
+        std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+    };
+    Ok((file("tls.crt")?, file("tls.key")?))
+}
+
+fn unusable(directory: &Path, error: &std::io::Error) -> String {
+    format!("cannot use tls.crt and tls.key in {}: {error}", directory.display())
+}
+
+impl Certificate {
+    pub async fn load(directory: &Path) -> Result<Self, Fatal> {
+        let (chain, key) = read(directory)?;
+        let config = RustlsConfig::from_pem(chain.clone(), key.clone()).await.map_err(|e| unusable(directory, &e))?;
+        Ok(Self { config, source: Some((directory.to_owned(), (chain, key))) })
+    }
+
+    pub async fn self_signed() -> Result<Self, Fatal> {
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
+        let config = RustlsConfig::from_pem(made.cert.pem().into(), made.signing_key.serialize_pem().into()).await?;
+        Ok(Self { config, source: None })
+    }
+
+    pub(super) fn acceptor(&self) -> RustlsAcceptor {
+        RustlsAcceptor::new(self.config.clone())
+    }
+
+    pub(super) async fn keep_current(&self) -> ! {
+        let Some((directory, mut current)) = self.source.clone() else {
+            match std::future::pending::<std::convert::Infallible>().await {}
+        };
+        let mut retry = Retry::default();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let problem = match read(&directory) {
+                Ok(pem) if pem == current => continue,
+                Ok(pem) => match self.config.reload_from_pem(pem.0.clone(), pem.1.clone()).await {
+                    Ok(()) => {
+                        tracing::info!("loaded a new certificate from {}", directory.display());
+                        current = pem;
+                        continue;
+                    }
+                    Err(error) => unusable(&directory, &error),
+                },
+                Err(problem) => problem,
+            };
+            retry.complain(format!("{problem}. The last certificate stays in use"));
+        }
+    }
+}
