@@ -1,0 +1,73 @@
+CONTAINER_TOOL ?= docker
+KUBECTL ?= kubectl
+# The kustomization to deploy and undeploy, relative to this directory.
+CONFIG ?= config/default
+SEEDS ?= 50
+CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml components/join-gate/join-gate.yaml \
+	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml)
+need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
+
+.PHONY: help tools demo sandbox test test-promtool test-install lint bench chaos crds image reporter-image deploy undeploy
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
+
+tools: ## Install the control plane, kubectl and Helm in .tools
+	@.ci/install-tools
+
+demo: tools ## Watch a node be held and released on a throwaway cluster
+	@cargo build --locked --bins --example demo
+	@cargo run --quiet --example demo
+
+sandbox: tools ## Keep that cluster up until Ctrl-C
+	@cargo build --locked --bins --example demo
+	@cargo run --quiet --example demo -- --sandbox
+
+# The cluster tests mostly wait, so more run at once than there are cores.
+test: tools ## Run the unit tests, and the tests against a real control plane
+	cargo test --locked -- --test-threads=4
+
+test-promtool: tools ## Check the metrics and the alerts; needs promtool
+	cargo test --locked --test cluster -- --ignored promtool
+
+test-install: tools ## Check `cargo install` from a path and from git; takes minutes
+	cargo test --locked --test cluster -- --ignored cargo_install
+
+lint: ## Check formatting, and run clippy and shellcheck
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	PATH="$(CURDIR)/.tools/bin:$$PATH" shellcheck .ci/run .ci/install-tools
+
+bench: tools ## Measure against the floor; takes NODES, RULES, CONTROLLER and ONLY
+	cargo bench --locked --bench fleet -- $(if $(NODES),--nodes $(NODES)) $(if $(RULES),--rules $(RULES)) \
+		$(if $(CONTROLLER),--controller $(CONTROLLER)) $(if $(ONLY),--only $(ONLY))
+
+chaos: tools ## Run SEEDS chaos seeds, or the one in SEED
+	CHAOS_SEEDS=$(SEEDS) $(if $(SEED),CHAOS_SEED=$(SEED)) cargo test --locked --test cluster -- --ignored --nocapture many_seeds
+
+crds: ## Generate crds/ from the types, and the chart's copies of shared files
+	cargo build --locked --bin node-readiness-controller
+	cargo run --quiet -- crd > crds/nodereadinessrules.yaml
+	cp crds/nodereadinessrules.yaml config/chart/crds/
+	cp $(CHART_FILES) config/chart/files/
+
+image: ## Build the controller's image as IMG
+	$(need_image)
+	$(CONTAINER_TOOL) build $(BUILD_FLAGS) --target controller --tag $(IMG) .
+
+reporter-image: ## Build the reporter's image as IMG
+	$(need_image)
+	$(CONTAINER_TOOL) build $(BUILD_FLAGS) --target reporter --tag $(IMG) .
+
+deploy: ## Install the CRD and CONFIG with the image IMG, in kubectl's current cluster
+	$(need_image)
+	$(KUBECTL) apply -f crds
+	$(KUBECTL) kustomize $(CONFIG) | sed 's|image: node-readiness-controller:latest|image: $(IMG)|' | $(KUBECTL) apply -f -
+
+# The rules go first, while the controller is there to release their nodes. If it is not, this stops at the timeout
+# with the rest untouched, and `kubectl readiness cleanup` is the way on.
+undeploy: ## Delete every rule, which releases its nodes, and then CONFIG and the CRD
+	crd=$$($(KUBECTL) get -f crds --ignore-not-found -o name) && \
+		{ [ -z "$$crd" ] || $(KUBECTL) delete nodereadinessrules --all --timeout=5m; }
+	$(KUBECTL) delete -k $(CONFIG) --ignore-not-found --wait=false
+	$(KUBECTL) delete -f crds --ignore-not-found

@@ -1,0 +1,605 @@
+# Generated from src/api by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodereadinessrules.readiness.node.x-k8s.io
+spec:
+  group: readiness.node.x-k8s.io
+  names:
+    kind: NodeReadinessRule
+    plural: nodereadinessrules
+    shortNames:
+    - nrr
+    singular: nodereadinessrule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.enforcementMode
+      name: Mode
+      type: string
+    - jsonPath: .spec.taint.key
+      name: Taint
+      type: string
+    - jsonPath: .spec.taint.effect
+      name: Effect
+      type: string
+    - jsonPath: .spec.dryRun
+      name: DryRun
+      type: boolean
+    - jsonPath: .status.summary.held
+      name: Held
+      type: integer
+    - jsonPath: .status.summary.released
+      name: Released
+      type: integer
+    - jsonPath: .status.summary.failed
+      name: Failed
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A NodeReadinessRule keeps a taint on each node that it selects until the node
+          meets its requirements.
+        properties:
+          spec:
+            description: >-
+              Which nodes to gate, what they must show, and the taint that holds them until
+              they do.
+            properties:
+              conditionPolicy:
+                description: >-
+                  Whether a node must meet every entry of conditions and daemonSets (allOf, when
+                  omitted) or just one (anyOf).
+                enum:
+                - allOf
+                - anyOf
+                type: string
+              conditions:
+                description: >-
+                  Node conditions that must have a given status, 1 to 32. May be left out when
+                  daemonSets is set.
+                items:
+                  properties:
+                    defaultStatus:
+                      description: The status to assume while the node lacks the condition; Unknown when omitted.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    requiredStatus:
+                      description: "The status that meets the requirement. Quote it in YAML: \"True\"."
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: The type of the node condition, such as example.com/NetworkReady.
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                  required:
+                  - requiredStatus
+                  - type
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              daemonSets:
+                description: >-
+                  DaemonSets that must each have a Ready pod on the node, up to 16. Their pods
+                  must tolerate the taint.
+                items:
+                  properties:
+                    name:
+                      description: The DaemonSet's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      description: The DaemonSet's namespace.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                - name
+                x-kubernetes-list-type: map
+              disruptionBudget:
+                description: "The most nodes in service to hold at once: a count, or a percentage of the matched nodes (rounded up) such as 10%. The rest wait in name order. 0 gates new nodes only. It never delays a release."
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: must be an unquoted count such as 5, or a percentage from 0% to 100%
+                  rule: "type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^(100|[1-9]?[0-9])%$')"
+              dryRun:
+                description: >-
+                  Change no node, and preview the rule in status.dryRunResults. Nodes that are
+                  already held stay held.
+                type: boolean
+              enforcementMode:
+                description: >-
+                  continuous taints a node whenever it fails the requirements. bootstrap-only
+                  holds it until it first meets them, and never taints it again. Cannot be edited.
+                enum:
+                - continuous
+                - bootstrap-only
+                type: string
+                x-kubernetes-validations:
+                - message: enforcementMode is immutable
+                  rule: self == oldSelf
+              holdAfter:
+                description: >-
+                  Taint a node in service only after it has failed this long without a break,
+                  such as 30s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 30s, 5m or 1h30m
+                  rule: >-
+                    self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
+                    duration(self) >= duration('0s')
+              holdTimeout:
+                description: Take timeoutAction on a node that has been held this long, such as 20m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 30s, 5m or 1h30m
+                  rule: >-
+                    self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
+                    duration(self) > duration('0s')
+              joinWindow:
+                description: >-
+                  How long after its creation a node counts as joining, such as 5m; 2m when
+                  omitted. A joining node is held at once, whatever holdAfter and disruptionBudget say.
+                  After that it is in service.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 30s, 5m or 1h30m
+                  rule: >-
+                    self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
+                    duration(self) >= duration('0s')
+              maxConditionAge:
+                description: >-
+                  A condition with no heartbeat and no change for this long meets no requirement.
+                  Set it above twice the reporter's heartbeat period, such as 15m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration above zero, such as 30s, 5m or 1h30m
+                  rule: >-
+                    self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
+                    duration(self) > duration('0s')
+              nodeSelector:
+                description: >-
+                  The nodes to gate, by label. It must not be empty. A held node that stops
+                  matching is released.
+                properties:
+                  matchExpressions:
+                    description: Expressions that must all hold for a node's labels.
+                    items:
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: a label key must be a qualified name, such as example.com/pool
+                            rule: >-
+                              self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                        operator:
+                          description: In and NotIn need values. Exists and DoesNotExist take none.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The label values for In and NotIn.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: operators In and NotIn need values
+                        rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                      - message: operators Exists and DoesNotExist take no values
+                        rule: "!(self.operator in ['Exists', 'DoesNotExist']) || !(has(self.values) && size(self.values) > 0)"
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that a node must have, with exactly these values.
+                    maxProperties: 256
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a label key must be a qualified name, such as example.com/pool
+                      rule: >-
+                        self.all(key,
+                        key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
+                        key.indexOf('/') <= 253)
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: >-
+                    nodeSelector must not be empty; to gate every node, select on a label that all
+                    have, such as kubernetes.io/hostname with operator Exists
+                  rule: >-
+                    (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              releaseAfter:
+                description: >-
+                  Release a held node only after it has passed this long without a break, such as
+                  30s.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 30s, 5m or 1h30m
+                  rule: >-
+                    self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
+                    duration(self) >= duration('0s')
+              suspend:
+                description: "Freeze the rule: it neither taints nor releases, except to release an exempt node or when it is deleted."
+                type: boolean
+              taint:
+                description: The taint that holds a node. Cannot be edited.
+                properties:
+                  effect:
+                    description: >-
+                      NoSchedule keeps new pods off the node, PreferNoSchedule discourages them, and
+                      NoExecute also evicts running pods.
+                    enum:
+                    - NoSchedule
+                    - PreferNoSchedule
+                    - NoExecute
+                    type: string
+                    x-kubernetes-validations:
+                    - message: taint effect is immutable
+                      rule: self == oldSelf
+                  key:
+                    description: >-
+                      A qualified name under readiness.k8s.io/,
+                      startup-taint.cluster-autoscaler.kubernetes.io/ or ignore-taint.cluster-autoscaler.kubernetes.io/.
+                    maxLength: 512
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        taint key must start with 'readiness.k8s.io/' or
+                        'startup-taint.cluster-autoscaler.kubernetes.io/' or 'ignore-taint.cluster-autoscaler.kubernetes.io/'
+                      rule: >-
+                        self.startsWith('readiness.k8s.io/') ||
+                        self.startsWith('startup-taint.cluster-autoscaler.kubernetes.io/') ||
+                        self.startsWith('ignore-taint.cluster-autoscaler.kubernetes.io/')
+                    - message: taint key must have exactly one '/' separator
+                      rule: self.matches('^[^/]*/[^/]*$')
+                    - message: taint key name must be 1-63 characters
+                      rule: self.matches('(^|/)[^/]{1,63}$')
+                    - message: >-
+                        taint key name must consist of alphanumeric characters, '-', '_' or '.', and
+                        must start and end with an alphanumeric character
+                      rule: self.matches('(^|/)([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$')
+                    - message: taint key is immutable
+                      rule: self == oldSelf
+                  timeAdded:
+                    description: Accepted and ignored.
+                    format: date-time
+                    type: string
+                  value:
+                    description: The value to give the taint. A taint that is already on a node keeps its own.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: "taint value must be a label value: at most 63 characters, alphanumeric at both ends, with '-', '_' or '.' inside"
+                      rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                required:
+                - effect
+                - key
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .value
+                  message: taint value is immutable
+                  rule: self.?value.orValue('') == oldSelf.?value.orValue('')
+              timeoutAction:
+                description: >-
+                  What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning.
+                  Release, for bootstrap-only rules, also releases the node for good.
+                enum:
+                - Warn
+                - Release
+                type: string
+            required:
+            - enforcementMode
+            - nodeSelector
+            - taint
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .conditions
+              message: a rule needs at least one entry in conditions or daemonSets
+              optionalOldSelf: true
+              rule: >-
+                (has(self.conditions) || (has(self.daemonSets) && size(self.daemonSets) > 0))
+                || (oldSelf.hasValue() && self.?conditions == oldSelf.value().?conditions &&
+                self.?daemonSets == oldSelf.value().?daemonSets)
+            - fieldPath: .conditionPolicy
+              message: conditionPolicy anyOf is not supported with bootstrap-only
+              optionalOldSelf: true
+              rule: >-
+                (!(self.enforcementMode == 'bootstrap-only' && has(self.conditionPolicy) &&
+                self.conditionPolicy == 'anyOf')) || (oldSelf.hasValue() && self.?conditionPolicy ==
+                oldSelf.value().?conditionPolicy)
+            - fieldPath: .conditions
+              message: defaultStatus is not supported with bootstrap-only
+              optionalOldSelf: true
+              rule: >-
+                (!(self.enforcementMode == 'bootstrap-only' && has(self.conditions) &&
+                self.conditions.exists(c, has(c.defaultStatus)))) || (oldSelf.hasValue() &&
+                self.?conditions == oldSelf.value().?conditions)
+            - fieldPath: .conditions
+              message: "with anyOf, a defaultStatus must not equal its requiredStatus: the gate would always be open"
+              optionalOldSelf: true
+              rule: >-
+                (!(has(self.conditionPolicy) && self.conditionPolicy == 'anyOf' &&
+                has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus) && c.defaultStatus ==
+                c.requiredStatus))) || (oldSelf.hasValue() && self.?conditions ==
+                oldSelf.value().?conditions && self.?conditionPolicy == oldSelf.value().?conditionPolicy)
+            - fieldPath: .timeoutAction
+              message: timeoutAction Release needs enforcementMode bootstrap-only
+              optionalOldSelf: true
+              rule: >-
+                (self.enforcementMode == 'bootstrap-only' || !has(self.timeoutAction) ||
+                self.timeoutAction != 'Release') || (oldSelf.hasValue() && self.?timeoutAction ==
+                oldSelf.value().?timeoutAction)
+          status:
+            description: A report on the present state of the cluster, written by the controller.
+            properties:
+              appliedNodes:
+                description: >-
+                  The nodes in nodeEvaluations that the rule selects and whose last evaluation
+                  succeeded.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              conditions:
+                description: >-
+                  Ready says whether the rule is working. NodesReleased says whether it holds no
+                  node, and else what they lack.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dryRunResults:
+                description: What the rule would do if it were not in dry run.
+                properties:
+                  affectedNodes:
+                    description: Nodes that the selector matches.
+                    minimum: 0.0
+                    type: integer
+                  riskyOperations:
+                    description: Matched nodes that lack a required condition.
+                    minimum: 0.0
+                    type: integer
+                  summary:
+                    description: The same in a sentence.
+                    type: string
+                  taintsToAdd:
+                    description: Nodes that would get the taint, within disruptionBudget.
+                    minimum: 0.0
+                    type: integer
+                  taintsToRemove:
+                    description: Nodes that would lose the taint.
+                    minimum: 0.0
+                    type: integer
+                type: object
+              failedNodes:
+                description: Nodes that could not be written. The controller keeps trying.
+                items:
+                  properties:
+                    lastEvaluationTime:
+                      description: When the node first failed in this way.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The API server's words.
+                      maxLength: 10240
+                      type: string
+                    nodeName:
+                      description: The node's name.
+                      type: string
+                    reason:
+                      description: AddTaintError, RemoveTaintError or EvaluationError.
+                      type: string
+                  required:
+                  - lastEvaluationTime
+                  - nodeName
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              nodeEvaluations:
+                description: >-
+                  What each node shows. Past the controller's --status-node-limit, only failed
+                  and held nodes are listed.
+                items:
+                  properties:
+                    conditionResults:
+                      description: One result for each requirement.
+                      items:
+                        properties:
+                          currentStatus:
+                            description: >-
+                              The node's status for it. Unknown when the condition is missing, stale or not a
+                              valid status.
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          defaultStatus:
+                            description: The status that is assumed while the node lacks the condition.
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          requiredStatus:
+                            description: The status that meets the requirement.
+                            enum:
+                            - "True"
+                            - "False"
+                            - Unknown
+                            type: string
+                          type:
+                            description: The condition's type, or daemonset/NAMESPACE/NAME.
+                            type: string
+                        required:
+                        - currentStatus
+                        - requiredStatus
+                        - type
+                        type: object
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    lastEvaluationTime:
+                      description: When this entry last changed.
+                      format: date-time
+                      type: string
+                    nodeName:
+                      description: The node's name.
+                      type: string
+                    taintStatus:
+                      description: Whether the rule's taint is on the node.
+                      enum:
+                      - Present
+                      - Absent
+                      type: string
+                  required:
+                  - lastEvaluationTime
+                  - nodeName
+                  - taintStatus
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              observedGeneration:
+                description: The generation of the rule that this status describes.
+                format: int64
+                type: integer
+              summary:
+                description: Exact counts of nodes, however few the lists name.
+                properties:
+                  deferred:
+                    description: Failing nodes that wait for room in disruptionBudget.
+                    minimum: 0.0
+                    type: integer
+                  exempt:
+                    description: Matched nodes with an exemption from this rule.
+                    minimum: 0.0
+                    type: integer
+                  failed:
+                    description: Nodes whose last write failed.
+                    minimum: 0.0
+                    type: integer
+                  held:
+                    description: Nodes on which this rule keeps its taint.
+                    minimum: 0.0
+                    type: integer
+                  matched:
+                    description: Nodes that the selector matches.
+                    minimum: 0.0
+                    type: integer
+                  omitted:
+                    description: Nodes left out of nodeEvaluations.
+                    minimum: 0.0
+                    type: integer
+                  released:
+                    description: Matched nodes that this rule does not hold.
+                    minimum: 0.0
+                    type: integer
+                  timedOut:
+                    description: Nodes held for longer than holdTimeout.
+                    minimum: 0.0
+                    type: integer
+                type: object
+            type: object
+        required:
+        - spec
+        title: NodeReadinessRule
+        type: object
+    selectableFields:
+    - jsonPath: .spec.enforcementMode
+    - jsonPath: .spec.taint.key
+    - jsonPath: .spec.dryRun
+    served: true
+    storage: true
+    subresources:
+      status: {}

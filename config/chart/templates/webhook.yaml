@@ -1,0 +1,34 @@
+{{- $service := include "nrr.service" (list . "webhook") }}
+{{- if .Values.webhook.enabled }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ $service }}
+  namespace: {{ include "nrr.namespace" . }}
+  labels: {{ include "nrr.labels" . }}
+spec:
+  selector: {{- include "nrr.selector" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: {{ .Values.webhook.port }}}
+{{- /* With no server behind it, the configuration would block every edit of a rule. */}}
+{{- if .Values.validatingWebhook.enabled }}
+{{- $webhook := (.Files.Get "files/webhook.yaml" | splitList "\n---\n" | last | fromYaml).webhooks | first }}
+{{- $_ := set $webhook "failurePolicy" .Values.validatingWebhook.failurePolicy }}
+{{- $_ = set $webhook.clientConfig.service "name" $service }}
+{{- $_ = set $webhook.clientConfig.service "namespace" (include "nrr.namespace" .) }}
+{{- with .Values.validatingWebhook.caBundle }}
+{{- $_ = set $webhook.clientConfig "caBundle" . }}
+{{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: {{ include "nrr.fullname" . }}-validating-webhook-configuration
+  labels: {{ include "nrr.labels" . }}
+  {{- if .Values.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ include "nrr.namespace" . }}/{{ include "nrr.fullname" . }}-serving-cert
+  {{- end }}
+webhooks: {{- list $webhook | toYaml | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,47 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: nrr-alerts
+  namespace: nrr-system
+spec:
+  groups:
+    - name: node-readiness
+      rules:
+        - alert: NodeReadinessNodeHeldTooLong
+          expr: max by (rule) (node_readiness_oldest_hold_seconds) > 900
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "Rule {{ $labels.rule }} has held a node for over 15 minutes. Run: kubectl readiness status {{ $labels.rule }}"
+        - alert: NodeReadinessHoldTimedOut
+          expr: max by (rule) (node_readiness_timed_out_nodes) > 0
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "Rule {{ $labels.rule }} holds nodes past its holdTimeout. Run: kubectl readiness status {{ $labels.rule }}"
+        - alert: NodeReadinessNodesDeferred
+          expr: max by (rule) (node_readiness_deferred_nodes) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "Nodes fail rule {{ $labels.rule }} and stay in service, because its disruptionBudget has no room."
+        - alert: NodeReadinessUnownedTaint
+          expr: max(node_readiness_unowned_taints) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "A readiness taint belongs to no rule, so nothing will lift it. Run: kubectl readiness status"
+        - alert: NodeReadinessWritesFailing
+          expr: |
+            max by (rule) (node_readiness_failed_nodes) > 0
+            or sum by (rule) (rate(node_readiness_failures_total{reason=~"StatusUpdateError|FinalizerError"}[3m])) > 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "The controller cannot write for rule {{ $labels.rule }}. Run: kubectl describe nrr {{ $labels.rule }}"
+        - alert: NodeReadinessNoLeader
+          expr: absent(leader_election_master_status{name="ba65f13e.readiness.node.x-k8s.io"} == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "No replica of node-readiness-controller leads, so no node is held or released."

@@ -1,0 +1,60 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: nrr-controller-manager
+  namespace: nrr-system
+spec:
+  replicas: 2
+  template:
+    spec:
+      serviceAccountName: nrr-controller-manager
+      priorityClassName: system-cluster-critical
+      terminationGracePeriodSeconds: 10
+      nodeSelector:
+        kubernetes.io/os: linux
+      # It must run on the nodes that it holds. The first toleration that matches a taint decides about eviction, so
+      # the order is what makes it leave a dead node.
+      tolerations:
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 120}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 120}
+        - {operator: Exists}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: nrrcontroller
+              control-plane: controller-manager
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: manager
+          # A placeholder: `make deploy IMG=...` puts your image here.
+          image: node-readiness-controller:latest
+          imagePullPolicy: IfNotPresent
+          command: [/manager]
+          args:
+            - --metrics-bind-address=:8080
+            - --health-probe-bind-address=:8081
+            - --leader-elect
+          ports:
+            - {name: metrics, containerPort: 8080, protocol: TCP}
+            - {name: http, containerPort: 8081, protocol: TCP}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          # From docs/performance.md. There is no CPU limit, because throttling would only prolong a wave.
+          resources:
+            requests: {cpu: 50m, memory: 48Mi}
+            limits: {memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

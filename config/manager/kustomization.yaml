@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - deployment.yaml
+  - disruption-budget.yaml
+  - metrics-service.yaml
+labels:
+  # A Deployment's selector cannot change, so these two are exactly upstream's.
+  - includeSelectors: true
+    pairs:
+      app.kubernetes.io/name: nrrcontroller
+      control-plane: controller-manager
