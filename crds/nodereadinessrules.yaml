@@ -325,7 +325,7 @@ spec:
                 x-kubernetes-validations:
                 - fieldPath: .value
                   message: taint value is immutable
-                  rule: self.?value.orValue('') == oldSelf.?value.orValue('')
+                  rule: "[self.?value.orValue('')] == [oldSelf.?value.orValue('')]"
               timeoutAction:
                 description: >-
                   What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning.
@@ -345,37 +345,37 @@ spec:
               optionalOldSelf: true
               rule: >-
                 (has(self.conditions) || (has(self.daemonSets) && size(self.daemonSets) > 0))
-                || (oldSelf.hasValue() && self.?conditions == oldSelf.value().?conditions &&
-                self.?daemonSets == oldSelf.value().?daemonSets)
+                || (oldSelf.hasValue() && [self.?conditions] == [oldSelf.value().?conditions] &&
+                [self.?daemonSets] == [oldSelf.value().?daemonSets])
             - fieldPath: .conditionPolicy
               message: conditionPolicy anyOf is not supported with bootstrap-only
               optionalOldSelf: true
               rule: >-
                 (!(self.enforcementMode == 'bootstrap-only' && has(self.conditionPolicy) &&
-                self.conditionPolicy == 'anyOf')) || (oldSelf.hasValue() && self.?conditionPolicy ==
-                oldSelf.value().?conditionPolicy)
+                self.conditionPolicy == 'anyOf')) || (oldSelf.hasValue() && [self.?conditionPolicy]
+                == [oldSelf.value().?conditionPolicy])
             - fieldPath: .conditions
               message: defaultStatus is not supported with bootstrap-only
               optionalOldSelf: true
               rule: >-
                 (!(self.enforcementMode == 'bootstrap-only' && has(self.conditions) &&
                 self.conditions.exists(c, has(c.defaultStatus)))) || (oldSelf.hasValue() &&
-                self.?conditions == oldSelf.value().?conditions)
+                [self.?conditions] == [oldSelf.value().?conditions])
             - fieldPath: .conditions
               message: "with anyOf, a defaultStatus must not equal its requiredStatus: the gate would always be open"
               optionalOldSelf: true
               rule: >-
                 (!(has(self.conditionPolicy) && self.conditionPolicy == 'anyOf' &&
                 has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus) && c.defaultStatus ==
-                c.requiredStatus))) || (oldSelf.hasValue() && self.?conditions ==
-                oldSelf.value().?conditions && self.?conditionPolicy == oldSelf.value().?conditionPolicy)
+                c.requiredStatus))) || (oldSelf.hasValue() && [self.?conditions] ==
+                [oldSelf.value().?conditions] && [self.?conditionPolicy] == [oldSelf.value().?conditionPolicy])
             - fieldPath: .timeoutAction
               message: timeoutAction Release needs enforcementMode bootstrap-only
               optionalOldSelf: true
               rule: >-
                 (self.enforcementMode == 'bootstrap-only' || !has(self.timeoutAction) ||
-                self.timeoutAction != 'Release') || (oldSelf.hasValue() && self.?timeoutAction ==
-                oldSelf.value().?timeoutAction)
+                self.timeoutAction != 'Release') || (oldSelf.hasValue() && [self.?timeoutAction] ==
+                [oldSelf.value().?timeoutAction])
           status:
             description: A report on the present state of the cluster, written by the controller.
             properties:

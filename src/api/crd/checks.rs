@@ -2,6 +2,8 @@
 //!
 //! The API server skips a check on a single field when an update leaves that field alone. Checks across fields do
 //! the same through `optionalOldSelf`. So a rule that was stored under a looser CRD can still be put in dry run.
+//!
+//! Optional values are compared inside lists of one, because the API server cannot estimate the cost otherwise.
 
 use serde_json::{Value, json};
 
@@ -18,7 +20,7 @@ fn check(rule: impl Into<String>, message: impl Into<String>) -> Value {
 
 /// A check on the spec that passes while none of `fields` has changed. It is reported on the first of them.
 fn across(fields: &[&str], rule: &str, message: &str) -> Value {
-    let unchanged: Vec<_> = fields.iter().map(|field| format!("self.?{field} == oldSelf.value().?{field}")).collect();
+    let unchanged: Vec<_> = fields.iter().map(|field| format!("[self.?{field}] == [oldSelf.value().?{field}]")).collect();
     json!({
         "rule": format!("({rule}) || (oldSelf.hasValue() && {})", unchanged.join(" && ")),
         "optionalOldSelf": true,
@@ -62,7 +64,7 @@ pub fn immutable(what: &str) -> Value {
 
 pub fn taint() -> Value {
     json!([{
-        "rule": "self.?value.orValue('') == oldSelf.?value.orValue('')",
+        "rule": "[self.?value.orValue('')] == [oldSelf.?value.orValue('')]",
         "message": "taint value is immutable",
         "fieldPath": ".value",
     }])

@@ -1,0 +1,67 @@
+//! `make demo` and `make sandbox`: the real controller and scheduler on a throwaway control plane.
+#![allow(clippy::indexing_slicing)]
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use support::*;
+
+const CONDITION: &str = "example.com/CNIReady";
+
+fn show(cluster: &Cluster, arguments: &str) -> String {
+    println!("\n$ kubectl {arguments}");
+    let output = cluster.kubectl(arguments).ok();
+    print!("{output}");
+    output
+}
+
+fn show_events(cluster: &Cluster) {
+    println!("\n$ kubectl describe node worker-1 | sed -n '/^Taints/p; /^Events/,$p'");
+    let description = cluster.kubectl("describe node worker-1").ok();
+    let taints = description.lines().filter(|line| line.starts_with("Taints"));
+    taints.chain(description.lines().skip_while(|line| !line.starts_with("Events"))).for_each(|line| println!("{line}"));
+}
+
+fn main() {
+    println!("Starting etcd, kube-apiserver and kube-scheduler on loopback, with crds/ and config/default applied...");
+    let cluster = Cluster::disposable();
+    let _scheduler = cluster.scheduler();
+    println!("Starting the controller under its own ServiceAccount...");
+    let _controller = cluster.controller();
+    show(&cluster, "apply -f config/samples/cni-bootstrap.yaml");
+
+    println!("\n== A node joins. It is Ready, but its CNI is not.");
+    let not_ready = condition(CONDITION, "False").with(json!({"reason": "EndpointNotReady", "message": "BGP has no peers yet"}));
+    cluster.add_node(node("worker-1", "").with(json!({"status": {"conditions": [condition("Ready", "True"), not_ready]}})));
+    cluster.wait_event("worker-1", "TaintAdded");
+    show(&cluster, "run web --image=web");
+    let pod = || cluster.api.get("/api/v1/namespaces/default/pods/web");
+    wait_eq(|| pod().condition("PodScheduled")["reason"].clone(), "Unschedulable");
+    cluster.wait_status("cni", json!({"summary": {"held": 1}}));
+    show(&cluster, "get nrr");
+    show(&cluster, "get pod web -o custom-columns=NAME:.metadata.name,PHASE:.status.phase,WHY:.status.conditions[0].reason");
+    show(&cluster, "readiness explain worker-1");
+
+    if std::env::args().any(|argument| argument == "--sandbox") {
+        let kubectl = std::path::PathBuf::from(tool("kubectl").get_program());
+        let tools = kubectl.parent().filter(|dir| dir.is_absolute()).map(|dir| format!("{}:", dir.display()));
+        println!("\n== The cluster stays up until Ctrl-C. In another shell:\n");
+        println!("export KUBECONFIG={}", cluster.kubeconfig);
+        println!("export PATH={}:{}$PATH", programs().display(), tools.unwrap_or_default());
+        let patch = json!({"status": {"conditions": [{"type": CONDITION, "status": "True"}]}});
+        println!("kubectl patch node worker-1 --subresource=status -p '{patch}'");
+        loop {
+            std::thread::park();
+        }
+    }
+
+    println!("\n== The CNI comes up, and its reporter sets {CONDITION} to True.");
+    cluster.report("worker-1", condition(CONDITION, "True").with(json!({"reason": "EndpointOK", "message": "up"})));
+    wait_eq(|| pod()["spec"]["nodeName"].clone(), "worker-1");
+    cluster.wait_status("cni", json!({"summary": {"held": 0}}));
+    cluster.wait_event("worker-1", "TaintRemoved");
+    show(&cluster, "get nrr");
+    show(&cluster, "get pod web -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName");
+    show_events(&cluster);
+    println!("\nThe pod is bound. It does not start, because this node has no kubelet. Cleaning up.");
+}

@@ -1,0 +1,246 @@
+//! A control plane for one test, and the things that tests do to it.
+
+use std::{ops::Deref, sync::Mutex};
+
+use super::*;
+
+const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/nrr-system/leases/ba65f13e.readiness.node.x-k8s.io";
+pub const REFUSAL: &str = "the test forbids this";
+
+/// Starting a control plane costs more than most tests do.
+static POOL: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
+
+pub struct Cluster {
+    plane: Option<ControlPlane>,
+    is_reusable: bool,
+}
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        self.plane.as_ref().unwrap()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if self.is_reusable && !std::thread::panicking() {
+            self.wipe();
+            POOL.lock().unwrap().extend(self.plane.take());
+        }
+    }
+}
+
+pub fn node_path(name: &str) -> String {
+    format!("{NODES}/{name}")
+}
+
+pub fn rule_path(name: &str) -> String {
+    format!("{RULES}/{name}")
+}
+
+impl Cluster {
+    /// Installed, for a test that leaves behind only nodes, rules, events and the Lease.
+    pub fn new() -> Self {
+        let pooled = POOL.lock().unwrap().pop();
+        Self { plane: Some(pooled.unwrap_or_else(ControlPlane::installed)), is_reusable: true }
+    }
+
+    /// Installed, for a test that changes more.
+    pub fn disposable() -> Self {
+        let mut cluster = Self::new();
+        cluster.is_reusable = false;
+        cluster
+    }
+
+    pub fn bare() -> Self {
+        Self { plane: Some(ControlPlane::start()), is_reusable: false }
+    }
+
+    /// With upstream's looser CRD and its role.
+    pub fn as_upstream_left_it() -> Self {
+        let cluster = Self::bare();
+        cluster.install_crd("tests/fixtures/upstream-crd.yaml");
+        cluster.kubectl("apply -f tests/fixtures/upstream-install.yaml").ok();
+        cluster
+    }
+
+    fn wipe(&self) {
+        self.api.list(RULES).iter().for_each(|rule| self.strip_and_delete(rule.name()));
+        self.allow_writes();
+        for path in [NODES, EVENTS, LEASE] {
+            self.api.delete(path);
+        }
+    }
+
+    #[track_caller]
+    pub fn add_node(&self, node: Value) -> Value {
+        self.api.create(NODES, &node)
+    }
+
+    /// `n0000` and so on.
+    pub fn add_nodes(&self, count: usize, up: &str) {
+        in_parallel(count, |index| drop(self.add_node(node(&format!("n{index:04}"), up))));
+    }
+
+    /// Returns its UID.
+    #[track_caller]
+    pub fn add_rule(&self, name: &str, changes: Value) -> String {
+        self.api.create(RULES, &rule(name, changes)).uid().to_owned()
+    }
+
+    #[track_caller]
+    pub fn edit_rule(&self, name: &str, changes: Value) {
+        self.api.patch(&rule_path(name), &json!({"spec": changes}));
+    }
+
+    #[track_caller]
+    pub fn delete_rule(&self, name: &str) {
+        wait_until("the finalizer", || self.rule(name)["metadata"]["finalizers"].items().contains(&json!(FINALIZER)));
+        self.api.delete(&rule_path(name)).ok();
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&self, rule: &str) {
+        wait_eq(|| self.api.fetch(&rule_path(rule)).code, 404);
+    }
+
+    pub fn strip_and_delete(&self, rule: &str) {
+        self.api.delete(&rule_path(rule));
+        self.api.send("PATCH", &rule_path(rule), MERGE, &json!({"metadata": {"finalizers": null}}));
+    }
+
+    #[track_caller]
+    pub fn node(&self, name: &str) -> Value {
+        self.api.get(&node_path(name))
+    }
+
+    #[track_caller]
+    pub fn rule(&self, name: &str) -> Value {
+        self.api.get(&rule_path(name))
+    }
+
+    #[track_caller]
+    pub fn status(&self, rule: &str) -> Value {
+        self.rule(rule)["status"].clone()
+    }
+
+    #[track_caller]
+    pub fn set(&self, node: &str, type_: &str, status: &str) -> Value {
+        self.report(node, condition(type_, status))
+    }
+
+    #[track_caller]
+    pub fn report(&self, node: &str, condition: Value) -> Value {
+        let patch = json!({"status": {"conditions": [condition]}});
+        self.api.send("PATCH", &format!("{}/status", node_path(node)), STRATEGIC, &patch).ok()
+    }
+
+    #[track_caller]
+    pub fn patch_node(&self, node: &str, patch: Value) -> Value {
+        self.api.patch(&node_path(node), &patch)
+    }
+
+    pub fn move_to_pool(&self, node: &str, pool: &str) {
+        self.patch_node(node, json!({}).in_pool(pool));
+    }
+
+    pub fn annotate(&self, node: &str, key: &str, value: Option<&str>) {
+        self.patch_node(node, json!({"metadata": {"annotations": {key: value}}}));
+    }
+
+    /// The names of the nodes that have this taint.
+    pub fn tainted_with(&self, key: &str) -> Vec<String> {
+        self.api.list(NODES).iter().filter(|node| node.has_taint(key)).map(|node| node.name().to_owned()).collect()
+    }
+
+    pub fn tainted(&self) -> Vec<String> {
+        self.tainted_with(KEY)
+    }
+
+    /// Until exactly these nodes have the taint [`KEY`].
+    #[track_caller]
+    pub fn wait_tainted(&self, nodes: &[&str]) {
+        wait_eq(|| self.tainted(), nodes);
+    }
+
+    /// Until the status has all that `expected` has.
+    #[track_caller]
+    pub fn wait_status(&self, rule: &str, expected: Value) {
+        let differing = || Some(self.status(rule)).filter(|status| merged(status.clone(), &expected) != *status);
+        wait_eq(|| differing().unwrap_or(expected.clone()), expected.clone());
+    }
+
+    /// Returns the condition's message.
+    #[track_caller]
+    pub fn wait_ready(&self, rule: &str, status: &str, reason: &str) -> String {
+        let mut ready = Value::Null;
+        let read = || {
+            ready = self.rule(rule).condition("Ready").clone();
+            format!("{} {}", ready["status"].text(), ready["reason"].text())
+        };
+        wait_eq(read, format!("{status} {reason}"));
+        ready["message"].text().to_owned()
+    }
+
+    pub fn events(&self, about: &str) -> Vec<Value> {
+        let mut events = self.api.list(&format!("{EVENTS}?fieldSelector=regarding.name={about}"));
+        events.sort_by_key(|event| event["eventTime"].text().to_owned());
+        events
+    }
+
+    /// In order, and each as often as it has happened.
+    pub fn reasons(&self, about: &str) -> Vec<String> {
+        let repeats = |event: &Value| vec![event["reason"].text().to_owned(); event["series"]["count"].as_u64().unwrap_or(1) as usize];
+        self.events(about).iter().flat_map(repeats).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_event(&self, about: &str, reason: &str) -> Value {
+        wait_for(reason, || self.events(about).into_iter().find(|event| event["reason"] == reason))
+    }
+
+    /// Has admission refuse the controller's updates of `resource` for which the CEL `expression` holds.
+    pub fn refuse_writes(&self, resource: &str, expression: &str) {
+        self.allow_writes();
+        let rules = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
+        let probe_rules = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+        let allowed = format!("object.kind != 'ConfigMap' && !(request.userInfo.username != 'admin' && ({expression}))");
+        let spec = json!({
+            "matchConstraints": {"resourceRules": [rules[0], probe_rules]},
+            "validations": [{"expression": allowed, "message": REFUSAL}],
+        });
+        self.api.create(POLICIES, &json!({"metadata": {"name": "refuse"}, "spec": spec}));
+        let spec = json!({"policyName": "refuse", "validationActions": ["Deny"]});
+        self.api.create(BINDINGS, &json!({"metadata": {"name": "refuse"}, "spec": spec}));
+        wait_until("the policy to apply", || !self.probe_admission());
+    }
+
+    pub fn allow_writes(&self) {
+        self.api.delete(BINDINGS);
+        self.api.delete(POLICIES);
+        wait_until("the policy to go", || self.probe_admission());
+    }
+
+    fn probe_admission(&self) -> bool {
+        let path = "/api/v1/namespaces/default/configmaps?dryRun=All";
+        self.api.send("POST", path, JSON, &json!({"metadata": {"name": "probe"}})).is_ok()
+    }
+
+    /// Takes a verb on a resource out of the controller's role. Applying the default install again puts it back.
+    pub fn revoke(&self, verb: &str, resource: &str) {
+        let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nrr-manager-role";
+        let mut rules = self.api.get(path)["rules"].take();
+        for rule in rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"][0] == resource) {
+            rule["verbs"] = rule["verbs"].items().iter().map(|v| if v == verb { json!("revoked") } else { v.clone() }).collect();
+        }
+        self.api.patch(path, &json!({"rules": rules}));
+    }
+
+    pub fn restore_permissions(&self) {
+        self.kubectl("apply -k config/rbac").ok();
+    }
+}

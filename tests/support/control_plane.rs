@@ -1,0 +1,188 @@
+//! etcd and kube-apiserver on loopback, with the scheduler and the DaemonSet controller on request.
+
+use std::{
+    net::TcpListener,
+    process::Command,
+    sync::{
+        LazyLock, Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Api, Daemon, Output, RULES, Scratch, run, tool, wait_until};
+
+pub const NAMESPACE: &str = "nrr-system";
+pub const ACCOUNT: &str = "nrr-controller-manager";
+
+pub struct ControlPlane {
+    pub api: Api,
+    pub certificate: String,
+    /// The administrator's.
+    pub kubeconfig: String,
+    server: Mutex<(Daemon, Command)>,
+    etcd: Daemon,
+    pub scratch: Scratch,
+}
+
+/// A certificate for 127.0.0.1 and its key, in PEM.
+pub fn new_certificate() -> (String, String) {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+    (made.cert.pem(), made.signing_key.serialize_pem())
+}
+
+pub fn base64(text: &str) -> String {
+    BASE64_STANDARD.encode(text)
+}
+
+/// From below the range of outgoing connections, so that it is still free when the server is restarted.
+pub fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(..20_000)));
+    let next = || 12_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+impl ControlPlane {
+    /// With nothing installed.
+    pub fn start() -> Self {
+        let (scratch, (certificate, key), token) = (Scratch::new(), new_certificate(), format!("{:x}", fastrand::u128(..)));
+        let (client_url, peer_url) = (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
+        let mut etcd = tool("etcd");
+        etcd.args(["--data-dir", &scratch.path("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
+        etcd.args(["--listen-client-urls", &client_url, "--advertise-client-urls", &client_url, "--listen-peer-urls", &peer_url]);
+        // A lone member need not wait long to elect itself.
+        etcd.args(["--heartbeat-interval=20", "--election-timeout=100"]).env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        let etcd = Daemon::start(&mut etcd, &scratch);
+
+        let (port, key) = (free_port(), scratch.write("tls.key", key));
+        let mut server = tool("kube-apiserver");
+        server.args([
+            format!("--etcd-servers={client_url}"),
+            format!("--secure-port={port}"),
+            format!("--tls-cert-file={}", scratch.write("tls.crt", &certificate)),
+            format!("--tls-private-key-file={key}"),
+            format!("--service-account-key-file={}", scratch.path("tls.crt")),
+            format!("--service-account-signing-key-file={key}"),
+            format!("--token-auth-file={}", scratch.write("tokens", format!("{token},admin,admin,system:masters\n"))),
+        ]);
+        server.args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--authorization-mode=RBAC",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ]);
+        let api = Api::new(&format!("https://127.0.0.1:{port}"), Some(&certificate), Some(&token));
+        let server = Mutex::new((Daemon::start(&mut server, &scratch), server));
+        let mut plane = Self { api, certificate, kubeconfig: String::new(), server, etcd, scratch };
+        plane.kubeconfig = plane.kubeconfig_for(&plane.api.url, &token);
+        plane.wait_for_server();
+        plane
+    }
+
+    /// With the shipped CRD and the default install.
+    pub fn installed() -> Self {
+        let plane = Self::start();
+        plane.install_crd("crds");
+        plane.kubectl("apply -k config/default").ok();
+        plane
+    }
+
+    pub fn install_crd(&self, path: &str) {
+        self.kubectl(&format!("apply -f {path}")).ok();
+        wait_until("the CRD to be served", || self.api.fetch(RULES).is_ok());
+    }
+
+    fn wait_for_server(&self) {
+        let (server, _) = &mut *self.server.lock().unwrap();
+        wait_until("the API server", || {
+            assert!(server.exit_status().is_none(), "kube-apiserver:\n{}\netcd:\n{}", server.log_tail(), self.etcd.log_tail());
+            self.api.fetch("/readyz").is_ok() && self.api.fetch("/api/v1/namespaces/default").is_ok()
+        });
+    }
+
+    pub fn stop_server(&self) {
+        self.server.lock().unwrap().0.kill();
+    }
+
+    pub fn restart_server(&self) {
+        self.stop_server();
+        let mut server = self.server.lock().unwrap();
+        server.0 = Daemon::start(&mut server.1, &self.scratch);
+        drop(server);
+        self.wait_for_server();
+    }
+
+    /// kube-apiserver's and etcd's.
+    pub fn process_ids(&self) -> [u32; 2] {
+        [self.server.lock().unwrap().0.id(), self.etcd.id()]
+    }
+
+    pub fn scheduler(&self) -> Daemon {
+        self.component("kube-scheduler", &[])
+    }
+
+    pub fn daemon_set_controller(&self) -> Daemon {
+        self.component("kube-controller-manager", &["--controllers=daemonset,garbagecollector"])
+    }
+
+    fn component(&self, name: &str, arguments: &[&str]) -> Daemon {
+        let common = ["--kubeconfig", &self.kubeconfig, "--leader-elect=false", "--secure-port=0"];
+        Daemon::start(tool(name).args(common).args(arguments), &self.scratch)
+    }
+
+    pub fn token_of(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        let answer = self.api.create(&path, &json!({"spec": {"expirationSeconds": 7 * 24 * 3600}}));
+        answer["status"]["token"].as_str().unwrap().to_owned()
+    }
+
+    /// The token of a new ServiceAccount that has only these ClusterRoles.
+    pub fn token_with(&self, roles: &[&str]) -> String {
+        let name = format!("user-{:x}", fastrand::u32(..));
+        self.api.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": name}}));
+        for role in roles {
+            self.kubectl(&format!("create clusterrolebinding {name}-{role} --clusterrole={role} --serviceaccount=default:{name}")).ok();
+        }
+        self.token_of("default", &name)
+    }
+
+    pub fn kubeconfig_for(&self, url: &str, token: &str) -> String {
+        let namespace = if Some(token) == self.api.token.as_deref() { "default" } else { NAMESPACE };
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "local",
+            "clusters": [{"name": "local", "cluster": {"server": url, "certificate-authority-data": base64(&self.certificate)}}],
+            "users": [{"name": "local", "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local", "namespace": namespace}}],
+        });
+        self.scratch.write(&format!("kubeconfig-{:x}", fastrand::u32(..)), config.to_string())
+    }
+
+    /// A tool that acts as the administrator, and keeps its caches in the scratch directory.
+    pub fn command(&self, name: &str) -> Command {
+        let mut command = tool(name);
+        command.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.scratch.path("home"));
+        command
+    }
+
+    pub fn kubectl(&self, arguments: &str) -> Output {
+        self.kubectl_with(arguments, "")
+    }
+
+    pub fn kubectl_with(&self, arguments: &str, input: &str) -> Output {
+        run(self.command("kubectl").args(arguments.split_whitespace()), input.as_bytes())
+    }
+
+    #[track_caller]
+    pub fn apply(&self, objects: &[Value]) {
+        self.kubectl_with("apply -f -", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).ok();
+    }
+}

@@ -1,0 +1,128 @@
+//! The real binary, under its own ServiceAccount.
+
+use std::{
+    ops::{Deref, DerefMut},
+    path::PathBuf,
+};
+
+use super::*;
+
+/// The name of the node that [`Controller::settle`] sends through.
+pub const SENTINEL: &str = "zz-sentinel";
+
+pub struct Controller {
+    daemon: Daemon,
+    api: Api,
+}
+
+impl Deref for Controller {
+    type Target = Daemon;
+
+    fn deref(&self) -> &Daemon {
+        &self.daemon
+    }
+}
+
+impl DerefMut for Controller {
+    fn deref_mut(&mut self) -> &mut Daemon {
+        &mut self.daemon
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("The controller's log ends:\n{}", self.log_tail());
+        }
+    }
+}
+
+pub fn controller_program() -> PathBuf {
+    programs().join("node-readiness-controller")
+}
+
+impl ControlPlane {
+    /// Ready.
+    pub fn controller(&self) -> Controller {
+        self.controller_at(&self.api.url, &[])
+    }
+
+    /// Ready, and talking to `url`.
+    pub fn controller_at(&self, url: &str, flags: &[&str]) -> Controller {
+        self.launch(&self.kubeconfig_for(url, &self.token_of(NAMESPACE, ACCOUNT)), flags).ready()
+    }
+
+    /// Not yet ready. Whatever `flags` say, it listens on loopback.
+    pub fn launch(&self, kubeconfig: &str, flags: &[&str]) -> Controller {
+        let mut command = isolated(controller_program());
+        command.args(flags).args(["--kubeconfig", kubeconfig]);
+        command.args(["health-probe", "metrics", "webhook"].map(|server| format!("--{server}-bind-address=127.0.0.1:0")));
+        Controller { daemon: Daemon::start(&mut command, &self.scratch), api: self.api.clone() }
+    }
+}
+
+/// The sum of the series whose name and labels begin with `series`.
+pub fn metric_in(scrape: &str, series: &str) -> Option<f64> {
+    let values = scrape.lines().filter(|line| line.starts_with(series)).map(|line| line.rsplit(' ').next().unwrap());
+    values.map(|value| value.parse::<f64>().unwrap()).reduce(|a, b| a + b)
+}
+
+impl Controller {
+    #[track_caller]
+    pub fn address_of(&self, server: &str) -> String {
+        self.wait_for_log(&format!("serving {server} on ")).split('"').next().unwrap().to_owned()
+    }
+
+    pub fn probe(&self, path: &str) -> u16 {
+        Api::new(&format!("http://{}", self.address_of("probes")), None, None).fetch(path).code
+    }
+
+    #[track_caller]
+    pub fn ready(self) -> Self {
+        wait_eq(|| self.probe("/readyz"), 200);
+        self
+    }
+
+    pub fn scrape(&self) -> String {
+        Api::new(&format!("http://{}", self.address_of("metrics")), None, None).fetch("/metrics").text
+    }
+
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        metric_in(&self.scrape(), series)
+    }
+
+    /// `series` goes without the prefix `node_readiness_`.
+    #[track_caller]
+    pub fn wait_metric(&self, series: &str, value: u32) {
+        wait_eq(|| self.metric(&format!("node_readiness_{series}")), Some(f64::from(value)));
+    }
+
+    pub fn leads(&self) -> bool {
+        self.metric("leader_election_master_status") == Some(1.0)
+    }
+
+    /// Returns once the controller has acted on every change so far and published its events, so that a test can say
+    /// what did not happen. Watches and events keep their order, so a node sent after the rest marks their end.
+    #[track_caller]
+    pub fn settle(&self) {
+        self.send_sentinel();
+        wait_until("the queue to drain", || {
+            let scrape = self.scrape();
+            metric_in(&scrape, r#"workqueue_adds_total{controller="node""#)
+                == metric_in(&scrape, r#"controller_runtime_reconcile_total{controller="node""#)
+        });
+        let path = format!("{EVENTS}?fieldSelector=regarding.uid={}", self.send_sentinel());
+        wait_until("the sentinel's event", || !self.api.list(&path).is_empty());
+    }
+
+    #[track_caller]
+    fn send_sentinel(&self) -> String {
+        let key = "readiness.k8s.io/sentinel";
+        let record = json!({"rule": "gone", "key": key, "effect": "NoSchedule"}).to_string();
+        let sentinel = json!({"metadata": {"name": SENTINEL, "annotations": {format!("{RECORD}gone"): record}}});
+        let created = self.api.create(NODES, &sentinel.tainted(&[key]));
+        wait_until("the sentinel's release", || !self.api.get(&node_path(SENTINEL)).has_taint(key));
+        self.api.delete(&node_path(SENTINEL)).ok();
+        created.uid().to_owned()
+    }
+}

@@ -1,0 +1,71 @@
+//! A real control plane on loopback, and the means to drive it. The tests, the benchmark and the demo share it.
+#![allow(dead_code, unused_imports, reason = "each of the three uses a part")]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+mod api;
+mod cluster;
+mod control_plane;
+mod controller;
+mod objects;
+mod process;
+mod proxy;
+mod watch;
+
+use std::time::{Duration, Instant};
+
+pub use api::*;
+pub use cluster::*;
+pub use control_plane::*;
+pub use controller::*;
+pub use objects::*;
+pub use process::*;
+pub use proxy::*;
+pub use serde_json::{Value, json};
+pub use watch::*;
+
+/// Far above what anything takes, so that a loaded machine fails no test.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `probe` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "timed out waiting for {what}");
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// Polls until `read` gives `expected`, and shows the last value if it never does.
+#[track_caller]
+pub fn wait_eq<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(mut read: impl FnMut() -> T, expected: U) {
+    let began = Instant::now();
+    wait_until("a value", || {
+        let found = read();
+        assert!(found == expected || began.elapsed() < PATIENCE * 9 / 10, "expected {expected:?}, still {found:?}");
+        found == expected
+    });
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for part in parts {
+        assert!(squeezed.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// Calls `work` with each of `0..count`, from 16 threads.
+pub fn in_parallel(count: usize, work: impl Fn(usize) + Sync) {
+    let next = std::sync::atomic::AtomicUsize::new(0);
+    let take = || Some(next.fetch_add(1, std::sync::atomic::Ordering::Relaxed)).filter(|index| *index < count);
+    std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(|| std::iter::from_fn(take).for_each(&work)))));
+}
