@@ -19,7 +19,9 @@ fn show_events(cluster: &Cluster) {
     println!("\n$ kubectl describe node worker-1 | sed -n '/^Taints/p; /^Events/,$p'");
     let description = cluster.kubectl("describe node worker-1").ok();
     let taints = description.lines().filter(|line| line.starts_with("Taints"));
-    taints.chain(description.lines().skip_while(|line| !line.starts_with("Events"))).for_each(|line| println!("{line}"));
+    taints
+        .chain(description.lines().skip_while(|line| !line.starts_with("Events")))
+        .for_each(|line| println!("{line}"));
 }
 
 fn main() {
@@ -31,15 +33,21 @@ fn main() {
     show(&cluster, "apply -f config/samples/cni-bootstrap.yaml");
 
     println!("\n== A node joins. It is Ready, but its CNI is not.");
-    let not_ready = condition(CONDITION, "False").with(json!({"reason": "EndpointNotReady", "message": "BGP has no peers yet"}));
-    cluster.add_node(node("worker-1", "").with(json!({"status": {"conditions": [condition("Ready", "True"), not_ready]}})));
+    let not_ready =
+        condition(CONDITION, "False").with(json!({"reason": "EndpointNotReady", "message": "BGP has no peers yet"}));
+    cluster.add_node(
+        node("worker-1", "").with(json!({"status": {"conditions": [condition("Ready", "True"), not_ready]}})),
+    );
     cluster.wait_event("worker-1", "TaintAdded");
     show(&cluster, "run web --image=web");
     let pod = || cluster.api.get("/api/v1/namespaces/default/pods/web");
     wait_eq(|| pod().condition("PodScheduled")["reason"].clone(), "Unschedulable");
     cluster.wait_status("cni", json!({"summary": {"held": 1}}));
     show(&cluster, "get nrr");
-    show(&cluster, "get pod web -o custom-columns=NAME:.metadata.name,PHASE:.status.phase,WHY:.status.conditions[0].reason");
+    show(
+        &cluster,
+        "get pod web -o custom-columns=NAME:.metadata.name,PHASE:.status.phase,WHY:.status.conditions[0].reason",
+    );
     show(&cluster, "readiness explain worker-1");
 
     if std::env::args().any(|argument| argument == "--sandbox") {

@@ -27,6 +27,8 @@ const LEASE_SECONDS: i32 = 15;
 /// The 5 s between this and the lease's end are for writes that are already on their way.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
 const RETRY_PERIOD: Duration = Duration::from_secs(2);
+/// The most that a handover adds to the time without a leader.
+const STANDBY_POLL: Duration = Duration::from_secs(1);
 /// Short enough for a second try on a new connection within the renew deadline.
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 
@@ -104,7 +106,7 @@ impl Elector {
     /// Returns once this process leads.
     pub async fn acquire(&mut self) {
         while self.attempt().await != Some(true) {
-            sleep(self.expires_in().filter(|left| !left.is_zero()).map_or(RETRY_PERIOD, |left| left.min(RETRY_PERIOD)))
+            sleep(self.expires_in().filter(|left| !left.is_zero()).map_or(STANDBY_POLL, |left| left.min(STANDBY_POLL)))
                 .await;
         }
     }

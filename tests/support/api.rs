@@ -49,13 +49,21 @@ impl Api {
         #[allow(deprecated, reason = "ring is the provider that kube brings")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let roots = Vec::from_iter(certificate.map(|pem| Certificate::from_pem(pem.as_bytes()).unwrap()));
-        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).disable_verification(roots.is_empty());
+        let tls =
+            TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).disable_verification(roots.is_empty());
         let config = Agent::config_builder().tls_config(tls.build()).proxy(None).http_status_as_error(false);
-        let config = config.max_idle_connections(64).max_idle_connections_per_host(64).timeout_recv_response(Some(PATIENCE));
+        let config =
+            config.max_idle_connections(64).max_idle_connections_per_host(64).timeout_recv_response(Some(PATIENCE));
         Self { agent: config.build().into(), url: url.to_owned(), token: token.map(str::to_owned) }
     }
 
-    pub fn open(&self, method: &str, path: &str, content_type: &str, body: &str) -> Result<(u16, impl Read + use<>), ureq::Error> {
+    pub fn open(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &str,
+    ) -> Result<(u16, impl Read + use<>), ureq::Error> {
         let mut request = http::Request::builder().method(method).uri(format!("{}{path}", self.url));
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));

@@ -194,7 +194,9 @@ impl Cluster {
 
     /// In order, and each as often as it has happened.
     pub fn reasons(&self, about: &str) -> Vec<String> {
-        let repeats = |event: &Value| vec![event["reason"].text().to_owned(); event["series"]["count"].as_u64().unwrap_or(1) as usize];
+        let repeats = |event: &Value| {
+            vec![event["reason"].text().to_owned(); event["series"]["count"].as_u64().unwrap_or(1) as usize]
+        };
         self.events(about).iter().flat_map(repeats).collect()
     }
 
@@ -206,9 +208,12 @@ impl Cluster {
     /// Has admission refuse the controller's updates of `resource` for which the CEL `expression` holds.
     pub fn refuse_writes(&self, resource: &str, expression: &str) {
         self.allow_writes();
-        let rules = json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
-        let probe_rules = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
-        let allowed = format!("object.kind != 'ConfigMap' && !(request.userInfo.username != 'admin' && ({expression}))");
+        let rules =
+            json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
+        let probe_rules =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+        let allowed =
+            format!("object.kind != 'ConfigMap' && !(request.userInfo.username != 'admin' && ({expression}))");
         let spec = json!({
             "matchConstraints": {"resourceRules": [rules[0], probe_rules]},
             "validations": [{"expression": allowed, "message": REFUSAL}],
@@ -235,7 +240,8 @@ impl Cluster {
         let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nrr-manager-role";
         let mut rules = self.api.get(path)["rules"].take();
         for rule in rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"][0] == resource) {
-            rule["verbs"] = rule["verbs"].items().iter().map(|v| if v == verb { json!("revoked") } else { v.clone() }).collect();
+            rule["verbs"] =
+                rule["verbs"].items().iter().map(|v| if v == verb { json!("revoked") } else { v.clone() }).collect();
         }
         self.api.patch(path, &json!({"rules": rules}));
     }

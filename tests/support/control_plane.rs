@@ -47,11 +47,20 @@ pub fn free_port() -> u16 {
 impl ControlPlane {
     /// With nothing installed.
     pub fn start() -> Self {
-        let (scratch, (certificate, key), token) = (Scratch::new(), new_certificate(), format!("{:x}", fastrand::u128(..)));
-        let (client_url, peer_url) = (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
+        let (scratch, (certificate, key), token) =
+            (Scratch::new(), new_certificate(), format!("{:x}", fastrand::u128(..)));
+        let (client_url, peer_url) =
+            (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
         let mut etcd = tool("etcd");
         etcd.args(["--data-dir", &scratch.path("etcd"), "--unsafe-no-fsync", "--quota-backend-bytes=8000000000"]);
-        etcd.args(["--listen-client-urls", &client_url, "--advertise-client-urls", &client_url, "--listen-peer-urls", &peer_url]);
+        etcd.args([
+            "--listen-client-urls",
+            &client_url,
+            "--advertise-client-urls",
+            &client_url,
+            "--listen-peer-urls",
+            &peer_url,
+        ]);
         // A lone member need not wait long to elect itself.
         etcd.args(["--heartbeat-interval=20", "--election-timeout=100"]).env("ETCD_UNSUPPORTED_ARCH", "arm64");
         let etcd = Daemon::start(&mut etcd, &scratch);
@@ -102,7 +111,12 @@ impl ControlPlane {
     fn wait_for_server(&self) {
         let (server, _) = &mut *self.server.lock().unwrap();
         wait_until("the API server", || {
-            assert!(server.exit_status().is_none(), "kube-apiserver:\n{}\netcd:\n{}", server.log_tail(), self.etcd.log_tail());
+            assert!(
+                server.exit_status().is_none(),
+                "kube-apiserver:\n{}\netcd:\n{}",
+                server.log_tail(),
+                self.etcd.log_tail()
+            );
             self.api.fetch("/readyz").is_ok() && self.api.fetch("/api/v1/namespaces/default").is_ok()
         });
     }
@@ -148,7 +162,10 @@ impl ControlPlane {
         let name = format!("user-{:x}", fastrand::u32(..));
         self.api.create("/api/v1/namespaces/default/serviceaccounts", &json!({"metadata": {"name": name}}));
         for role in roles {
-            self.kubectl(&format!("create clusterrolebinding {name}-{role} --clusterrole={role} --serviceaccount=default:{name}")).ok();
+            self.kubectl(&format!(
+                "create clusterrolebinding {name}-{role} --clusterrole={role} --serviceaccount=default:{name}"
+            ))
+            .ok();
         }
         self.token_of("default", &name)
     }
@@ -183,6 +200,7 @@ impl ControlPlane {
 
     #[track_caller]
     pub fn apply(&self, objects: &[Value]) {
-        self.kubectl_with("apply -f -", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()).ok();
+        self.kubectl_with("apply -f -", &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
+            .ok();
     }
 }

@@ -56,7 +56,8 @@ impl ControlPlane {
     pub fn launch(&self, kubeconfig: &str, flags: &[&str]) -> Controller {
         let mut command = isolated(controller_program());
         command.args(flags).args(["--kubeconfig", kubeconfig]);
-        command.args(["health-probe", "metrics", "webhook"].map(|server| format!("--{server}-bind-address=127.0.0.1:0")));
+        command
+            .args(["health-probe", "metrics", "webhook"].map(|server| format!("--{server}-bind-address=127.0.0.1:0")));
         Controller { daemon: Daemon::start(&mut command, &self.scratch), api: self.api.clone() }
     }
 }

@@ -49,7 +49,7 @@ impl Call {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     None,
     /// Answers with this code, and with Retry-After for 429.
@@ -174,11 +174,14 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         let headers = axum::response::AppendHeaders((code == 429).then_some(("retry-after", "1")));
         return (http::StatusCode::from_u16(code).unwrap(), headers, axum::Json(status(code))).into_response();
     }
-    head.uri = format!("{}{}", shared.url, call.url.replace("limit=500", &format!("limit={page_size}"))).parse().unwrap();
+    head.uri =
+        format!("{}{}", shared.url, call.url.replace("limit=500", &format!("limit={page_size}"))).parse().unwrap();
     let Ok(body) = body.collect().await else { return broken_answer() };
     match shared.client.request(Request::from_parts(head, Full::new(body.to_bytes()))).await {
         Ok(_) if fault == Fault::LoseReply => broken_answer(),
-        Ok(response) if call.is_watch() && response.status().is_success() => relay(shared, call, Body::new(response.into_body())),
+        Ok(response) if call.is_watch() && response.status().is_success() => {
+            relay(shared, call, Body::new(response.into_body()))
+        }
         Ok(response) => response.map(Body::new),
         Err(_) => broken_answer(),
     }

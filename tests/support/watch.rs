@@ -44,9 +44,13 @@ impl Watch {
                     continue;
                 };
                 for line in BufReader::with_capacity(1 << 16, body).lines().map_while(Result::ok) {
-                    let (Some(position), Ok(Line { object })) = (shared.upgrade(), serde_json::from_str(&line)) else { break };
+                    let (Some(position), Ok(Line { object })) = (shared.upgrade(), serde_json::from_str(&line)) else {
+                        break;
+                    };
                     // Only an error has no version. Whoever waits for this watch then fails, and misses nothing silently.
-                    let Some(version) = object.metadata.resource_version else { return eprintln!("a watch ended: {line}") };
+                    let Some(version) = object.metadata.resource_version else {
+                        return eprintln!("a watch ended: {line}");
+                    };
                     each(&line);
                     position.store(version.parse().unwrap(), Ordering::SeqCst);
                 }
@@ -55,9 +59,12 @@ impl Watch {
         Self(position)
     }
 
+    /// For a watch of nodes: returns once it has seen every change so far.
     #[track_caller]
-    pub fn wait_for_version(&self, version: u64) {
-        wait_until("the watch to catch up", || self.0.load(Ordering::SeqCst) >= version);
+    pub fn catch_up(&self, api: &Api) {
+        let mark = api.create(NODES, &json!({"metadata": {"name": SENTINEL}}));
+        api.delete(&node_path(SENTINEL));
+        wait_until("the watch to catch up", || self.0.load(Ordering::SeqCst) >= mark.version());
     }
 }
 
@@ -73,16 +80,14 @@ impl History {
         let list = api.get(NODES);
         let states = Arc::new(Mutex::new(list["items"].items().to_vec()));
         let sink = states.clone();
-        let keep = move |line: &str| sink.lock().unwrap().push(serde_json::from_str::<Value>(line).unwrap()["object"].take());
+        let keep =
+            move |line: &str| sink.lock().unwrap().push(serde_json::from_str::<Value>(line).unwrap()["object"].take());
         Self { api: api.clone(), watch: Watch::start(api, NODES, list.version(), keep), states }
     }
 
     /// Up to now.
     pub fn states(&self) -> Vec<Value> {
-        self.api.create(NODES, &json!({"metadata": {"name": SENTINEL}}));
-        let mark = self.api.patch(&node_path(SENTINEL), &json!({"metadata": {"annotations": {"end": "here"}}}));
-        self.api.delete(&node_path(SENTINEL));
-        self.watch.wait_for_version(mark.version());
+        self.watch.catch_up(&self.api);
         self.states.lock().unwrap().iter().filter(|node| node.name() != SENTINEL).cloned().collect()
     }
 

@@ -20,7 +20,8 @@ fn check(rule: impl Into<String>, message: impl Into<String>) -> Value {
 
 /// A check on the spec that passes while none of `fields` has changed. It is reported on the first of them.
 fn across(fields: &[&str], rule: &str, message: &str) -> Value {
-    let unchanged: Vec<_> = fields.iter().map(|field| format!("[self.?{field}] == [oldSelf.value().?{field}]")).collect();
+    let unchanged: Vec<_> =
+        fields.iter().map(|field| format!("[self.?{field}] == [oldSelf.value().?{field}]")).collect();
     json!({
         "rule": format!("({rule}) || (oldSelf.hasValue() && {})", unchanged.join(" && ")),
         "optionalOldSelf": true,

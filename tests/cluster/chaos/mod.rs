@@ -1,0 +1,175 @@
+//! Churn under every fault, judged by an independent oracle. A seed fixes the choices, though not their timing.
+
+mod churn;
+mod oracle;
+
+use std::{
+    panic::catch_unwind,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use fastrand::Rng;
+
+use crate::support::*;
+use churn::{Churn, rival_step};
+use oracle::Sighting;
+
+const STEPS_PER_FAULT: usize = 40;
+const SEEDS_AT_ONCE: usize = 3;
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    Sigkill,
+    ServerRestart,
+    ExpiredWatch,
+    SilentWatch,
+    Answer(Fault),
+    RevokedPermission,
+}
+
+struct Recorder {
+    watch: Watch,
+    sightings: Arc<Mutex<Vec<Sighting>>>,
+}
+
+impl Recorder {
+    fn start(api: &Api, sightings: Arc<Mutex<Vec<Sighting>>>) -> Self {
+        let (list, sink) = (api.get(NODES), sightings.clone());
+        sightings.lock().unwrap().push(Sighting::All(list["items"].items().to_vec()));
+        let watch = Watch::start(api, NODES, list.version(), move |line| {
+            let mut event: Value = serde_json::from_str(line).unwrap();
+            let node = event["object"].take();
+            sink.lock().unwrap().push(if event["type"] == "DELETED" {
+                Sighting::Gone(node.name().to_owned())
+            } else {
+                Sighting::State(node)
+            });
+        });
+        Self { watch, sightings }
+    }
+
+    fn stop(self, api: &Api) -> Arc<Mutex<Vec<Sighting>>> {
+        self.watch.catch_up(api);
+        self.sightings
+    }
+}
+
+/// Stops the rival also when the test fails, or the scope would wait for it for ever.
+struct Stop<'a>(&'a AtomicBool);
+
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+}
+
+fn run_seed(seed: u64) {
+    let cluster = Cluster::disposable();
+    let (proxy, mut random, is_over) = (Proxy::to(&cluster), Rng::with_seed(seed), AtomicBool::new(false));
+    proxy.shrink_pages(7);
+    let mut churn = Churn::new(&cluster, random.u64(..));
+    let mut troubles = vec![
+        Trouble::Sigkill,
+        Trouble::ServerRestart,
+        Trouble::ExpiredWatch,
+        Trouble::SilentWatch,
+        Trouble::RevokedPermission,
+    ];
+    troubles.extend([Fault::None, Fault::Refuse(429), Fault::Refuse(500), Fault::LoseReply].map(Trouble::Answer));
+    random.shuffle(&mut troubles);
+    println!("seed {seed}: {troubles:?}");
+
+    let (controller, recorder) = std::thread::scope(|scope| {
+        let (_stop, mut rivals, is_over, api) = (Stop(&is_over), random.fork(), &is_over, &cluster.api);
+        scope.spawn(move || {
+            while !is_over.load(Ordering::SeqCst) {
+                rival_step(api, &mut rivals);
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        });
+        let (mut controller, mut recorder) =
+            (cluster.controller_at(&proxy.url, &[]), Recorder::start(api, Arc::default()));
+        for trouble in troubles {
+            match trouble {
+                Trouble::Sigkill => {
+                    churn.wave();
+                    controller.kill();
+                }
+                Trouble::ServerRestart => {
+                    churn.wave();
+                    let sightings = recorder.stop(api);
+                    cluster.restart_server();
+                    wait_until("rules to be served", || api.fetch(RULES).is_ok());
+                    recorder = Recorder::start(api, sightings);
+                }
+                Trouble::ExpiredWatch => proxy.expire_watches(),
+                Trouble::SilentWatch => proxy.silence_watches(),
+                Trouble::Answer(fault) => {
+                    let dice = Mutex::new(random.fork());
+                    proxy.inject(fault, move |call| {
+                        (fault != Fault::LoseReply || call.method != "GET") && dice.lock().unwrap().bool()
+                    });
+                }
+                Trouble::RevokedPermission => {
+                    let choices = [
+                        ("patch", "nodes"),
+                        ("list", "nodereadinessrules"),
+                        ("patch", "nodereadinessrules/status"),
+                        ("get", "daemonsets"),
+                    ];
+                    let (verb, resource) = choices[random.usize(..choices.len())];
+                    cluster.revoke(verb, resource);
+                }
+            }
+            for _ in 0..STEPS_PER_FAULT {
+                churn.step();
+                std::thread::sleep(Duration::from_millis(random.u64(..60)));
+            }
+            proxy.heal();
+            match trouble {
+                Trouble::Sigkill => controller = cluster.controller_at(&proxy.url, &[]),
+                Trouble::RevokedPermission => cluster.restore_permissions(),
+                _ => {}
+            }
+        }
+        (controller, recorder)
+    });
+
+    let sightings = recorder.sightings.clone();
+    let check_history = || {
+        churn.ledger.check_history(&sightings.lock().unwrap()).unwrap_or_else(|wrong| panic!("seed {seed}: {wrong}"))
+    };
+    check_history();
+    wait_eq(|| churn.ledger.check_settled(&cluster.api.list(NODES), &cluster.api.list(RULES)), Ok(()));
+    recorder.stop(&cluster.api);
+    check_history();
+    assert_eq!(controller.probe("/healthz"), 200);
+    println!("seed {seed} passed, over {} states of nodes", sightings.lock().unwrap().len());
+}
+
+#[test]
+fn one_seed() {
+    run_seed(1);
+}
+
+#[test]
+#[ignore = "takes a quarter of an hour; `make chaos` runs it"]
+fn many_seeds() {
+    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
+    let (first, last) = number("CHAOS_SEED").map_or((1, number("CHAOS_SEEDS").unwrap_or(50)), |seed| (seed, seed));
+    let (next, failed) = (AtomicU64::new(first), Mutex::new(Vec::new()));
+    let work = || {
+        while let Some(seed) = Some(next.fetch_add(1, Ordering::SeqCst)).filter(|seed| *seed <= last) {
+            if catch_unwind(|| run_seed(seed)).is_err() {
+                println!("seed {seed} FAILED. Run it again with `make chaos SEED={seed}`");
+                failed.lock().unwrap().push(seed);
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..SEEDS_AT_ONCE).for_each(|_| drop(scope.spawn(work))));
+    assert_eq!(*failed.lock().unwrap(), [0; 0], "these seeds failed");
+}

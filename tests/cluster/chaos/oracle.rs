@@ -1,0 +1,214 @@
+//! What must hold, worked out from plain JSON and sharing nothing with the product.
+//!
+//! Nodes, rules and pods are in one etcd, so their resource versions order them all.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::support::*;
+
+/// The rival writes the list of its taints here, in the same write as the taints.
+pub const RIVAL_NOTE: &str = "example.com/rival";
+
+pub enum Sighting {
+    State(Value),
+    Gone(String),
+    /// Every node, after a break in the watch.
+    All(Vec<Value>),
+}
+
+/// One rule, under one UID.
+pub struct Life {
+    /// Each spec, from the version at which it was stored.
+    pub specs: Vec<(u64, Value)>,
+    /// A version from just before it was deleted.
+    pub ended: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub lives: HashMap<String, Life>,
+    /// By node: the version at which its pod was first Ready.
+    pub first_ready: HashMap<String, u64>,
+    pub ready_now: HashSet<String>,
+}
+
+pub fn is_rivals(key: &str) -> bool {
+    key.contains("/rival")
+}
+
+fn selects(spec: &Value, node: &Value) -> bool {
+    spec["nodeSelector"]["matchLabels"]["pool"] == node["metadata"]["labels"]["pool"]
+}
+
+fn meets(spec: &Value, node: &Value, has_ready_pod: bool) -> bool {
+    let conditions_hold = spec["conditions"].each("type").iter().all(|type_| node.condition(type_)["status"] == "True");
+    conditions_hold && (spec["daemonSets"].is_null() || has_ready_pod)
+}
+
+fn key_of(spec: &Value) -> &str {
+    spec["taint"]["key"].text()
+}
+
+fn ensure(holds: bool, what: &str, node: &Value) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("{what}: {node:#}")) }
+}
+
+impl Life {
+    /// The specs that a controller with fresh rules may have used between two versions.
+    fn specs_between(&self, from: u64, to: u64) -> impl Iterator<Item = &Value> {
+        let first = self.specs.iter().rposition(|(version, _)| *version <= from).unwrap_or(0);
+        self.specs[first..].iter().take_while(move |(version, _)| *version <= to).map(|(_, spec)| spec)
+    }
+}
+
+impl Ledger {
+    /// What must hold throughout.
+    pub fn check_history(&self, sightings: &[Sighting]) -> Result<(), String> {
+        // By name: the last state, and the version at which its labels or conditions last changed.
+        let mut fleet = BTreeMap::<&str, (&Value, u64)>::new();
+        for sighting in sightings {
+            let states = match sighting {
+                Sighting::State(node) => std::slice::from_ref(node),
+                Sighting::All(nodes) => nodes,
+                Sighting::Gone(name) => {
+                    fleet.remove(name.as_str());
+                    continue;
+                }
+            };
+            for node in states {
+                let rivals: Vec<_> = node.taint_keys().into_iter().filter(|key| is_rivals(key)).collect();
+                ensure(
+                    rivals.join(",") == node["metadata"]["annotations"][RIVAL_NOTE].text(),
+                    "a foreign taint was lost or restored",
+                    node,
+                )?;
+                let mut changed = node.version();
+                if let Some((before, since)) = fleet.get(node.name()).filter(|(before, _)| before.uid() == node.uid()) {
+                    self.check_step(before, node, *since)?;
+                    let inputs = |node: &Value| {
+                        (node["metadata"]["labels"].clone(), node["status"]["conditions"].each("status"))
+                    };
+                    changed = if inputs(before) == inputs(node) { *since } else { changed };
+                }
+                fleet.insert(node.name(), (node, changed));
+            }
+            for (uid, life) in &self.lives {
+                let is_spent = |node: &Value| node.record(uid).is_some_and(|record| record["began"] == "in-service");
+                let budget = life.specs[0].1["disruptionBudget"].as_u64();
+                if budget
+                    .is_some_and(|budget| fleet.values().filter(|(node, _)| is_spent(node)).count() as u64 > budget)
+                {
+                    return Err(format!("the budget of {uid} is overspent"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn check_step(&self, before: &Value, after: &Value, changed: u64) -> Result<(), String> {
+        // A pod watch may lag, so only a pod that was never Ready is certain to have looked so.
+        let was_ever_ready = self.first_ready.get(after.name()).is_some_and(|first| *first < after.version());
+        for (uid, life) in &self.lives {
+            let (created, spec) = &life.specs[0];
+            let mut specs = life.specs_between(changed, after.version());
+            let was_known = *created < changed || before.record(uid).is_some();
+            let was_live = life.ended.is_none_or(|ended| ended > after.version());
+            let (had, has) = (before.has_taint(key_of(spec)), after.has_taint(key_of(spec)));
+            let was_completed = before.annotated(MARKER).contains(&uid.as_str());
+            if had && !has && was_known && was_live && !was_completed {
+                let may_go = specs.any(|spec| !selects(spec, before) || meets(spec, before, was_ever_ready));
+                ensure(may_go, &format!("released while {uid} was unmet"), after)?;
+            } else if !was_completed && after.annotated(MARKER).contains(&uid.as_str()) {
+                ensure(
+                    specs.any(|spec| selects(spec, before) && meets(spec, before, false)),
+                    "completed while unmet",
+                    after,
+                )?;
+            }
+            let is_tainted_again = !had && has && after.record(uid).is_some();
+            let is_unmarked = was_live && !after.annotated(MARKER).contains(&uid.as_str());
+            ensure(!was_completed || !(is_tainted_again || is_unmarked), "gated again once completed", after)?;
+        }
+        Ok(())
+    }
+
+    /// What must come to hold once the faults stop.
+    pub fn check_settled(&self, nodes: &[Value], rules: &[Value]) -> Result<(), String> {
+        for rule in rules {
+            ensure(rule["metadata"]["deletionTimestamp"].is_null(), "a deleted rule is stuck", rule)?;
+            let (spec, uid) = (&rule["spec"], rule.uid());
+            let is_marked = |node: &Value| node.annotated(MARKER).contains(&uid);
+            let selected: Vec<_> = nodes.iter().filter(|node| selects(spec, node)).collect();
+            let (passing, mut failing): (Vec<&Value>, Vec<_>) =
+                selected.iter().partition(|node| meets(spec, node, self.ready_now.contains(node.name())));
+            failing.retain(|node| !is_marked(node));
+            let held: Vec<_> = nodes.iter().filter(|node| node.record(uid).is_some()).collect();
+            let budget = spec["disruptionBudget"].as_u64().map_or(usize::MAX, |budget| budget as usize);
+            let is_rightly_held = |node: &&Value| failing.contains(node) && node.has_taint(key_of(spec));
+            ensure(
+                held.iter().all(is_rightly_held) && held.len() == failing.len().min(budget),
+                "the wrong nodes are held",
+                rule,
+            )?;
+            ensure(
+                spec["enforcementMode"] == "continuous" || passing.into_iter().all(is_marked),
+                "a marker is missing",
+                rule,
+            )?;
+
+            let summary = json!({"matched": selected.len(), "held": held.len(), "failed": 0, "deferred": failing.len() - held.len()});
+            let expected =
+                json!({"observedGeneration": rule["metadata"]["generation"], "summary": summary, "failedNodes": null});
+            let is_current = merged(rule["status"].clone(), &expected) == rule["status"];
+            ensure(
+                is_current && rule["status"]["appliedNodes"].items().len() == selected.len(),
+                "the status is not current",
+                rule,
+            )?;
+            ensure(rule["metadata"]["finalizers"] == json!([FINALIZER]), "the finalizer is missing", rule)?;
+        }
+        for node in nodes {
+            let exists = |uid: &&str| rules.iter().any(|rule| rule.uid() == *uid);
+            ensure(
+                node.annotated(RECORD).iter().chain(&node.annotated(MARKER)).all(exists),
+                "an annotation is stranded",
+                node,
+            )?;
+            let is_held =
+                |key: &str| rules.iter().any(|rule| key_of(&rule["spec"]) == key && node.record(rule.uid()).is_some());
+            ensure(
+                node.taint_keys().into_iter().all(|key| is_rivals(key) || is_held(key)),
+                "a taint is stranded",
+                node,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn the_oracle_fails_each_kind_of_wrong_history() {
+    let spec = rule("r", json!({"enforcementMode": "bootstrap-only", "disruptionBudget": 1}))["spec"].clone();
+    let ledger =
+        Ledger { lives: [("u".to_owned(), Life { specs: vec![(1, spec)], ended: None })].into(), ..Ledger::default() };
+    let held =
+        json!({"metadata": {"annotations": {format!("{RECORD}u"): r#"{"began":"in-service"}"#}}}).tainted(&[KEY]);
+    let marked = json!({"metadata": {"annotations": {format!("{MARKER}u"): ""}}});
+    let cases = [
+        (vec![held.clone(), json!({})], "released while u was unmet"),
+        (vec![json!({}), marked.clone()], "completed while unmet"),
+        (vec![marked.clone(), marked.with(held.clone())], "gated again once completed"),
+        (vec![json!({}).tainted(&["example.com/rival"])], "a foreign taint"),
+        (vec![held.clone(), held.with(json!({"metadata": {"name": "second"}}))], "the budget of u is overspent"),
+    ];
+    for (states, words) in cases {
+        let state = |(changes, version): (Value, u64)| {
+            node("n", "False").with(changes).with(json!({"metadata": {"resourceVersion": version.to_string()}}))
+        };
+        let history: Vec<_> = states.into_iter().zip(2..).map(state).map(Sighting::State).collect();
+        assert!(ledger.check_history(&history).unwrap_err().starts_with(words), "{words}");
+    }
+    assert!(
+        ledger.check_settled(&[node("n", "").tainted(&[KEY])], &[]).unwrap_err().starts_with("a taint is stranded")
+    );
+}

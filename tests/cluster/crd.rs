@@ -1,0 +1,118 @@
+use crate::support::*;
+
+fn key(key: &str) -> Value {
+    json!({"taint": {"key": key}})
+}
+
+fn expression(term: Value) -> Value {
+    json!({"nodeSelector": {"matchExpressions": [term]}})
+}
+
+#[test]
+fn the_committed_crd_is_the_generated_one() {
+    let generated = run(isolated(controller_program()).arg("crd"), b"").ok();
+    let committed = std::fs::read_to_string(format!("{ROOT}/crds/nodereadinessrules.yaml")).unwrap();
+    assert!(generated == committed, "run `make crds`");
+}
+
+#[test]
+fn the_api_server_and_plan_refuse_the_same_rules_and_say_why() {
+    let cluster = Cluster::new();
+    let with_default = json!([{"type": "Up", "requiredStatus": "True", "defaultStatus": "True"}]);
+    let characters = ["must consist of alphanumeric characters", "must start and end with an alphanumeric character"];
+    let cases: Vec<(Value, &[&str])> = vec![
+        (key("example.com/a"), &["spec.taint.key", "must start with 'readiness.k8s.io/'"]),
+        (key("readiness.k8s.io/a/b"), &["exactly one '/' separator"]),
+        (key("readiness.k8s.io/"), &["1-63 characters"]),
+        (key(&format!("readiness.k8s.io/{}", "a".repeat(64))), &["1-63 characters"]),
+        (key("readiness.k8s.io/-a"), &characters),
+        (key("readiness.k8s.io/a b"), &characters),
+        (json!({"taint": {"value": "a".repeat(64)}}), &["spec.taint.value", "label value"]),
+        (json!({"taint": {"value": "a b"}}), &["spec.taint.value", "label value"]),
+        (json!({"taint": {"effect": "Sometimes"}}), &["spec.taint.effect"]),
+        (json!({"nodeSelector": {"matchLabels": null}}), &["nodeSelector must not be empty"]),
+        (json!({"nodeSelector": {"matchLabels": {"a b": "c"}}}), &["qualified name"]),
+        (json!({"nodeSelector": {"matchLabels": {"a": "b c"}}}), &["spec.nodeSelector.matchLabels"]),
+        (expression(json!({"key": "a", "operator": "Gt", "values": ["1"]})), &["matchExpressions[0].operator"]),
+        (expression(json!({"key": "a", "operator": "In"})), &["need values"]),
+        (expression(json!({"key": "a", "operator": "NotIn", "values": []})), &["need values"]),
+        (expression(json!({"key": "a", "operator": "Exists", "values": ["b"]})), &["take no values"]),
+        (expression(json!({"key": "a", "operator": "DoesNotExist", "values": ["b"]})), &["take no values"]),
+        (json!({"enforcementMode": "bootstrap-only", "conditionPolicy": "anyOf"}), &["spec.conditionPolicy", "anyOf"]),
+        (json!({"enforcementMode": "bootstrap-only", "conditions": with_default}), &["defaultStatus is not supported"]),
+        (json!({"conditionPolicy": "anyOf", "conditions": with_default}), &["always be open"]),
+        (json!({"conditions": null}), &["at least one entry"]),
+        (json!({"conditions": []}), &["spec.conditions"]),
+        (json!({"conditions": wanting(&["A", "A"])}), &["spec.conditions[1]"]),
+        (json!({"conditions": wanting(&[&"a".repeat(317)])}), &["spec.conditions[0].type"]),
+        (json!({"conditions": Value::from_iter((0..33).map(|n| wanting(&[&n.to_string()])[0].clone()))}), &["32"]),
+        (json!({"daemonSets": [{"namespace": "A", "name": "b"}]}), &["spec.daemonSets[0]"]),
+        (json!({"holdAfter": "5"}), &["spec.holdAfter", "duration"]),
+        (json!({"joinWindow": "-1s"}), &["spec.joinWindow", "duration"]),
+        (json!({"releaseAfter": ""}), &["spec.releaseAfter", "duration"]),
+        (json!({"maxConditionAge": "0s"}), &["spec.maxConditionAge", "above zero"]),
+        (json!({"holdTimeout": "1d"}), &["spec.holdTimeout", "duration"]),
+        (json!({"holdTimeout": "99999999999h"}), &["spec.holdTimeout"]),
+        (json!({"disruptionBudget": "101%"}), &["spec.disruptionBudget", "percentage"]),
+        (json!({"disruptionBudget": "5"}), &["spec.disruptionBudget", "unquoted"]),
+        (json!({"disruptionBudget": -1}), &["spec.disruptionBudget"]),
+        (json!({"timeoutAction": "Release"}), &["spec.timeoutAction", "bootstrap-only"]),
+    ];
+    for (changes, words) in cases {
+        let rule = rule("r", changes);
+        assert_has(cluster.api.send("POST", RULES, JSON, &rule).text.replace("\\\"", "\"").as_str(), words);
+        assert_has(&cluster.kubectl_with("readiness plan -f -", &rule.to_string()).failure(), words);
+    }
+    assert!(cluster.api.list(RULES).is_empty());
+}
+
+#[test]
+fn what_is_accepted_is_stored_as_it_was_applied() {
+    let cluster = Cluster::new();
+    let cases = [
+        json!({}),
+        key("startup-taint.cluster-autoscaler.kubernetes.io/a"),
+        key("ignore-taint.cluster-autoscaler.kubernetes.io/A_b.c-9"),
+        json!({"taint": {"value": "", "timeAdded": now()}, "nodeSelector": {"matchLabels": {"pool": ""}}}),
+        json!({"conditions": null, "daemonSets": [{"namespace": "a", "name": "b.c"}], "conditionPolicy": "anyOf"}),
+        json!({"joinWindow": "0", "holdAfter": "1h30m", "releaseAfter": ".5s", "disruptionBudget": "100%"}),
+    ];
+    for changes in cases {
+        let rule = rule("r", changes);
+        assert_eq!(cluster.api.create(&format!("{RULES}?dryRun=All"), &rule)["spec"], rule["spec"]);
+        cluster.kubectl_with("readiness plan -f -", &rule.to_string()).ok();
+    }
+}
+
+#[test]
+fn the_mode_and_the_taint_cannot_be_edited() {
+    let cluster = Cluster::new();
+    cluster.add_rule("r", json!({}));
+    let edits = [
+        (json!({"enforcementMode": "bootstrap-only"}), "enforcementMode is immutable"),
+        (key("readiness.k8s.io/other"), "taint key is immutable"),
+        (json!({"taint": {"effect": "NoExecute"}}), "taint effect is immutable"),
+        (json!({"taint": {"value": "new"}}), "taint value is immutable"),
+    ];
+    for (changes, words) in edits {
+        let edited = rule("r", changes).to_string();
+        assert_has(&cluster.kubectl_with("apply -f -", &edited).failure(), &[words]);
+        assert_has(&cluster.kubectl_with("readiness plan -f -", &edited).failure(), &[words]);
+    }
+}
+
+#[test]
+fn kubectl_has_columns_selectable_fields_and_explanations() {
+    let cluster = Cluster::new();
+    cluster.add_rule("once", json!({"enforcementMode": "bootstrap-only"}));
+    cluster.add_rule("dry", json!({"dryRun": true, "taint": {"key": "readiness.k8s.io/dry"}}));
+    assert_has(&cluster.kubectl("get nrr").ok(), &["NAME MODE TAINT EFFECT DRYRUN HELD RELEASED FAILED READY AGE"]);
+    for selector in ["spec.enforcementMode=continuous", "spec.taint.key=readiness.k8s.io/dry", "spec.dryRun=true"] {
+        assert_eq!(cluster.api.get(&format!("{RULES}?fieldSelector={selector}"))["items"][0].name(), "dry");
+        assert_eq!(cluster.api.list(&format!("{RULES}?fieldSelector={selector}")).len(), 1);
+    }
+    let explained =
+        wait_for("the schema", || Some(cluster.kubectl("explain nrr.spec")).filter(|out| out.code == 0)).stdout;
+    assert_has(&explained, &["enforcementMode <string> -required-", "The taint that holds a node."]);
+    assert!(!explained.contains("<no description>"), "{explained}");
+}

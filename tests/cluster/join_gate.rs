@@ -1,0 +1,134 @@
+use crate::{manifests::with_components, support::*};
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+
+fn preview(cluster: &Cluster, node: &Value) -> Value {
+    cluster.api.create(&format!("{NODES}?dryRun=All"), node)
+}
+
+/// Returns once the gate acts on all rules so far: its informer has them in order, and a later one is the sign.
+pub fn enable(cluster: &Cluster) {
+    cluster.kubectl(&format!("apply -k {}", with_components(&cluster.scratch, &["join-gate-v1beta1"]))).ok();
+    cluster.add_rule("probe", json!({"nodeSelector": on_pool("probe")}));
+    wait_until("the join gate", || {
+        preview(cluster, &node("probe", "").in_pool("probe")).annotated(RECORD).contains(&cluster.rule("probe").uid())
+    });
+}
+
+#[test]
+fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are_ready() {
+    let cluster = Cluster::disposable();
+    let _scheduler = cluster.scheduler();
+    let uid = cluster.add_rule("r", json!({"disruptionBudget": 0, "holdAfter": "1h"}));
+    enable(&cluster);
+    in_parallel(20, |n| {
+        cluster.api.create(
+            PODS,
+            &json!({"metadata": {"name": format!("p{n}")}, "spec": {"containers": [{"name": "c", "image": "i"}]}}),
+        );
+    });
+    let placed = || {
+        cluster
+            .api
+            .list(PODS)
+            .iter()
+            .filter_map(|pod| pod["spec"]["nodeName"].as_str().map(str::to_owned))
+            .collect::<Vec<_>>()
+    };
+    wait_until("pods to wait", || {
+        cluster.api.list(PODS).iter().all(|pod| pod.condition("PodScheduled")["status"] == "False")
+    });
+
+    cluster.add_nodes(50, "False");
+    cluster
+        .api
+        .create(PODS, &json!({"metadata": {"name": "late"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}));
+    let verdict = || cluster.api.get(&format!("{PODS}/late")).condition("PodScheduled")["message"].text().to_owned();
+    wait_until("the scheduler to have seen them all", || verdict().contains("50 node(s) had untolerated taint"));
+    assert_eq!(placed(), [""; 0]);
+    assert_eq!(
+        cluster.node("n0000").record(&uid).unwrap(),
+        json!({"rule": "r", "key": KEY, "effect": "NoSchedule", "began": "joining"})
+    );
+
+    let controller = cluster.controller();
+    controller.settle();
+    assert_eq!((cluster.tainted().len(), cluster.reasons("n0000").len()), (50, 0));
+    cluster.set("n0007", "Up", "True");
+    wait_eq(placed, ["n0007"; 21]);
+}
+
+#[test]
+fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule() {
+    let cluster = Cluster::disposable();
+    let term = |operator: &str, values: &[&str]| json!({"matchLabels": null, "matchExpressions": [{"key": "pool", "operator": operator, "values": values}]});
+    let mut both = term("NotIn", &["b"]);
+    both["matchLabels"] = json!({"kubernetes.io/os": "linux"});
+    let selectors = [
+        term("In", &["a", ""]),
+        term("NotIn", &["a"]),
+        term("Exists", &[]),
+        term("DoesNotExist", &[]),
+        on_pool(""),
+        both,
+    ];
+    let by_selector = selectors.into_iter().map(|selector| json!({"nodeSelector": selector}));
+    let daemon_set = json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "absent"}]});
+    let by_kind =
+        [json!({"dryRun": true}), json!({"suspend": true}), json!({"enforcementMode": "bootstrap-only"}), daemon_set];
+    for (n, changes) in by_selector.chain(by_kind).enumerate() {
+        cluster.add_rule(
+            &format!("r{n}"),
+            changes.with(json!({"taint": {"key": format!("readiness.k8s.io/r{n}"), "value": "v"}})),
+        );
+    }
+    let annotated = |name, key: &str, value| node(name, "").with(json!({"metadata": {"annotations": {key: value}}}));
+    let nodes = [
+        node("a", ""),
+        node("b", "").in_pool("b"),
+        node("empty", "").in_pool(""),
+        json!({"metadata": {"name": "unlabelled"}}),
+        annotated("exempt", EXEMPT, "r0, r2"),
+        annotated("exempt-from-all", EXEMPT, "*"),
+        annotated("marked", &format!("{MARKER}r8"), "true"),
+    ];
+    nodes.iter().for_each(|node| drop(cluster.add_node(node.clone())));
+    let controller = cluster.controller();
+    cluster.wait_ready("r9", "False", "DaemonSetNotFound");
+    controller.settle();
+    enable(&cluster);
+    let holds = |node: Value| {
+        let mut taints: Vec<_> = node["spec"]["taints"].items().iter().map(Value::to_string).collect();
+        taints.sort();
+        (taints, node.annotated(RECORD).join(" "))
+    };
+    for node in nodes {
+        let gated = preview(&cluster, &node.clone().with(json!({"metadata": {"name": "new"}})));
+        assert_eq!(holds(gated), holds(cluster.node(node.name())), "{}", node.name());
+    }
+    assert_eq!(cluster.node("a").taint_keys().len(), 5);
+}
+
+#[test]
+fn no_stored_rule_makes_a_registration_fail() {
+    let cluster = Cluster::as_upstream_left_it();
+    let bad = [
+        json!({"taint": {"key": "readiness.k8s.io/value", "value": "not valid!"}}),
+        json!({"taint": {"key": "readiness.k8s.io/a b"}}),
+        json!({"taint": {"key": "readiness.k8s.io/effect", "effect": "Sometimes"}}),
+        json!({"nodeSelector": {"matchExpressions": [{"key": "pool", "operator": "Like"}]}}),
+        json!({"nodeSelector": {"matchExpressions": [{"key": "pool", "operator": "NotIn"}]}}),
+        json!({"nodeSelector": {"matchExpressions": [{"key": "a b", "operator": "DoesNotExist"}]}}),
+    ];
+    bad.into_iter().enumerate().for_each(|(n, changes)| drop(cluster.add_rule(&format!("bad{n}"), changes)));
+    cluster.add_rule("one", json!({}));
+    cluster.add_rule("two", json!({"taint": {"value": "other"}}));
+    cluster.api.create(RULES, &rule("deleted", json!({})).with(json!({"metadata": {"finalizers": [FINALIZER]}})));
+    cluster.delete_rule("deleted");
+    enable(&cluster);
+    let own = json!({"key": KEY, "effect": "NoSchedule", "value": "kubelet"});
+    let brings = cluster.add_node(node("brings", "").with(json!({"spec": {"taints": [own]}})));
+    assert_eq!((brings["spec"]["taints"].items(), brings.annotated(RECORD).len()), (&[own][..], 2));
+    let plain = cluster.add_node(node("plain", "").tainted(&["example.com/other"]));
+    assert_eq!((plain.taint_keys(), plain.annotated(RECORD).len()), (vec!["example.com/other", KEY], 2));
+}

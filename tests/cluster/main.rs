@@ -1,0 +1,31 @@
+//! The real programs against a real kube-apiserver and etcd, one file for each behaviour.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod chaos;
+mod chart;
+mod cleanup;
+mod crd;
+mod daemon_sets;
+mod deletion;
+mod election;
+mod failures;
+mod fresh_rules;
+mod guard_rails;
+mod holding;
+mod join_gate;
+mod manifests;
+mod metrics;
+mod other_writers;
+mod packaging;
+mod plan;
+mod plugin;
+mod process;
+mod reporter;
+mod sharing;
+mod status;
+mod takeover;
+mod upstream_faults;
+mod webhook;

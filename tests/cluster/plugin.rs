@@ -1,0 +1,126 @@
+//! `kubectl readiness status` and `explain`.
+
+use crate::support::*;
+
+/// Runs the plugin through kubectl, with only the shipped viewer role.
+pub fn viewer(cluster: &Cluster) -> impl Fn(&str) -> Output {
+    let token = cluster.token_with(&["nrr-nodereadinessrule-viewer-role"]);
+    wait_until("the binding", || Api::new(&cluster.api.url, None, Some(&token)).fetch(RULES).is_ok());
+    let kubeconfig = cluster.kubeconfig_for(&cluster.api.url, &token);
+    move |arguments| cluster.kubectl(&format!("readiness {arguments} --kubeconfig {kubeconfig} --context local"))
+}
+
+pub fn parsed(output: Output) -> Value {
+    serde_json::from_str(&output.ok()).unwrap()
+}
+
+#[track_caller]
+fn assert_tidy(text: &str) {
+    assert!(text.lines().all(|line| line.chars().count() <= 100 && !line.contains(char::is_control)), "{text}");
+}
+
+#[test]
+fn explain_puts_the_blocker_first_while_the_controller_is_down() {
+    let cluster = Cluster::new();
+    let readiness = viewer(&cluster);
+    cluster.add_rule("a-elsewhere", json!({"nodeSelector": on_pool("b"), "taint": {"key": "readiness.k8s.io/a"}}));
+    cluster.add_rule("b-met", json!({"conditions": wanting(&["Ready"]), "taint": {"key": "readiness.k8s.io/b"}}));
+    cluster.add_rule("cni", json!({"conditions": wanting(&["Ready", "Up"])}));
+    cluster.add_node(node("n", "False").tainted(&["readiness.k8s.io/stray"]));
+    let words = json!({"reason": "NoPeers", "message": format!("BGP is down\x1b[2J\r\n{}", "and more ".repeat(30))});
+    cluster
+        .report("n", condition("Up", "False").with(words).with(json!({"lastTransitionTime": "2020-01-01T00:00:00Z"})));
+    assert_has(&readiness("explain n").ok(), &["No rule holds n", "The controller adds the taint now"]);
+    cluster.controller().settle();
+
+    let text = readiness("explain node/n").ok();
+    assert_tidy(&text);
+    let in_order = [
+        "n is held by 1 rule: cni.",
+        "Rule cni has held it for",
+        "Unmet:  Up: wanted True, found False for 2",
+        "NoPeers: BGP is down[2J and more",
+        "Met:    Ready",
+        "Next:   Fix what Up reports.",
+        "Rule b-met selects it and does not hold it",
+        "Rule a-elsewhere does not select it",
+        "the node does not match pool=b",
+    ];
+    assert!(
+        in_order.map(|words| text.find(words).unwrap_or_else(|| panic!("{words} is not in:\n{text}"))).is_sorted(),
+        "{text}"
+    );
+    assert_has(&text, &["kubectl taint node n readiness.k8s.io/stray:NoSchedule-"]);
+    assert_eq!(readiness("explain n --exit-code").code, 3);
+
+    let answer = parsed(readiness("explain n -o json"));
+    let requirement = &answer["rules"][0]["requirements"][0];
+    assert_eq!(
+        [&requirement["name"], &requirement["wanted"], &requirement["found"], &requirement["reason"]],
+        ["Up", "True", "False", "NoPeers"]
+    );
+    assert_eq!(
+        serde_saphyr::from_str::<Value>(&readiness("explain n -o yaml").ok()).unwrap()["rules"][0]["name"],
+        "cni"
+    );
+
+    cluster.kubectl(answer["exemptionCommand"].text().strip_prefix("kubectl").unwrap()).ok();
+    assert_has(&readiness("explain n").ok(), &["removes the taint now, because the node is exempt"]);
+    cluster.strip_and_delete("cni");
+    assert_has(&readiness("explain n").ok(), &["The rule is gone"]);
+}
+
+#[test]
+fn status_counts_names_blockers_and_lists_held_nodes() {
+    let cluster = Cluster::new();
+    let readiness = viewer(&cluster);
+    assert_eq!(readiness("status --exit-code").ok(), "There are no rules.\n");
+    cluster.add_rule("a-quiet", json!({"nodeSelector": on_pool("none"), "taint": {"key": "readiness.k8s.io/a"}}));
+    cluster.add_rule("cni", json!({}));
+    cluster.add_nodes(30, "False");
+    cluster.add_node(node("long", "").with(json!({"metadata": {"name": "long".repeat(60)}})));
+    cluster.add_node(node("free", "True"));
+    cluster.add_node(node("stranger", "").in_pool("b").tainted(&[KEY]));
+    cluster.controller().settle();
+    cluster.set("n0000", "Up", "True");
+
+    let text = readiness("status").ok();
+    assert_tidy(&text);
+    assert!(text.starts_with("31 nodes held, out of 33.\n\ncni holds 31 nodes, the longest for"), "{text}");
+    let expected = [
+        "29 waiting for Up (False) 1 waiting for Up (not reported) 1 yet to be written",
+        "No rule owns readiness.k8s.io/gate:NoSchedule",
+        "cni 32 31 1 0 Enforcing a-quiet 0",
+    ];
+    assert_has(&text, &expected);
+    let named = readiness("status cni").ok();
+    assert_tidy(&named);
+    assert_has(&named, &["NODE HELD WAITING FOR", "n0029", "kubectl readiness explain"]);
+    let answer = parsed(readiness("status cni -o json"));
+    assert_eq!((answer["rules"].items().len(), answer["rules"][0]["holds"].items().len()), (1, 31));
+    assert_eq!(answer["unownedTaints"][0]["nodes"], json!(["stranger"]));
+}
+
+#[test]
+fn errors_name_their_cause_and_help_has_examples() {
+    let cluster = Cluster::bare();
+    let fails = |arguments: &str, code, words| {
+        let output = cluster.kubectl(&format!("readiness {arguments}"));
+        assert_eq!((output.code, output.stdout.as_str()), (code, ""));
+        assert_has(&output.stderr, &[words]);
+    };
+    fails("status", 1, "CRD is not installed");
+    cluster.install_crd("crds");
+    fails("explain ghost", 1, "there is no node named \"ghost\"");
+    fails("status ghost", 1, "there is no rule named \"ghost\"");
+    fails(
+        &format!("status --kubeconfig {}", cluster.kubeconfig_for(&cluster.api.url, &cluster.token_with(&[]))),
+        1,
+        "cannot list resource",
+    );
+    fails("status --context ghost", 1, "ghost");
+    fails("plan -f ghost.yaml", 1, "cannot read ghost.yaml");
+    fails("explain", 2, "<NODE>");
+    assert_has(&cluster.kubectl("readiness --help").ok(), &["Examples:", "Exit codes:"]);
+    assert_has(&cluster.kubectl("readiness completion bash").ok(), &["complete -F", "--exit-code"]);
+}
