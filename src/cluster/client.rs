@@ -31,6 +31,7 @@ pub const DEADLINE: Duration = Duration::from_secs(15);
 const SILENCE: Duration = Duration::from_secs(35);
 
 pub const JSON: &str = "application/json";
+pub const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 pub const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 

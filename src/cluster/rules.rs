@@ -7,7 +7,7 @@ use serde_json::{json, value::RawValue};
 
 use super::{
     Metadata,
-    client::Client,
+    client::{Client, TABLE},
     error::{ApiError, optional},
     watch::{Collection, Versioned},
 };
@@ -99,6 +99,15 @@ pub fn path(name: &str) -> String {
 
 pub async fn get(client: &Client, name: &str) -> Result<Option<StoredRule>, ApiError> {
     optional(client.get(&path(name)).await)
+}
+
+/// Whether the installed CRD is ours. Its columns tell, and reading those takes no permission on CRDs.
+pub async fn keeps_whole_status(client: &Client, name: &str) -> Result<bool, ApiError> {
+    let mut answer = Vec::new();
+    client.read(&format!("{}?includeObject=None", path(name)), TABLE, &mut answer).await?;
+    let table: serde_json::Value = serde_json::from_slice(&answer)?;
+    let columns = table.get("columnDefinitions").and_then(|columns| columns.as_array());
+    Ok(columns.into_iter().flatten().any(|column| column["name"] == "Held"))
 }
 
 /// Adds or removes our finalizer, and keeps the others.

@@ -192,7 +192,9 @@ impl Collection {
             Ok(())
         };
         let deadline = Duration::from_secs(WATCH_SECONDS) + GRACE;
-        let result = timeout(deadline, events).await.unwrap_or(Err(ApiError::timed_out(deadline)));
+        let result = timeout(deadline, events)
+            .await
+            .unwrap_or_else(|_| Err(ApiError::Unreachable("the watch went silent".to_owned())));
         *resume_from = matches!(result, Ok(()) | Err(ApiError::Unreachable(_))).then_some(version);
         result
     }

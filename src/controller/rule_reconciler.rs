@@ -27,6 +27,7 @@ const WRITE_GAP: Duration = Duration::from_secs(1);
 const SOON: Duration = Duration::from_millis(100);
 /// With nothing to prompt it, a rule is still looked at this often, for its timestamp metric.
 const IDLE: Duration = Duration::from_secs(60);
+const CRD_CHECK_GAP: Duration = Duration::from_secs(10);
 /// With more nodes than this waiting, status gives way: one write of it costs the API server as much as 70 taints.
 const WAVE: usize = 250;
 
@@ -37,6 +38,8 @@ pub struct Memo {
     status: RuleStatus,
     /// Of the stored status, to tell whether someone else has written it.
     status_digest: u64,
+    /// While the CRD prunes the status: when to see whether it has been updated.
+    check_crd_at: Option<Instant>,
     status_not_before: Option<Instant>,
     postponed_since: Option<Instant>,
     retry_at: Option<Instant>,
@@ -139,11 +142,18 @@ impl Term {
         }
         let Some(status) = self.current_status(rule, memo) else { return Ok(2 * SOON) };
         self.warn_unless_ready(rule, &status, memo);
-        if let Some(metadata) = memo.metadata.as_ref().filter(|_| status != memo.status) {
+        let mut has_new_crd = false;
+        if memo.check_crd_at.is_some_and(|at| at <= Instant::now()) {
+            memo.check_crd_at = Some(Instant::now() + CRD_CHECK_GAP);
+            has_new_crd = rules::keeps_whole_status(&self.client, &rule.name).await?;
+        }
+        if let Some(metadata) = memo.metadata.as_ref().filter(|_| has_new_crd || status != memo.status) {
             let written = rules::set_status(&self.client, metadata, &status).await;
             memo.status_not_before = Some(Instant::now() + WRITE_GAP);
-            memo.remember(written?);
-            if memo.status.conditions.is_none() {
+            let written = written?;
+            memo.check_crd_at = written.status().conditions.is_none().then(|| Instant::now() + CRD_CHECK_GAP);
+            memo.remember(written);
+            if memo.check_crd_at.is_some() {
                 static PRUNED: Once = Once::new();
                 PRUNED.call_once(|| {
                     tracing::warn!(
@@ -154,7 +164,8 @@ impl Term {
             }
             memo.status = status;
         }
-        Ok(if rule.valid().is_some_and(|terms| terms.depends_on_time()) { WRITE_GAP } else { IDLE })
+        let depends_on_time = rule.valid().is_some_and(Terms::depends_on_time);
+        Ok(if depends_on_time { WRITE_GAP } else { memo.check_crd_at.map_or(IDLE, |_| CRD_CHECK_GAP) })
     }
 
     /// `None` while it is better to wait.

@@ -74,8 +74,10 @@ pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, world: &Worl
         }
     }
     if !parties.iter().any(Party::will_hold) {
-        // A taint that waits out `releaseAfter` needs an owner meanwhile, or a relabelling would strand it.
-        for party in parties.iter_mut().filter(|party| party.stance == Stance::Linger) {
+        // A taint that stays only on a rule's account needs its record meanwhile, or a relabelling would strand it.
+        let is_let_go = present && parties.iter().any(|party| matches!(party.stance, Stance::Release(_)));
+        let takes_over = |stance| stance == Stance::Linger || (stance == Stance::Undecided && is_let_go);
+        for party in parties.iter_mut().filter(|party| takes_over(party.stance)) {
             party.stance = Stance::Hold(Began::Adopted);
         }
     }

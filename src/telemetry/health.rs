@@ -10,11 +10,13 @@ use crate::cluster::lock;
 /// Well above the longest that a loop can wait on a request and its back-off. An outage is not a hang.
 const PATIENCE: Duration = Duration::from_secs(180);
 
+type LastReset = Mutex<Instant>;
+
 #[derive(Default)]
-pub struct Health(Mutex<Vec<(&'static str, Weak<Mutex<Instant>>)>>);
+pub struct Health(Mutex<Vec<(&'static str, Weak<LastReset>)>>);
 
 /// Watched until it is dropped, as the leader's are when it steps down.
-pub struct Watchdog(Arc<Mutex<Instant>>);
+pub struct Watchdog(Arc<LastReset>);
 
 impl Watchdog {
     pub fn reset(&self) {
@@ -32,7 +34,7 @@ impl Health {
     }
 
     pub fn hung_task(&self, now: Instant) -> Option<&'static str> {
-        let hangs = |last: Arc<Mutex<Instant>>| now.saturating_duration_since(*lock(&last)) > PATIENCE;
+        let hangs = |last: Arc<LastReset>| now.saturating_duration_since(*lock(&last)) > PATIENCE;
         lock(&self.0).iter().find(|(_, last)| last.upgrade().is_some_and(hangs)).map(|(task, _)| *task)
     }
 }

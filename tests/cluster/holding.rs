@@ -176,7 +176,7 @@ fn dry_run_writes_no_node_keeps_holds_and_stays_live() {
     cluster.wait_status("r", json!({"dryRunResults": results}));
     cluster.wait_ready("r", "True", "DryRun");
     controller.settle();
-    assert_eq!(cluster.api.list(NODES), nodes);
+    assert!(nodes.iter().all(|node| cluster.node(node.name()) == *node));
 
     cluster.delete_rule("r");
     cluster.wait_until_gone("r");

@@ -83,6 +83,7 @@ impl Lists {
             lists.evaluations.extend(evaluation);
             lists.applied.extend(applied);
         }
+        lists.applied.sort();
         lists.omitted = ranked.len() - lists.evaluations.len();
         lists
     }

@@ -32,8 +32,12 @@ fn rarely() -> impl Strategy<Value = bool> {
 }
 
 fn scenes() -> impl Strategy<Value = Vec<Rule>> {
-    let what =
-        (select(&KEYS[..2]), select(&["Up", "Other"][..]), select(&["a", "a", "b", "not valid"][..]), any::<bool>());
+    let what = (
+        select(&KEYS[..2]),
+        select(&["Up", "Up", "Other", "unloaded"][..]),
+        select(&["a", "a", "b", "not valid"][..]),
+        any::<bool>(),
+    );
     let rails = (rarely(), rarely(), rarely(), option::weighted(0.3, 0..3));
     vec((what, rails, (rarely(), rarely(), rarely())), 0..4).prop_map(|choices| {
         let rules = choices.into_iter().enumerate().map(|(index, choice)| {
@@ -41,6 +45,7 @@ fn scenes() -> impl Strategy<Value = Vec<Rule>> {
             let changes = json!({
                 "taint": {"key": key},
                 "conditions": [{"type": type_, "requiredStatus": "True"}],
+                "daemonSets": (type_ == "unloaded").then(|| json!([{"namespace": "a", "name": "b"}])),
                 "nodeSelector": {"matchLabels": {"pool": pool}},
                 "enforcementMode": if once { "bootstrap-only" } else { "continuous" },
                 "holdAfter": hold.then_some("10s"),
@@ -127,6 +132,18 @@ proptest! {
                 prop_assert!(rule.hold_on(&after).is_some());
             }
         }
+    }
+
+    #[test]
+    fn a_recorded_taint_that_stays_keeps_a_record(rules in scenes(), node in nodes()) {
+        let scene = Scene::new(rules);
+        let after = written(&node, &scene);
+        let holds = |node: &Node| -> Vec<TaintId> {
+            let is_own = |uid| scene.rules.by_uid(uid).is_none_or(|rule| rule.record_on(node).is_some());
+            let records = node.records.iter().filter(|(uid, _)| is_own(uid)).filter_map(|(_, record)| record.clone());
+            records.map(|record| record.taint).filter(|id| node.has_taint(id) && syntax::is_managed_key(&id.key)).collect()
+        };
+        prop_assert!(holds(&node).iter().all(|id| !after.has_taint(id) || holds(&after).contains(id)));
     }
 
     #[test]

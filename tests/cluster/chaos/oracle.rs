@@ -50,7 +50,11 @@ fn key_of(spec: &Value) -> &str {
 }
 
 fn ensure(holds: bool, what: &str, node: &Value) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(format!("{what}: {node:#}")) }
+    if holds {
+        Ok(())
+    } else {
+        Err(format!("{what}: {}", node.clone().with(json!({"metadata": {"managedFields": null}}))))
+    }
 }
 
 impl Life {
