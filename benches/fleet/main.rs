@@ -1,0 +1,100 @@
+//! `make bench`: a controller against the floor that the API server sets. docs/performance.md has the method.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod memory;
+mod realistic;
+mod rig;
+mod speed;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum, builder::RangedU64ValueParser};
+
+use rig::Rig;
+
+#[derive(Parser)]
+struct Arguments {
+    #[arg(long, default_value = "5000", value_parser = RangedU64ValueParser::<usize>::new().range(10..))]
+    nodes: usize,
+    #[arg(long, default_value = "10", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    rules: usize,
+    /// Any controller with upstream's flags [default: the release build]
+    #[arg(long)]
+    controller: Option<PathBuf>,
+    /// The parts to run, separated by commas [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Part>,
+    /// Cargo passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Waves,
+    ManyRules,
+    Reactions,
+    StartUp,
+    Memory,
+    Refusals,
+    Replacements,
+    DaemonSet,
+}
+
+#[derive(Default)]
+pub struct Table(Vec<String>);
+
+impl Table {
+    fn row(&mut self, what: &str, measured: &str, target: &str, is_met: Option<bool>) {
+        let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "MISSED" });
+        let row = format!("| {what} | {measured} | {target} | {verdict} |");
+        eprintln!("    {row}");
+        self.0.push(row);
+    }
+
+    pub fn ratio(&mut self, what: &str, measured: f64, floor: f64, unit: &str, target: f64) {
+        let measured_text = format!("{measured:.2} {unit} against {floor:.2} {unit}: {:.2} ×", measured / floor);
+        self.row(what, &measured_text, &format!("{target} ×"), Some(measured <= floor * target));
+    }
+
+    pub fn limit(&mut self, what: &str, measured: f64, unit: &str, target: f64) {
+        let rounded = (measured * 100.0).round() / 100.0;
+        self.row(what, &format!("{rounded}{unit}"), &format!("{target}{unit}"), Some(measured <= target));
+    }
+
+    pub fn note(&mut self, what: &str, measured: String) {
+        self.row(what, &measured, "", None);
+    }
+}
+
+fn main() {
+    let Arguments { nodes, rules, controller, only, .. } = Arguments::parse();
+    let program =
+        controller.map_or_else(support::controller_program, |path| path.canonicalize().expect("--controller"));
+    let (mut table, mut rig) = (Table::default(), Rig::new(nodes, program.clone()));
+    let size = rig.bare.fetch(&support::node_path(&realistic::name(0))).text.len();
+    let mut large = None;
+    for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
+        match part {
+            Part::Waves => large = Some(speed::waves(&rig, 1, &mut table)),
+            Part::ManyRules => _ = speed::waves(&rig, rules, &mut table),
+            Part::Reactions => speed::reactions(&rig, &mut table),
+            Part::StartUp => speed::start_up(&rig, rules, &mut table),
+            Part::Memory => memory::peak(&mut rig, rules, &mut table),
+            Part::Refusals => memory::refusals(&rig, &mut table),
+            Part::Replacements => memory::replacements(&rig, &mut table),
+            Part::DaemonSet => memory::daemon_set(&rig, &mut table),
+        }
+    }
+    drop(rig);
+    if let Some(large) = large {
+        let small = speed::waves(&Rig::new(nodes / 10, program), 1, &mut Table::default());
+        table.ratio(&format!("Growth from {} nodes: time", nodes / 10), large.seconds, small.seconds, "s", 12.0);
+        table.ratio(&format!("Growth from {} nodes: CPU", nodes / 10), large.cpu_seconds, small.cpu_seconds, "s", 12.0);
+    }
+    println!("\n| {nodes} nodes of {:.1} KB | Measured | At most | |\n| --- | --- | --- | --- |", size as f64 / 1000.0);
+    println!("{}", table.0.join("\n"));
+}

@@ -1,0 +1,113 @@
+//! What the controller holds in memory, and that it stays bounded.
+
+use std::time::Duration;
+
+use crate::{
+    Table,
+    realistic::{self, name},
+    rig::{Rig, Running},
+    support::*,
+};
+
+const PODS: &str = "/api/v1/namespaces/default/pods";
+
+fn finish(rig: &Rig) {
+    rig.delete_rules();
+    rig.wait_for_all(0);
+    rig.wait_for_no_rules();
+}
+
+pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
+    eprintln!("Memory with {rules} rules, through a restart of the API server");
+    let controller = rig.start_controller();
+    rig.add_rules(rules);
+    rig.wait_for_all(rules);
+    rig.cluster.restart_server();
+    rig.watch_afresh();
+    // Only a controller that has listed the nodes again sees this one.
+    rig.cluster.add_node(realistic::node("zz-after"));
+    rig.wait_for_node("zz-after", rules);
+    rig.cluster.api.delete(&node_path("zz-after"));
+    controller.wait_until_idle();
+    finish(rig);
+    table.limit(
+        &format!("Peak RSS with {rules} rules, a relist included"),
+        controller.mebibytes("VmHWM"),
+        " MiB",
+        40.0,
+    );
+}
+
+pub fn refusals(rig: &Rig, table: &mut Table) {
+    eprintln!("Every write refused, for two minutes");
+    rig.cluster.refuse_writes("nodes", "true");
+    let controller = rig.start_controller();
+    rig.add_rules(1);
+    let sample = |controller: &Running| {
+        std::thread::sleep(Duration::from_secs(60));
+        [
+            rig.writes("nodes", ""),
+            rig.writes("events", ""),
+            controller.daemon.log().lines().count() as f64,
+            controller.mebibytes("VmRSS"),
+        ]
+    };
+    let (first, second) = (sample(&controller), sample(&controller));
+    let [tries, events, lines] = std::array::from_fn(|figure| (second[figure] - first[figure]) / 60.0);
+    table.note(
+        "Every write refused: in the second minute",
+        format!("{tries:.0} tries, {events:.0} events and {lines:.1} log lines a second"),
+    );
+    table
+        .note("Every write refused: RSS after one minute and two", format!("{:.1} and {:.1} MiB", first[3], second[3]));
+    rig.cluster.allow_writes();
+    rig.wait_for_all(1);
+    finish(rig);
+}
+
+pub fn replacements(rig: &Rig, table: &mut Table) {
+    let controller = rig.start_controller();
+    rig.add_rules(1);
+    rig.wait_for_all(1);
+    let mut sizes = vec![controller.mebibytes("VmRSS")];
+    // The last generation has the first one's names again, for the benchmarks that follow.
+    let named = |generation: usize, index: usize| name(generation % 4 * rig.nodes + index);
+    for generation in 1..=4 {
+        eprintln!("Replacing every node, {generation} of 4");
+        in_parallel(rig.nodes, |index| {
+            rig.cluster.api.delete(&node_path(&named(generation - 1, index)));
+            rig.cluster.api.send("POST", NODES, JSON, &realistic::node(&named(generation, index)));
+        });
+        (0..rig.nodes).for_each(|index| _ = rig.wait_for_node(&named(generation, index), 1));
+        sizes.push(controller.mebibytes("VmRSS"));
+    }
+    let sizes: Vec<_> = sizes.iter().map(|size| format!("{size:.1}")).collect();
+    table.note(
+        &format!("RSS at first, and after each {} node replacements", rig.nodes),
+        format!("{} MiB", sizes.join(", ")),
+    );
+    finish(rig);
+}
+
+pub fn daemon_set(rig: &Rig, table: &mut Table) {
+    eprintln!("Memory with a DaemonSet rule");
+    let stored = rig.cluster.api.create("/apis/apps/v1/namespaces/default/daemonsets", &realistic::daemon_set());
+    let owner =
+        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": stored.uid(), "controller": true});
+    in_parallel(rig.nodes, |index| {
+        let own = json!({"metadata": {"generateName": "agent-", "ownerReferences": [owner]}, "spec": {"nodeName": name(index)}});
+        assert!(rig.cluster.api.send("POST", PODS, JSON, &stored["spec"]["template"].clone().with(own)).is_ok());
+    });
+    let [without, with] =
+        [json!({}), json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "agent"}]})].map(
+            |changes| {
+                let controller = rig.start_controller();
+                rig.cluster.add_rule("r", changes);
+                rig.wait_for_all(1);
+                finish(rig);
+                controller.mebibytes("VmHWM")
+            },
+        );
+    table.note("Peak RSS with 1 rule", format!("{without:.1} MiB"));
+    table.limit(&format!("Added by a DaemonSet rule with {} pods", rig.nodes), with - without, " MiB", 10.0);
+}

@@ -1,0 +1,185 @@
+//! Waves, reactions and start-up, each beside its floor.
+
+use std::{
+    sync::mpsc,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    Table,
+    realistic::{self, name},
+    rig::{Rig, cpu_seconds, timed},
+    support::*,
+};
+
+/// The floor and the controller take turns, and the medians count, because the API server's speed drifts.
+const ROUNDS: usize = 3;
+
+pub struct Waves {
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+}
+
+fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * fraction).round() as usize]
+}
+
+/// Calls `work` for each of `0..count` at a steady rate, and returns the rate that was reached.
+fn paced(count: usize, per_second: u32, work: impl Fn(usize) + Sync) -> f64 {
+    let began = Instant::now();
+    in_parallel(count, |index| {
+        std::thread::sleep((Duration::from_secs(index as u64) / per_second).saturating_sub(began.elapsed()));
+        work(index);
+    });
+    count as f64 / began.elapsed().as_secs_f64()
+}
+
+pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
+    let round = |number| {
+        eprintln!("Waves with {rules} rule(s), round {number} of {ROUNDS}");
+        let [floor_hold, floor_release] = [true, false].map(|holds| {
+            timed(|| {
+                in_parallel(rig.nodes, |index| rig.bare_patch(index, rules, holds));
+                rig.wait_for_all(if holds { rules } else { 0 });
+            })
+        });
+        let controller = rig.start_controller();
+        controller.wait_until_idle();
+        let cpu = || {
+            [controller.daemon.id()].into_iter().chain(rig.cluster.process_ids()).map(cpu_seconds).collect::<Vec<_>>()
+        };
+        let writes = || [rig.writes("nodes", ""), rig.writes("nodereadinessrules", "status")];
+        let (writes_before, cpu_before, began) = (writes(), cpu(), Instant::now());
+        let hold = timed(|| {
+            rig.add_rules(rules);
+            rig.wait_for_all(rules);
+        });
+        let release = timed(|| {
+            rig.delete_rules();
+            rig.wait_for_all(0);
+        });
+        let (cpu_after, writes_after) = (cpu(), writes());
+        rig.wait_for_no_rules();
+        let used = |process: usize| cpu_after[process] - cpu_before[process];
+        let [hold, floor_hold, release, floor_release] =
+            [hold, floor_hold, release, floor_release].map(|time| time.as_secs_f64());
+        let node_writes = (writes_after[0] - writes_before[0]) / (2 * rig.nodes) as f64;
+        let status_rate = (writes_after[1] - writes_before[1]) / rules as f64 / began.elapsed().as_secs_f64();
+        [hold, floor_hold, release, floor_release, used(0), used(1) + used(2), node_writes, status_rate]
+    };
+    let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
+    let [hold, floor_hold, release, floor_release, own_cpu, servers_cpu, node_writes, status_rate] =
+        std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
+    let (label, target) = if rules == 1 { ("1 rule".to_owned(), 1.25) } else { (format!("{rules} rules"), 2.0) };
+    table.ratio(&format!("{label}: every node held"), hold, floor_hold, "s", target);
+    table.ratio(&format!("{label}: every node released"), release, floor_release, "s", target);
+    table.note(
+        &format!("{label}: CPU for both waves"),
+        format!("{own_cpu:.1} s; API server and etcd {servers_cpu:.1} s"),
+    );
+    if rules == 1 {
+        table.limit("1 rule: writes for each node change", node_writes, "", 1.0);
+    } else {
+        table.note(&format!("{label}: writes for each node and wave"), format!("{node_writes:.3}"));
+    }
+    table.limit(&format!("{label}: status writes a second for each rule"), status_rate, "", 1.0);
+    Waves { seconds: hold + release, cpu_seconds: own_cpu }
+}
+
+pub fn reactions(rig: &Rig, table: &mut Table) {
+    eprintln!("A lone patch, and a node that joins in a wave");
+    let lone = (0..200).map(|n| {
+        std::thread::sleep(Duration::from_millis(50));
+        timed(|| rig.bare_patch(n / 2 % rig.nodes, 1, n % 2 == 0)).as_secs_f64() * 1000.0
+    });
+    let (lone, controller) = (quantile(lone, 0.5), rig.start_controller());
+    rig.add_rules(1);
+    rig.wait_for_count(rig.nodes / 4, 1);
+    let joins = (0..10).map(|n| {
+        let (late, began) = (format!("zz-late-{n}"), Instant::now());
+        rig.cluster.add_node(realistic::node(&late));
+        let waited = rig.wait_for_node(&late, 1) - began;
+        rig.cluster.api.delete(&node_path(&late));
+        waited.as_secs_f64()
+    });
+    table.limit("A node that joins in a wave, slowest of 10", quantile(joins, 1.0), " s", 1.0);
+    rig.wait_for_all(1);
+    in_parallel(rig.nodes, |index| drop(rig.cluster.set(&name(index), "Up", "True")));
+    rig.wait_for_all(0);
+    wait_for_quiet(rig);
+
+    eprintln!("20 condition changes a second");
+    let (count, (sender, changes)) = (rig.nodes.min(600), mpsc::channel());
+    paced(count, 20, |index| {
+        sender.send((index, Instant::now())).unwrap();
+        rig.cluster.set(&name(index), "Up", "False");
+    });
+    let latencies =
+        changes.try_iter().map(|(index, sent)| (rig.wait_for_node(&name(index), 1) - sent).as_secs_f64() * 1000.0);
+    let latencies: Vec<_> = latencies.collect();
+    table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), lone, "ms", 5.0);
+    table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), lone, "ms", 40.0);
+
+    eprintln!("500 heartbeats a second");
+    wait_for_quiet(rig);
+    let requests = || controller.metric("rest_client_requests_total");
+    let (writes, requests_before, cpu) = (all_writes(rig), requests(), cpu_seconds(controller.daemon.id()));
+    let rate = paced(5000, 500, |n| {
+        let beat = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": format!("{}-01-01T00:00:00Z", 2100 + n)}]}});
+        assert!(
+            rig.cluster
+                .api
+                .send("PATCH", &format!("{}/status", node_path(&name(n % rig.nodes))), STRATEGIC, &beat)
+                .is_ok()
+        );
+    });
+    let cpu = (cpu_seconds(controller.daemon.id()) - cpu) * rate / 5000.0;
+    table.limit(&format!("Writes under {rate:.0} heartbeats a second"), all_writes(rig) - writes, "", 0.0);
+    table.note(
+        "Meanwhile",
+        format!("{:.0}m CPU; {} requests, renewed watches included", cpu * 1000.0, requests() - requests_before),
+    );
+    rig.delete_rules();
+    rig.wait_for_no_rules();
+    in_parallel(rig.nodes, |index| drop(rig.cluster.set(&name(index), "Up", "False")));
+}
+
+fn all_writes(rig: &Rig) -> f64 {
+    rig.writes("nodes", "") + rig.writes("nodereadinessrules", "status") + rig.writes("events", "")
+}
+
+/// Until the events of the last wave have all been published.
+fn wait_for_quiet(rig: &Rig) {
+    let mut last = -1.0;
+    while std::mem::replace(&mut last, all_writes(rig)) != last {
+        std::thread::sleep(Duration::from_secs(3));
+    }
+}
+
+pub fn start_up(rig: &Rig, rules: usize, table: &mut Table) {
+    eprintln!("Start-up, and kubectl readiness status");
+    let controller = rig.start_controller();
+    rig.add_rules(rules);
+    rig.wait_for_all(rules);
+    drop(controller);
+    let writes = rig.writes("nodes", "");
+    let round = |_| {
+        let (list, plugin) = (rig.bare_list(), timed(|| drop(rig.cluster.kubectl("readiness status").ok())));
+        let controller = rig.start_controller();
+        wait_until("every node to be evaluated", || {
+            controller.metric(r#"controller_runtime_reconcile_total{controller="node""#) >= rig.nodes as f64
+        });
+        [list, plugin, controller.ready_after].map(|time| time.as_secs_f64())
+    };
+    let rounds: Vec<_> = (0..5).map(round).collect();
+    let [list, plugin, ready] = std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
+    table.ratio(&format!("Start to ready with {rules} rules, against one list"), ready, list, "s", 1.5);
+    table.limit("Node writes at start-up", rig.writes("nodes", "") - writes, "", 0.0);
+    table.ratio("`kubectl readiness status`, against one list", plugin, list, "s", 1.5);
+    let _controller = rig.start_controller();
+    rig.delete_rules();
+    rig.wait_for_all(0);
+    rig.wait_for_no_rules();
+}
