@@ -39,7 +39,7 @@ lint: ## Check formatting, and run clippy and shellcheck
 	PATH="$(CURDIR)/.tools/bin:$$PATH" shellcheck .ci/run .ci/install-tools
 
 bench: tools ## Measure against the floor; takes NODES, RULES, CONTROLLER and ONLY
-	cargo bench --locked --bench fleet -- $(if $(NODES),--nodes $(NODES)) $(if $(RULES),--rules $(RULES)) \
+	@cargo bench --locked --bench fleet -- $(if $(NODES),--nodes $(NODES)) $(if $(RULES),--rules $(RULES)) \
 		$(if $(CONTROLLER),--controller $(CONTROLLER)) $(if $(ONLY),--only $(ONLY))
 
 chaos: tools ## Run SEEDS chaos seeds, or the one in SEED

@@ -50,9 +50,8 @@ pub struct Table(Vec<String>);
 impl Table {
     fn row(&mut self, what: &str, measured: &str, target: &str, is_met: Option<bool>) {
         let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "MISSED" });
-        let row = format!("| {what} | {measured} | {target} | {verdict} |");
-        eprintln!("    {row}");
-        self.0.push(row);
+        eprintln!("    {what}: {measured}");
+        self.0.push(format!("| {what} | {measured} | {target} | {verdict} |"));
     }
 
     pub fn ratio(&mut self, what: &str, measured: f64, floor: f64, unit: &str, target: f64) {

@@ -22,8 +22,7 @@ pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
     let controller = rig.start_controller();
     rig.add_rules(rules);
     rig.wait_for_all(rules);
-    rig.cluster.restart_server();
-    rig.watch_afresh();
+    rig.restart_server();
     // Only a controller that has listed the nodes again sees this one.
     rig.cluster.add_node(realistic::node("zz-after"));
     rig.wait_for_node("zz-after", rules);

@@ -81,7 +81,11 @@ impl Rig {
         eprintln!("Starting a control plane with {nodes} nodes");
         let cluster = Cluster::disposable();
         // Another controller may need more than ours does.
-        cluster.kubectl("create clusterrole more --verb=* --resource=nodes,events,nrr,nrr/status").ok();
+        let rules = json!([{"apiGroups": ["", "readiness.node.x-k8s.io"], "resources": ["*"], "verbs": ["*"]}]);
+        cluster.api.create(
+            "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+            &json!({"metadata": {"name": "more"}, "rules": rules}),
+        );
         cluster
             .kubectl(&format!(
                 "create clusterrolebinding more --clusterrole=more --serviceaccount={NAMESPACE}:{ACCOUNT}"
@@ -96,8 +100,14 @@ impl Rig {
         rig
     }
 
+    pub fn restart_server(&mut self) {
+        self.watch = None;
+        self.cluster.restart_server();
+        self.watch_afresh();
+    }
+
     /// From version 0, a watch begins with every node as it is.
-    pub fn watch_afresh(&mut self) {
+    fn watch_afresh(&mut self) {
         self.seen = Arc::default();
         let seen = self.seen.clone();
         self.watch = Some(Watch::start(&self.cluster.api, NODES, 0, move |line| {

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Table,
     realistic::{self, name},
-    rig::{Rig, cpu_seconds, timed},
+    rig::{Rig, Running, cpu_seconds, timed},
     support::*,
 };
 
@@ -39,17 +39,18 @@ fn paced(count: usize, per_second: u32, work: impl Fn(usize) + Sync) -> f64 {
 pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
     let round = |number| {
         eprintln!("Waves with {rules} rule(s), round {number} of {ROUNDS}");
+        let servers_cpu = || rig.cluster.process_ids().map(cpu_seconds).iter().sum::<f64>();
+        let before_floor = servers_cpu();
         let [floor_hold, floor_release] = [true, false].map(|holds| {
             timed(|| {
                 in_parallel(rig.nodes, |index| rig.bare_patch(index, rules, holds));
                 rig.wait_for_all(if holds { rules } else { 0 });
             })
         });
+        let floor_cpu = servers_cpu() - before_floor;
         let controller = rig.start_controller();
         controller.wait_until_idle();
-        let cpu = || {
-            [controller.daemon.id()].into_iter().chain(rig.cluster.process_ids()).map(cpu_seconds).collect::<Vec<_>>()
-        };
+        let cpu = || [cpu_seconds(controller.daemon.id()), servers_cpu()];
         let writes = || [rig.writes("nodes", ""), rig.writes("nodereadinessrules", "status")];
         let (writes_before, cpu_before, began) = (writes(), cpu(), Instant::now());
         let hold = timed(|| {
@@ -67,17 +68,20 @@ pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
             [hold, floor_hold, release, floor_release].map(|time| time.as_secs_f64());
         let node_writes = (writes_after[0] - writes_before[0]) / (2 * rig.nodes) as f64;
         let status_rate = (writes_after[1] - writes_before[1]) / rules as f64 / began.elapsed().as_secs_f64();
-        [hold, floor_hold, release, floor_release, used(0), used(1) + used(2), node_writes, status_rate]
+        eprintln!(
+            "    held in {hold:.1} s (floor {floor_hold:.1} s), released in {release:.1} s (floor {floor_release:.1} s)"
+        );
+        [hold, floor_hold, release, floor_release, used(0), used(1), floor_cpu, node_writes, status_rate]
     };
     let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
-    let [hold, floor_hold, release, floor_release, own_cpu, servers_cpu, node_writes, status_rate] =
+    let [hold, floor_hold, release, floor_release, own_cpu, servers_cpu, floor_cpu, node_writes, status_rate] =
         std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
     let (label, target) = if rules == 1 { ("1 rule".to_owned(), 1.25) } else { (format!("{rules} rules"), 2.0) };
     table.ratio(&format!("{label}: every node held"), hold, floor_hold, "s", target);
     table.ratio(&format!("{label}: every node released"), release, floor_release, "s", target);
     table.note(
         &format!("{label}: CPU for both waves"),
-        format!("{own_cpu:.1} s; API server and etcd {servers_cpu:.1} s"),
+        format!("{own_cpu:.1} s; API server and etcd {servers_cpu:.1} s ({floor_cpu:.1} s for the floor)"),
     );
     if rules == 1 {
         table.limit("1 rule: writes for each node change", node_writes, "", 1.0);
@@ -122,28 +126,30 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
     table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), lone, "ms", 5.0);
     table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), lone, "ms", 40.0);
 
-    eprintln!("500 heartbeats a second");
-    wait_for_quiet(rig);
-    let requests = || controller.metric("rest_client_requests_total");
-    let (writes, requests_before, cpu) = (all_writes(rig), requests(), cpu_seconds(controller.daemon.id()));
-    let rate = paced(5000, 500, |n| {
-        let beat = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": format!("{}-01-01T00:00:00Z", 2100 + n)}]}});
-        assert!(
-            rig.cluster
-                .api
-                .send("PATCH", &format!("{}/status", node_path(&name(n % rig.nodes))), STRATEGIC, &beat)
-                .is_ok()
-        );
-    });
-    let cpu = (cpu_seconds(controller.daemon.id()) - cpu) * rate / 5000.0;
-    table.limit(&format!("Writes under {rate:.0} heartbeats a second"), all_writes(rig) - writes, "", 0.0);
-    table.note(
-        "Meanwhile",
-        format!("{:.0}m CPU; {} requests, renewed watches included", cpu * 1000.0, requests() - requests_before),
-    );
+    heartbeats(rig, &controller, &Vec::from_iter((0..rig.nodes).map(name)), "the fleet", table);
+    // Where the API server cannot take 500 updates of large nodes a second, it can still take them of small ones.
+    let small: Vec<_> =
+        (0..200).map(|n| rig.cluster.add_node(node(&format!("small-{n}"), "False")).name().to_owned()).collect();
+    heartbeats(rig, &controller, &small, "200 small nodes", table);
+    small.iter().for_each(|name| drop(rig.cluster.api.delete(&node_path(name))));
     rig.delete_rules();
     rig.wait_for_no_rules();
     in_parallel(rig.nodes, |index| drop(rig.cluster.set(&name(index), "Up", "False")));
+}
+
+fn heartbeats(rig: &Rig, controller: &Running, names: &[String], whose: &str, table: &mut Table) {
+    const BEATS: usize = 5000;
+    eprintln!("Up to 500 heartbeats a second from {whose}");
+    wait_for_quiet(rig);
+    let (writes, cpu) = (all_writes(rig), cpu_seconds(controller.daemon.id()));
+    let rate = paced(BEATS, 500, |n| {
+        let beat = json!([{"op": "add", "path": "/status/conditions/0/lastHeartbeatTime", "value": format!("{}-01-01T00:00:00Z", 2100 + n)}]);
+        let path = format!("{}/status", node_path(&names[n % names.len()]));
+        assert!(rig.cluster.api.send("PATCH", &path, "application/json-patch+json", &beat).is_ok());
+    });
+    let millicores = (cpu_seconds(controller.daemon.id()) - cpu) * 1000.0 * rate / BEATS as f64;
+    let what = format!("Writes under {rate:.0} heartbeats a second from {whose}, at {millicores:.0}m CPU");
+    table.limit(&what, all_writes(rig) - writes, "", 0.0);
 }
 
 fn all_writes(rig: &Rig) -> f64 {

@@ -86,9 +86,11 @@ impl Client {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
-        let mut answer = Vec::new();
-        self.read(path, JSON, &mut answer).await?;
-        Ok(serde_json::from_slice(&answer)?)
+        self.get_as(path, JSON).await
+    }
+
+    pub async fn get_as<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, ApiError> {
+        self.exchange(Request::get(path).header(header::ACCEPT, accept), Vec::new()).await
     }
 
     pub async fn patch<T: DeserializeOwned>(&self, path: &str, patch: &impl Serialize) -> Result<T, ApiError> {
@@ -101,10 +103,6 @@ impl Client {
 
     pub async fn replace<T: DeserializeOwned>(&self, path: &str, object: &impl Serialize) -> Result<T, ApiError> {
         self.write(Method::PUT, JSON, path, object).await
-    }
-
-    pub async fn read(&self, path: &str, accept: &str, answer: &mut Vec<u8>) -> Result<(), ApiError> {
-        self.exchange(Request::get(path).header(header::ACCEPT, accept), Vec::new(), answer).await
     }
 
     /// The deadline covers the start of the answer; the caller must bound the rest.
@@ -122,21 +120,18 @@ impl Client {
         body: &impl Serialize,
     ) -> Result<T, ApiError> {
         let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type);
-        let mut answer = Vec::new();
-        self.exchange(request, serde_json::to_vec(body)?, &mut answer).await?;
-        Ok(serde_json::from_slice(&answer)?)
+        self.exchange(request, serde_json::to_vec(body)?).await
     }
 
-    async fn exchange(
+    async fn exchange<T: DeserializeOwned>(
         &self,
         request: http::request::Builder,
         body: Vec<u8>,
-        answer: &mut Vec<u8>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<T, ApiError> {
         self.take_turn().await;
-        answer.clear();
-        let whole = async { collect(self.send(request, body).await?, answer).await };
-        timeout(DEADLINE, whole).await.map_err(|_| ApiError::timed_out(DEADLINE))?
+        let whole = async { collect(self.send(request, body).await?).await };
+        let answer = timeout(DEADLINE, whole).await.map_err(|_| ApiError::timed_out(DEADLINE))??;
+        Ok(serde_json::from_slice(&answer)?)
     }
 
     async fn take_turn(&self) {
@@ -162,8 +157,7 @@ impl Client {
         if head.status.is_success() {
             return Ok(body);
         }
-        let mut answer = Vec::new();
-        collect(body, &mut answer).await?;
+        let answer = collect(body).await?;
         let message = serde_json::from_slice::<Status>(&answer)
             .map_or_else(|_| String::from_utf8_lossy(&answer).trim().to_owned(), |status| status.message);
         let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -184,7 +178,8 @@ pub async fn read_more(body: &mut Body, into: &mut Vec<u8>) -> Result<bool, ApiE
     Ok(true)
 }
 
-async fn collect(mut body: Body, into: &mut Vec<u8>) -> Result<(), ApiError> {
-    while read_more(&mut body, into).await? {}
-    Ok(())
+async fn collect(mut body: Body) -> Result<Vec<u8>, ApiError> {
+    let mut whole = Vec::new();
+    while read_more(&mut body, &mut whole).await? {}
+    Ok(whole)
 }

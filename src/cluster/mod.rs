@@ -8,6 +8,7 @@ pub mod join_gate;
 pub mod lease;
 pub mod nodes;
 pub mod pacing;
+mod page;
 pub mod rule_cache;
 pub mod rules;
 pub mod watch;
@@ -23,7 +24,7 @@ pub fn now() -> Moment {
     Timestamp::now().into()
 }
 
-/// Nothing here panics, and a release build aborts if something does, so poisoning carries no news.
+/// A core task that panics ends the process, so poisoning carries no news.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -103,9 +103,7 @@ pub async fn get(client: &Client, name: &str) -> Result<Option<StoredRule>, ApiE
 
 /// Whether the installed CRD is ours. Its columns tell, and reading those takes no permission on CRDs.
 pub async fn keeps_whole_status(client: &Client, name: &str) -> Result<bool, ApiError> {
-    let mut answer = Vec::new();
-    client.read(&format!("{}?includeObject=None", path(name)), TABLE, &mut answer).await?;
-    let table: serde_json::Value = serde_json::from_slice(&answer)?;
+    let table: serde_json::Value = client.get_as(&format!("{}?includeObject=None", path(name)), TABLE).await?;
     let columns = table.get("columnDefinitions").and_then(|columns| columns.as_array());
     Ok(columns.into_iter().flatten().any(|column| column["name"] == "Held"))
 }

@@ -1,6 +1,6 @@
 //! Paged lists and watches, decoded straight into slim types.
 //!
-//! kube's watcher is not used because it holds three copies of a page, takes five minutes to notice a silent watch,
+//! kube's watcher is not used because it holds whole pages, takes five minutes to notice a silent watch,
 //! and does not say when a watch has had a break.
 
 use std::time::{Duration, Instant};
@@ -13,13 +13,12 @@ use super::{
     client::{Client, JSON, METADATA, METADATA_LIST, read_more},
     error::ApiError,
     pacing::Retry,
+    page::read_page,
 };
 
 /// The server ends each watch after this long, so one that outlasts it by `GRACE` has gone silent.
 const WATCH_SECONDS: u64 = 25;
 const GRACE: Duration = Duration::from_secs(5);
-/// Address space, not memory. At this size the allocator maps the buffer apart from the heap and gives all of it back.
-const PAGE_RESERVE: usize = 40 << 20;
 
 #[derive(Clone)]
 pub struct Collection {
@@ -44,20 +43,6 @@ pub enum Change<T> {
     Deleted(T),
     /// Changes may now go unseen until the next `Connected`.
     Interrupted(ApiError),
-}
-
-#[derive(Deserialize)]
-#[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
-    metadata: PageMetadata,
-    items: Option<Vec<T>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMetadata {
-    resource_version: String,
-    r#continue: String,
 }
 
 #[derive(Deserialize)]
@@ -97,15 +82,13 @@ impl Collection {
         mut each: impl FnMut(T),
     ) -> Result<String, ApiError> {
         let accept = if self.metadata_only { METADATA_LIST } else { JSON };
-        let mut buffer = Vec::with_capacity(if self.metadata_only { 0 } else { PAGE_RESERVE });
         let (limit, mut token) = (self.page_size.to_string(), String::new());
         loop {
-            client.read(&self.url(&[("limit", &limit), ("continue", &token)]), accept, &mut buffer).await?;
-            let page: Page<T> = serde_json::from_slice(&buffer)?;
-            page.items.into_iter().flatten().for_each(&mut each);
-            token = page.metadata.r#continue;
+            let body = client.stream(&self.url(&[("limit", &limit), ("continue", &token)]), accept).await?;
+            let page = read_page(body, &mut each).await?;
+            token = page.r#continue;
             if token.is_empty() {
-                return Ok(page.metadata.resource_version);
+                return Ok(page.resource_version);
             }
         }
     }
@@ -185,7 +168,10 @@ impl Collection {
             let mut buffer = Vec::new();
             while read_more(&mut body, &mut buffer).await? {
                 let whole_lines = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-                for line in String::from_utf8_lossy(buffer.drain(..whole_lines).as_slice()).lines() {
+                let lines = buffer.drain(..whole_lines);
+                for line in
+                    str::from_utf8(lines.as_slice()).map_err(|error| ApiError::Garbled(error.to_string()))?.lines()
+                {
                     version = deliver(line, sink)?.to_string();
                 }
             }

@@ -1,6 +1,6 @@
 //! One node, and what the process knows about it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::policy::{
     census::{Failure, Member},
@@ -8,6 +8,9 @@ use crate::policy::{
     node::Node,
     text::Text,
 };
+
+/// The API server gives up on a write after 34 s.
+const LONGEST_DOUBT: Duration = Duration::from_secs(40);
 
 pub struct Entry {
     pub node: Node,
@@ -28,8 +31,8 @@ pub struct Entry {
 pub struct Attempts {
     /// The rules that have a share in the write that is on its way.
     pub in_flight: Vec<Text>,
-    /// The version that an unanswered write was made for. It can land for as long as the node has that version.
-    pub in_doubt_at: Option<u64>,
+    /// The version that an unanswered write was made for, and when. It can land only while the node has that version.
+    pub in_doubt: Option<(u64, Instant)>,
     /// Conflicts and throttled writes in a row.
     pub setbacks: u32,
     pub failed_in_a_row: u32,
@@ -66,7 +69,9 @@ impl Entry {
 
     /// Room in a budget stays set aside while a write that uses it could still land.
     pub fn give_up_admission(&mut self) {
-        if !self.is_being_written() && self.attempts.in_doubt_at != Some(self.node.version) {
+        let can_land =
+            |(version, since): (u64, Instant)| version == self.node.version && since.elapsed() < LONGEST_DOUBT;
+        if !self.is_being_written() && !self.attempts.in_doubt.is_some_and(can_land) {
             self.memory.admitted = Vec::new();
         }
     }

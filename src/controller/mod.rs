@@ -164,7 +164,7 @@ impl Controller {
 
     async fn keep_time(&self, alone_since: Instant) -> ! {
         let (watchdog, mut published) = (self.health.watchdog("timers"), self.rules.subscribe());
-        let (mut admitted_at_revision, mut asked_for_list) = (None, false);
+        let (mut shared_out, mut asked_for_list) = (None, false);
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -179,13 +179,15 @@ impl Controller {
                 continue;
             }
             fleet.fire_timers();
-            if !fleet.view.rules.has_budgets() || admitted_at_revision == Some(fleet.revision) {
+            // Time alone can make room too, when an unanswered write can no longer land.
+            let is_current = |(revision, at): (u64, Instant)| revision == fleet.revision && at.elapsed() < 50 * TICK;
+            if !fleet.view.rules.has_budgets() || shared_out.is_some_and(is_current) {
                 continue;
             }
             // A watch can lag, so only a list shows for certain what the last leader spent.
             if fleet.listed_since.is_some_and(|since| since >= alone_since) {
                 fleet.share_out_budgets();
-                admitted_at_revision = Some(fleet.revision);
+                shared_out = Some((fleet.revision, Instant::now()));
             } else if !std::mem::replace(&mut asked_for_list, true) {
                 self.relist.notify_one();
             }

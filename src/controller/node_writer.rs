@@ -124,7 +124,7 @@ impl Term {
                 if let Some(entry) =
                     self.controller.fleet().nodes.get_mut(&job.node.name).filter(|_| error.leaves_doubt())
                 {
-                    entry.attempts.in_doubt_at = Some(job.node.version);
+                    entry.attempts.in_doubt = Some((job.node.version, Instant::now()));
                 }
                 match nodes::get(&self.client, &job.node.name).await {
                     Ok(Some(fetched)) if error.leaves_doubt() => (fetched, error),

@@ -173,10 +173,11 @@ impl Term {
         let fleet = self.controller.fleet();
         let is_loading = |terms: &Terms| terms.agents().any(|id| !fleet.view.agents.contains_key(id));
         let is_inheriting = rule.live().is_some()
+            && memo.status.summary.is_none()
             && fleet.members().any(|member| member.memory.inherited_from(rule).is_some() && member.failures.is_empty());
         let patience = match fleet.backlog() {
             _ if is_inheriting || (!rule.terminating && rule.valid().is_some_and(is_loading)) => LONGEST_RETRY,
-            WAVE.. => 5 * WRITE_GAP * fleet.view.rules.iter().len().min(3) as u32,
+            WAVE.. => 10 * WRITE_GAP * fleet.view.rules.iter().len().min(3) as u32,
             // `kubectl wait` should not see a new rule holding no node just before it holds them all.
             _ if memo.status.observed_generation != Some(rule.generation)
                 && fleet.queue.as_ref().is_some_and(|queue| queue.is_busy() || queue.backlog() > 0) =>

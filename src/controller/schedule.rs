@@ -63,10 +63,14 @@ impl Fleet {
                 let Some(entry) = self.nodes.get_mut(&name) else { continue };
                 entry.memory.admitted.push(rule.uid.clone());
                 // A node that failed for this rule has its retry coming.
-                if entry.member().failure(rule).is_none() {
+                let Some(queue) = self.queue.as_mut().filter(|_| entry.member().failure(rule).is_none()) else {
+                    continue;
+                };
+                // A new stamp at every tick would starve a queued node whenever reading the rules takes longer.
+                if !queue.has(&name) {
                     entry.changed_at = world.tick;
-                    self.queue.iter_mut().for_each(|queue| queue.push(&name, Lane::Changed));
                 }
+                queue.push(&name, Lane::Changed);
             }
         }
     }

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Answer,
-    facts::{Facts, cannot},
+    facts::{Facts, all_nodes, cannot},
     layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
     next_step::{exemption_command, next_step},
 };
@@ -99,7 +99,7 @@ pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
     let (node, words): (Node, Words) = (serde_json::from_str(json.get())?, serde_json::from_str(json.get())?);
     let (mut member, world) = (Simulated::new(node, &facts.rules), facts.world(Outlook::Now));
     if simulation::waits_for_budget(&member, &world) {
-        let mut fleet = facts.fleet(client).await?;
+        let mut fleet = facts.fleet_of(all_nodes(client).await?);
         simulation::admit(&mut fleet, &world);
         member.memory =
             fleet.into_iter().find(|other| other.node.uid == member.node.uid).map_or(member.memory, |m| m.memory);

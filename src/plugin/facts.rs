@@ -79,7 +79,7 @@ impl Facts {
         World { rules: &self.rules, agents: &self.agents, now, tick, watched_for: Duration::MAX, outlook }
     }
 
-    pub async fn fleet(&self, client: &Client) -> Result<Vec<Simulated>, Fatal> {
-        Ok(all_nodes(client).await?.into_iter().map(|node| Simulated::new(node, &self.rules)).collect())
+    pub fn fleet_of(&self, nodes: Vec<Node>) -> Vec<Simulated> {
+        nodes.into_iter().map(|node| Simulated::new(node, &self.rules)).collect()
     }
 }

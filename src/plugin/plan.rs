@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     Answer,
-    facts::{Facts, cannot, stored_rules},
+    facts::{Facts, all_nodes, cannot, stored_rules},
     layout::{CAUTION, GOOD, PLAIN, Page, STRONG, some_of},
     manifest::Manifest,
 };
@@ -86,7 +86,7 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Forecast, Fa
     }
 
     let facts = Facts::about(client, rules).await;
-    let (before, world) = (facts.fleet(client).await?, facts.world(Outlook::Settled));
+    let (before, world) = (facts.fleet_of(all_nodes(client).await?), facts.world(Outlook::Settled));
     let mut after = before.clone();
     simulation::settle(&mut after, &world);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     Answer,
-    facts::Facts,
+    facts::{Facts, all_nodes},
     layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age, some_of},
 };
 use crate::{
@@ -81,11 +81,13 @@ struct UnownedTaint {
 }
 
 pub async fn ask(client: &Client, name: Option<&str>) -> Result<Overview, Fatal> {
-    let facts = Facts::read(client).await?;
+    // Together, because large statuses take the API server a while too.
+    let (facts, nodes) = tokio::join!(Facts::read(client), all_nodes(client));
+    let facts = facts?;
     if let Some(name) = name.filter(|name| facts.rules.by_name(name).is_none()) {
         return Err(format!("there is no rule named {name:?}. `kubectl get nrr` lists them").into());
     }
-    let (fleet, world) = (facts.fleet(client).await?, facts.world(Outlook::Now));
+    let (fleet, world) = (facts.fleet_of(nodes?), facts.world(Outlook::Now));
     let asked = || facts.rules.iter().filter(|rule| name.is_none_or(|name| name == &*rule.name));
     let mut rules: Vec<_> = asked().map(|rule| overview(rule, &fleet, &facts, name.is_some(), &world)).collect();
     rules.sort_by_key(|rule| (Reverse(rule.held), rule.ready));

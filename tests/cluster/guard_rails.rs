@@ -67,6 +67,22 @@ fn a_budget_holds_across_a_change_of_leader_whose_watch_lags() {
 }
 
 #[test]
+fn an_unanswered_write_keeps_its_room_in_the_budget_until_it_can_no_longer_land() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    cluster.add_node(node("a", "False"));
+    cluster.add_node(node("b", "False").in_pool("b"));
+    cluster.add_rule("r", in_service(json!({"disruptionBudget": 1})));
+    proxy.inject(Fault::Refuse(504), |call| call.writes_node() && call.url.ends_with("/a"));
+    let controller = cluster.controller_at(&proxy.url, &[]);
+    cluster.wait_event("a", "AddTaintError");
+    cluster.edit_rule("r", json!({"nodeSelector": on_pool("b")}));
+    controller.settle();
+    assert!(cluster.tainted().is_empty());
+    cluster.wait_tainted(&["b"]);
+}
+
+#[test]
 fn a_budget_of_zero_gates_only_joining_and_tainted_nodes_and_never_delays_a_release() {
     let cluster = Cluster::new();
     let controller = cluster.controller();

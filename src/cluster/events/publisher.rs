@@ -29,7 +29,7 @@ const PATH: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
 const INTERVAL: Duration = Duration::from_millis(10);
 const BURST: u32 = 500;
 /// An event waits for node writes to pause, but no longer than this, so that a steady stream of them starves nothing.
-const LONGEST_YIELD: Duration = Duration::from_millis(250);
+const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const SERIES_CAPACITY: usize = 7000;
 const SERIES_LIFE: Duration = Duration::from_secs(30 * 60);
 
