@@ -78,8 +78,8 @@ fn main() {
     let mut large = None;
     for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
         match part {
-            Part::Waves => large = Some(speed::waves(&rig, 1, &mut table)),
-            Part::ManyRules => _ = speed::waves(&rig, rules, &mut table),
+            Part::Waves => large = Some(speed::waves(&rig, 1, 3, &mut table)),
+            Part::ManyRules => _ = speed::waves(&rig, rules, 1, &mut table),
             Part::Reactions => speed::reactions(&rig, &mut table),
             Part::StartUp => speed::start_up(&rig, rules, &mut table),
             Part::Memory => memory::peak(&mut rig, rules, &mut table),
@@ -90,7 +90,7 @@ fn main() {
     }
     drop(rig);
     if let Some(large) = large {
-        let small = speed::waves(&Rig::new(nodes / 10, program), 1, &mut Table::default());
+        let small = speed::waves(&Rig::new(nodes / 10, program), 1, 3, &mut Table::default());
         table.ratio(&format!("Growth from {} nodes: time", nodes / 10), large.seconds, small.seconds, "s", 12.0);
         table.ratio(&format!("Growth from {} nodes: CPU", nodes / 10), large.cpu_seconds, small.cpu_seconds, "s", 12.0);
     }

@@ -12,9 +12,6 @@ use crate::{
     support::*,
 };
 
-/// The floor and the controller take turns, and the medians count, because the API server's speed drifts.
-const ROUNDS: usize = 3;
-
 pub struct Waves {
     pub seconds: f64,
     pub cpu_seconds: f64,
@@ -36,9 +33,10 @@ fn paced(count: usize, per_second: u32, work: impl Fn(usize) + Sync) -> f64 {
     count as f64 / began.elapsed().as_secs_f64()
 }
 
-pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
+/// The floor and the controller take turns, and the medians count, because the API server's speed drifts.
+pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves {
     let round = |number| {
-        eprintln!("Waves with {rules} rule(s), round {number} of {ROUNDS}");
+        eprintln!("Waves with {rules} rule(s), round {number} of {rounds}");
         let servers_cpu = || rig.cluster.process_ids().map(cpu_seconds).iter().sum::<f64>();
         let before_floor = servers_cpu();
         let [floor_hold, floor_release] = [true, false].map(|holds| {
@@ -73,7 +71,7 @@ pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
         );
         [hold, floor_hold, release, floor_release, used(0), used(1), floor_cpu, node_writes, status_rate]
     };
-    let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
+    let rounds: Vec<_> = (1..=rounds).map(round).collect();
     let [hold, floor_hold, release, floor_release, own_cpu, servers_cpu, floor_cpu, node_writes, status_rate] =
         std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
     let (label, target) = if rules == 1 { ("1 rule".to_owned(), 1.25) } else { (format!("{rules} rules"), 2.0) };

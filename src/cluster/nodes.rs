@@ -15,9 +15,9 @@ use crate::{
     policy::{
         moment::Moment,
         node::{Condition, Node, Taint},
-        plan::{self, Part},
         record::{EXEMPT_KEY, MARKER_PREFIX, RECORD_PREFIX, Record},
         text::Text,
+        write::{Part, patch},
     },
 };
 
@@ -37,7 +37,7 @@ pub async fn get(client: &Client, name: &str) -> Result<Option<Node>, ApiError> 
 
 /// One write, conditional on the version of `node`.
 pub async fn write(client: &Client, node: &Node, parts: &[Part]) -> Result<Node, ApiError> {
-    client.patch(&path(&node.name), &plan::patch(node, parts)).await
+    client.patch(&path(&node.name), &patch(node, parts)).await
 }
 
 #[derive(Default, Deserialize)]

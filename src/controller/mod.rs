@@ -26,12 +26,7 @@ use tokio::{
 };
 
 use crate::{
-    cluster::{
-        client::Client,
-        events::{self, Outbox},
-        lock, nodes,
-        rule_cache::RuleCache,
-    },
+    cluster::{client::Client, events, lock, nodes, rule_cache::RuleCache},
     telemetry::{health::Health, metrics::METRICS},
 };
 use fleet::Fleet;
@@ -79,7 +74,7 @@ impl Controller {
             health: Health::default(),
             fleet: Mutex::default(),
             relist: Notify::new(),
-            report: Report::new(Outbox::default()),
+            report: Report::new(),
         })
     }
 

@@ -16,10 +16,11 @@ use crate::{
         World,
         census::Failure,
         node::Node,
-        plan::{Part, plan},
+        plan::plan,
         requirement::sooner,
         rule::RuleSet,
         text::{Text, shorten},
+        write::Part,
     },
     telemetry::metrics::METRICS,
 };

@@ -17,10 +17,10 @@ use crate::{
         World,
         moment::brief,
         node::Node,
-        plan::{Deed, Part, Step},
         requirement::Verdict,
         rule::Rule,
         stance::{Ground, time_left},
+        write::{Deed, Part, Step},
     },
 };
 
@@ -39,9 +39,9 @@ pub fn failure_reason(step: &Step) -> Reason {
 }
 
 impl Report {
-    pub fn new(outbox: Outbox) -> Self {
+    pub fn new() -> Self {
         Self {
-            outbox,
+            outbox: Outbox::default(),
             metrics: RuleMetrics::default(),
             failure_log: Mutex::new(RateLimit::new(Duration::from_secs(1), 20)),
         }

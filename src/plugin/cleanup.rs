@@ -24,10 +24,10 @@ use crate::{
     policy::{
         Outlook,
         node::Node,
-        plan::TaintEdit,
         rule::Rule,
         simulation::erase,
         text::{Text, counted, printable},
+        write::TaintEdit,
     },
     process::Fatal,
 };

@@ -19,7 +19,7 @@ use crate::{
         census::unowned_taints,
         node::Node,
         record::{Began, Record},
-        requirement::{Finding, Requirement, Source, Verdict},
+        requirement::{Finding, Found, Requirement, Source, Verdict},
         rule::Rule,
         simulation::{self, Simulated},
         text::{Text, counted, printable, shorten},
@@ -62,6 +62,8 @@ struct RequirementView {
     met: bool,
     wanted: ConditionStatus,
     found: &'static str,
+    /// The `defaultStatus` that stands in for a condition which is not reported.
+    counts_as: Option<ConditionStatus>,
     /// Since the last transition.
     age_seconds: Option<u64>,
     heartbeat_age_seconds: Option<u64>,
@@ -192,6 +194,7 @@ impl Subject<'_> {
             met: finding.verdict == Verdict::Met,
             wanted: requirement.required,
             found: finding.found.describe(),
+            counts_as: (finding.found == Found::NotReported).then_some(requirement.default),
             age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
             heartbeat_age_seconds: heartbeat.map(|time| now.since(time.0.into()).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
@@ -244,7 +247,9 @@ impl RuleView {
             let RequirementView { name, wanted, found, .. } = requirement;
             let since = requirement.age_seconds.map(|seconds| format!(" for {}", age(seconds))).unwrap_or_default();
             let (style, lead) = if requirement.met { (GOOD, "  Met:    ") } else { (BAD, "  Unmet:  ") };
-            page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{since}"));
+            let assumed =
+                requirement.counts_as.map(|status| format!(", which counts as {status:?}")).unwrap_or_default();
+            page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{assumed}{since}"));
             let words: Vec<_> = [&requirement.reason, &requirement.message].into_iter().flatten().cloned().collect();
             let heard = requirement.heartbeat_age_seconds.map(|seconds| format!(" (reported {} ago)", age(seconds)));
             if !words.is_empty() || heard.is_some() {

@@ -29,10 +29,11 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, world: &World) -> St
     let trouble = || agent::trouble(terms, world.agents).map(|(_, message)| message).unwrap_or_default();
     match outcome.stance_of(rule) {
         Stance::Unrelated => format!("Nothing: the node does not match {}.", terms.selector),
-        Stance::Frozen if terms.dry_run => {
-            "Nothing: the rule is in dry run, and neither taints nor releases.".to_owned()
+        Stance::Frozen => {
+            let (state, field) = if terms.dry_run { ("in dry run", "dryRun") } else { ("suspended", "suspend") };
+            let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or delete the rule."));
+            format!("Nothing: the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
         }
-        Stance::Frozen => "Nothing: the rule is suspended, and neither taints nor releases.".to_owned(),
         Stance::Undecided => trouble(),
         Stance::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
         Stance::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),

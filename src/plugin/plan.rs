@@ -18,12 +18,12 @@ use crate::{
         Outlook, World, advice, agent,
         census::Census,
         node::Node,
-        plan::Step,
         requirement::Source,
         rule::{Rule, Terms},
         simulation::{self, Simulated},
         status::dry_run_results,
         text::{Text, counted, printable},
+        write::Step,
     },
     process::Fatal,
 };

@@ -1,7 +1,7 @@
 //! Every decision, as pure functions: no client, no async, and no clock but the one in [`World`].
 //!
 //! For one node, [`requirement`] says what it shows, [`stance`] what each rule wants of it, [`sharing`] what
-//! becomes of each taint, and [`plan`] what to write. For one rule, [`budget`] shares out its room, [`census`]
+//! becomes of each taint, and [`plan`] what to [`mod@write`]. For one rule, [`budget`] shares out its room, [`census`]
 //! counts, and [`status`] reports.
 
 pub mod advice;
@@ -25,6 +25,7 @@ pub mod status;
 #[cfg(test)]
 mod tests;
 pub mod text;
+pub mod write;
 
 use std::time::{Duration, Instant};
 

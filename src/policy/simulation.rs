@@ -5,9 +5,10 @@ use super::{
     census::Member,
     memory::Memory,
     node::Node,
-    plan::{Part, Step, plan},
+    plan::plan,
     rule::RuleSet,
     text::Text,
+    write::{Part, Step},
 };
 
 /// A node with the memory that a controller would have of it on starting.

@@ -66,6 +66,8 @@ fn explain_puts_the_blocker_first_while_the_controller_is_down() {
 
     cluster.kubectl(answer["exemptionCommand"].text().strip_prefix("kubectl").unwrap()).ok();
     assert_has(&readiness("explain n").ok(), &["removes the taint now, because the node is exempt"]);
+    cluster.edit_rule("cni", json!({"dryRun": true, "conditions": wanting(&["Absent"])}));
+    assert_has(&readiness("explain n").ok(), &["found not reported, which counts as Unknown", "Set dryRun to false"]);
     cluster.strip_and_delete("cni");
     assert_has(&readiness("explain n").ok(), &["The rule is gone"]);
 }

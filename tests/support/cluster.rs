@@ -2,12 +2,11 @@
 
 use std::{ops::Deref, sync::Mutex};
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::*;
 
-const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
-const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/nrr-system/leases/ba65f13e.readiness.node.x-k8s.io";
-pub const REFUSAL: &str = "the test forbids this";
 
 /// Starting a control plane costs more than most tests do.
 static POOL: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
@@ -15,6 +14,8 @@ static POOL: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 pub struct Cluster {
     plane: Option<ControlPlane>,
     is_reusable: bool,
+    /// An event that the last test's controller had on its way can land after the wipe.
+    taken_at: Timestamp,
 }
 
 impl Deref for Cluster {
@@ -46,7 +47,11 @@ impl Cluster {
     /// Installed, for a test that leaves behind only nodes, rules, events and the Lease.
     pub fn new() -> Self {
         let pooled = POOL.lock().unwrap().pop();
-        Self { plane: Some(pooled.unwrap_or_else(ControlPlane::installed)), is_reusable: true }
+        Self {
+            plane: Some(pooled.unwrap_or_else(ControlPlane::installed)),
+            is_reusable: true,
+            taken_at: Timestamp::now(),
+        }
     }
 
     /// Installed, for a test that changes more.
@@ -57,7 +62,7 @@ impl Cluster {
     }
 
     pub fn bare() -> Self {
-        Self { plane: Some(ControlPlane::start()), is_reusable: false }
+        Self { plane: Some(ControlPlane::start()), is_reusable: false, taken_at: Timestamp::now() }
     }
 
     /// With upstream's looser CRD and its role.
@@ -188,6 +193,7 @@ impl Cluster {
 
     pub fn events(&self, about: &str) -> Vec<Value> {
         let mut events = self.api.list(&format!("{EVENTS}?fieldSelector=regarding.name={about}"));
+        events.retain(|event| event["eventTime"].text().parse().is_ok_and(|time: Timestamp| time >= self.taken_at));
         events.sort_by_key(|event| event["eventTime"].text().to_owned());
         events
     }
@@ -203,50 +209,5 @@ impl Cluster {
     #[track_caller]
     pub fn wait_event(&self, about: &str, reason: &str) -> Value {
         wait_for(reason, || self.events(about).into_iter().find(|event| event["reason"] == reason))
-    }
-
-    /// Has admission refuse the controller's updates of `resource` for which the CEL `expression` holds.
-    pub fn refuse_writes(&self, resource: &str, expression: &str) {
-        self.allow_writes();
-        let rules =
-            json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
-        let probe_rules =
-            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
-        let allowed =
-            format!("object.kind != 'ConfigMap' && !(request.userInfo.username != 'admin' && ({expression}))");
-        let spec = json!({
-            "matchConstraints": {"resourceRules": [rules[0], probe_rules]},
-            "validations": [{"expression": allowed, "message": REFUSAL}],
-        });
-        self.api.create(POLICIES, &json!({"metadata": {"name": "refuse"}, "spec": spec}));
-        let spec = json!({"policyName": "refuse", "validationActions": ["Deny"]});
-        self.api.create(BINDINGS, &json!({"metadata": {"name": "refuse"}, "spec": spec}));
-        wait_until("the policy to apply", || !self.probe_admission());
-    }
-
-    pub fn allow_writes(&self) {
-        self.api.delete(BINDINGS);
-        self.api.delete(POLICIES);
-        wait_until("the policy to go", || self.probe_admission());
-    }
-
-    fn probe_admission(&self) -> bool {
-        let path = "/api/v1/namespaces/default/configmaps?dryRun=All";
-        self.api.send("POST", path, JSON, &json!({"metadata": {"name": "probe"}})).is_ok()
-    }
-
-    /// Takes a verb on a resource out of the controller's role. Applying the default install again puts it back.
-    pub fn revoke(&self, verb: &str, resource: &str) {
-        let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nrr-manager-role";
-        let mut rules = self.api.get(path)["rules"].take();
-        for rule in rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"][0] == resource) {
-            rule["verbs"] =
-                rule["verbs"].items().iter().map(|v| if v == verb { json!("revoked") } else { v.clone() }).collect();
-        }
-        self.api.patch(path, &json!({"rules": rules}));
-    }
-
-    pub fn restore_permissions(&self) {
-        self.kubectl("apply -k config/rbac").ok();
     }
 }

@@ -9,6 +9,7 @@ mod controller;
 mod objects;
 mod process;
 mod proxy;
+mod refusals;
 mod watch;
 
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ pub use controller::*;
 pub use objects::*;
 pub use process::*;
 pub use proxy::*;
+pub use refusals::*;
 pub use serde_json::{Value, json};
 pub use watch::*;
 

@@ -12,10 +12,11 @@ use crate::{
         memory::Memory,
         moment::Moment,
         node::Node,
-        plan::{Deed, plan},
+        plan::plan,
         rule::Rule,
         simulation::{self, Simulated},
         status::status,
+        write::Deed,
     },
 };
 

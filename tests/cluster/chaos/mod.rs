@@ -14,12 +14,15 @@ use std::{
 
 use fastrand::Rng;
 
-use crate::support::*;
+use crate::{
+    daemon_sets::{DAEMON_SETS, PODS},
+    support::*,
+};
 use churn::{Churn, rival_step};
 use oracle::Sighting;
 
 const STEPS_PER_FAULT: usize = 40;
-const SEEDS_AT_ONCE: usize = 3;
+const SEEDS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 enum Trouble {
@@ -68,7 +71,7 @@ impl Drop for Stop<'_> {
 }
 
 fn run_seed(seed: u64) {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, mut random, is_over) = (Proxy::to(&cluster), Rng::with_seed(seed), AtomicBool::new(false));
     proxy.shrink_pages(7);
     let mut churn = Churn::new(&cluster, random.u64(..));
@@ -88,7 +91,7 @@ fn run_seed(seed: u64) {
         scope.spawn(move || {
             while !is_over.load(Ordering::SeqCst) {
                 rival_step(api, &mut rivals);
-                std::thread::sleep(Duration::from_millis(10));
+                std::thread::sleep(Duration::from_millis(30));
             }
         });
         let (mut controller, mut recorder) =
@@ -144,10 +147,13 @@ fn run_seed(seed: u64) {
         churn.ledger.check_history(&sightings.lock().unwrap()).unwrap_or_else(|wrong| panic!("seed {seed}: {wrong}"))
     };
     check_history();
-    wait_eq(|| churn.ledger.check_settled(&cluster.api.list(NODES), &cluster.api.list(RULES)), Ok(()));
+    let check_settled = || churn.ledger.check_settled(&cluster.api.list(NODES), &cluster.api.list(RULES));
+    // A silent watch takes half a minute, and the other seeds need the processor meanwhile.
+    wait_eq(|| check_settled().inspect_err(|_| std::thread::sleep(Duration::from_millis(500))), Ok(()));
     recorder.stop(&cluster.api);
     check_history();
     assert_eq!(controller.probe("/healthz"), 200);
+    [PODS, DAEMON_SETS].iter().for_each(|path| drop(cluster.api.delete(path).ok()));
     println!("seed {seed} passed, over {} states of nodes", sightings.lock().unwrap().len());
 }
 

@@ -70,12 +70,15 @@ impl Ledger {
     pub fn check_history(&self, sightings: &[Sighting]) -> Result<(), String> {
         // By name: the last state, and the version at which its labels or conditions last changed.
         let mut fleet = BTreeMap::<&str, (&Value, u64)>::new();
+        // By name: the rules whose budget it spends.
+        let mut spending = HashMap::<&str, Vec<&str>>::new();
         for sighting in sightings {
             let states = match sighting {
                 Sighting::State(node) => std::slice::from_ref(node),
                 Sighting::All(nodes) => nodes,
                 Sighting::Gone(name) => {
                     fleet.remove(name.as_str());
+                    spending.remove(name.as_str());
                     continue;
                 }
             };
@@ -95,13 +98,13 @@ impl Ledger {
                     changed = if inputs(before) == inputs(node) { *since } else { changed };
                 }
                 fleet.insert(node.name(), (node, changed));
+                let is_spent = |uid: &&str| node.record(uid).is_some_and(|record| record["began"] == "in-service");
+                spending.insert(node.name(), node.annotated(RECORD).into_iter().filter(is_spent).collect());
             }
             for (uid, life) in &self.lives {
-                let is_spent = |node: &Value| node.record(uid).is_some_and(|record| record["began"] == "in-service");
+                let spent = || spending.values().flatten().filter(|spender| *spender == uid).count() as u64;
                 let budget = life.specs[0].1["disruptionBudget"].as_u64();
-                if budget
-                    .is_some_and(|budget| fleet.values().filter(|(node, _)| is_spent(node)).count() as u64 > budget)
-                {
+                if budget.is_some_and(|budget| spent() > budget) {
                     return Err(format!("the budget of {uid} is overspent"));
                 }
             }

@@ -1,0 +1,133 @@
+//! A change to a node: what it holds, what it does, and the patch that makes it.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    node::{Node, Taint, TaintId},
+    record::{MARKER_PREFIX, RECORD_PREFIX, Record},
+    stance::Ground,
+    text::Text,
+};
+
+/// The changes that concern one taint, or the sweeping of annotations that concern none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Part {
+    pub taint: Option<TaintEdit>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TaintEdit {
+    Add(TaintId, Option<Text>),
+    Remove(TaintId),
+}
+
+/// One rule's share of a part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub uid: Text,
+    pub name: Text,
+    pub set_record: Option<Record>,
+    pub drop_record: bool,
+    pub mark: bool,
+    pub drop_markers: Vec<Text>,
+    pub deed: Option<Deed>,
+    pub timed_out: bool,
+}
+
+/// What a step does to the taint, for events and metrics.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Deed {
+    Added(TaintId),
+    Adopted(TaintId),
+    Removed(TaintId, Ground),
+}
+
+impl Step {
+    pub fn for_rule(uid: &Text, name: &Text) -> Self {
+        Self {
+            uid: uid.clone(),
+            name: name.clone(),
+            set_record: None,
+            drop_record: false,
+            mark: false,
+            drop_markers: Vec::new(),
+            deed: None,
+            timed_out: false,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.set_record.is_none()
+            && !self.drop_record
+            && !self.mark
+            && self.drop_markers.is_empty()
+            && self.deed.is_none()
+    }
+}
+
+impl Part {
+    pub fn apply_to(&self, node: &mut Node) {
+        self.edit_taints(&mut node.taints);
+        for step in &self.steps {
+            if step.drop_record || step.set_record.is_some() {
+                node.records.retain(|(uid, _)| *uid != step.uid);
+            }
+            node.records.extend(step.set_record.clone().map(|record| (step.uid.clone(), Some(record))));
+            node.markers.retain(|marker| !step.drop_markers.contains(marker));
+            node.markers.extend(step.mark.then(|| step.uid.clone()));
+        }
+    }
+
+    pub fn is_applied_to(&self, node: &Node) -> bool {
+        let taint_is_right = match &self.taint {
+            Some(TaintEdit::Add(id, _)) => node.has_taint(id),
+            Some(TaintEdit::Remove(id)) => !node.has_taint(id),
+            None => true,
+        };
+        taint_is_right
+            && self.steps.iter().all(|step| {
+                step.set_record.as_ref().is_none_or(|record| node.record(&step.uid) == Some(record))
+                    && !(step.drop_record && node.has_record_annotation(&step.uid))
+                    && (!step.mark || node.markers.contains(&step.uid))
+                    && !step.drop_markers.iter().any(|marker| node.markers.contains(marker))
+            })
+    }
+
+    fn edit_taints(&self, taints: &mut Vec<Taint>) {
+        match &self.taint {
+            Some(TaintEdit::Add(id, value)) => taints.push(Taint {
+                key: id.key.clone(),
+                value: value.clone(),
+                effect: id.effect.as_str().into(),
+                time_added: None,
+            }),
+            Some(TaintEdit::Remove(id)) => taints.retain(|taint| !taint.is(id)),
+            None => {}
+        }
+    }
+}
+
+/// A merge patch. It replaces the whole list of taints, which is safe only because it names the version that the
+/// list was read from.
+pub fn patch(node: &Node, parts: &[Part]) -> Value {
+    let mut annotations = Map::new();
+    for step in parts.iter().flat_map(|part| &part.steps) {
+        if step.drop_record || step.set_record.is_some() {
+            let record = step.set_record.as_ref().and_then(|record| serde_json::to_string(record).ok());
+            annotations.insert(format!("{RECORD_PREFIX}{}", step.uid), record.into());
+        }
+        if step.mark {
+            let marker = json!({"rule-name": step.name}).to_string();
+            annotations.insert(format!("{MARKER_PREFIX}{}", step.uid), marker.into());
+        }
+        annotations.extend(step.drop_markers.iter().map(|marker| (format!("{MARKER_PREFIX}{marker}"), Value::Null)));
+    }
+    let metadata = json!({"resourceVersion": node.version.to_string(), "annotations": annotations});
+    if parts.iter().all(|part| part.taint.is_none()) {
+        return json!({"metadata": metadata});
+    }
+    let mut taints = node.taints.clone();
+    parts.iter().for_each(|part| part.edit_taints(&mut taints));
+    json!({"metadata": metadata, "spec": {"taints": taints}})
+}

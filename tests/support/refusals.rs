@@ -1,0 +1,54 @@
+//! Making the real API server refuse the controller, through admission or RBAC.
+
+use super::*;
+
+const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
+const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
+pub const REFUSAL: &str = "the test forbids this";
+
+impl Cluster {
+    /// Has admission refuse the controller's updates of `resource` for which the CEL `expression` holds.
+    pub fn refuse_writes(&self, resource: &str, expression: &str) {
+        self.allow_writes();
+        let rules =
+            json!([{"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]}]);
+        let probe_rules =
+            json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]});
+        let allowed =
+            format!("object.kind != 'ConfigMap' && !(request.userInfo.username != 'admin' && ({expression}))");
+        let spec = json!({
+            "matchConstraints": {"resourceRules": [rules[0], probe_rules]},
+            "validations": [{"expression": allowed, "message": REFUSAL}],
+        });
+        self.api.create(POLICIES, &json!({"metadata": {"name": "refuse"}, "spec": spec}));
+        let spec = json!({"policyName": "refuse", "validationActions": ["Deny"]});
+        self.api.create(BINDINGS, &json!({"metadata": {"name": "refuse"}, "spec": spec}));
+        wait_until("the policy to apply", || !self.probe_admission());
+    }
+
+    pub fn allow_writes(&self) {
+        self.api.delete(BINDINGS);
+        self.api.delete(POLICIES);
+        wait_until("the policy to go", || self.probe_admission());
+    }
+
+    fn probe_admission(&self) -> bool {
+        let path = "/api/v1/namespaces/default/configmaps?dryRun=All";
+        self.api.send("POST", path, JSON, &json!({"metadata": {"name": "probe"}})).is_ok()
+    }
+
+    /// Takes a verb on a resource out of the controller's role. Applying the default install again puts it back.
+    pub fn revoke(&self, verb: &str, resource: &str) {
+        let path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/nrr-manager-role";
+        let mut rules = self.api.get(path)["rules"].take();
+        for rule in rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"][0] == resource) {
+            rule["verbs"] =
+                rule["verbs"].items().iter().map(|v| if v == verb { json!("revoked") } else { v.clone() }).collect();
+        }
+        self.api.patch(path, &json!({"rules": rules}));
+    }
+
+    pub fn restore_permissions(&self) {
+        self.kubectl("apply -k config/rbac").ok();
+    }
+}
