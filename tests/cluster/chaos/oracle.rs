@@ -152,8 +152,11 @@ impl Ledger {
             let held: Vec<_> = nodes.iter().filter(|node| node.record(uid).is_some()).collect();
             let budget = spec["disruptionBudget"].as_u64().map_or(usize::MAX, |budget| budget as usize);
             let is_rightly_held = |node: &&Value| failing.contains(node) && node.has_taint(key_of(spec));
+            // A taint that passes from a deleted rule to its successor is adopted, which costs no budget.
+            let adopted = held.iter().filter(|node| node.record(uid).unwrap()["began"] == "adopted").count();
+            let room = budget.saturating_add(adopted);
             ensure(
-                held.iter().all(is_rightly_held) && held.len() == failing.len().min(budget),
+                held.iter().all(is_rightly_held) && held.len() == failing.len().min(room),
                 "the wrong nodes are held",
                 rule,
             )?;
