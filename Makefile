@@ -7,7 +7,7 @@ CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml componen
 	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml)
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test test-promtool test-install lint bench chaos crds image reporter-image deploy undeploy
+.PHONY: help tools demo sandbox test test-promtool test-upgrade test-install lint bench chaos crds image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -29,6 +29,9 @@ test: tools ## Run the unit tests, and the tests against a real control plane
 
 test-promtool: tools ## Check the metrics and the alerts; needs promtool
 	cargo test --locked --test cluster -- --ignored promtool
+
+test-upgrade: tools ## Hand a live cluster from each release to this build and back; needs git history
+	cargo test --locked --test cluster -- --ignored upgrade::
 
 test-install: tools ## Check `cargo install` from a path and from git; takes minutes
 	cargo test --locked --test cluster -- --ignored cargo_install

@@ -112,7 +112,7 @@ fn faults_of_the_daemon_set_are_named_and_a_look_alike_opens_nothing() {
 fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_only_when_needed() {
     let cluster = Cluster::disposable();
     let (proxy, is_about_pods) =
-        (Proxy::to(&cluster), |call: &Call| call.url.contains("/pods") || call.url.contains("/daemonsets"));
+        (Proxy::to(&cluster), |call: &Call| call.path.contains("/pods") || call.path.contains("/daemonsets"));
     let stored = cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])));
     cluster.add_node(node("healthy", "False"));
     cluster.api.create(PODS, &pod_of(&stored, "healthy"));
@@ -124,7 +124,7 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     let history = History::start(&cluster.api);
     cluster.add_rule("r", needs_agent());
     cluster.add_node(node("podless", "True"));
-    proxy.inject(Fault::Hold, |call| call.url.contains("/pods"));
+    proxy.inject(Fault::Hold, |call| call.path.contains("/pods"));
     let controller = cluster.controller_at(&proxy.url, &[]);
     controller.settle();
     assert!(cluster.tainted().is_empty());
@@ -140,12 +140,9 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     cluster.restore_permissions();
     cluster.wait_tainted(&["podless"]);
     assert_eq!(history.taints_of("healthy"), [false]);
-    assert!(
-        proxy
-            .calls(|call| call.url.contains("/pods"))
-            .iter()
-            .all(|call| call.url.starts_with(&format!("{PODS}?labelSelector=app%3Dagent")))
-    );
+    let for_pods = proxy.calls(|call| call.path.contains("/pods"));
+    assert!(for_pods.iter().any(Call::is_watch) && !for_pods.iter().all(Call::is_watch));
+    assert!(for_pods.iter().all(|call| call.path == PODS && call.parameter("labelSelector") == "app=agent"));
 
     cluster.edit_rule("r", json!({"conditions": wanting(&["Up"]), "conditionPolicy": "anyOf"}));
     cluster.wait_tainted(&[]);
@@ -153,9 +150,7 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     controller.settle();
     proxy.forget_calls();
     proxy.expire_watches();
-    wait_until("the node watch to reopen", || {
-        !proxy.calls(|call| call.is_watch() && call.url.starts_with(NODES)).is_empty()
-    });
+    wait_until("the node watch to reopen", || !proxy.calls(|call| call.is_watch() && call.path == NODES).is_empty());
     controller.settle();
     assert!(proxy.calls(is_about_pods).is_empty());
 }

@@ -21,7 +21,7 @@ fn only_the_leader_writes_and_a_standby_follows_sigterm_within_3s_and_sigkill_wi
     cluster.add_rule("r", json!({}));
     cluster.add_node(node("n", "False"));
     cluster.wait_status("r", json!({"summary": {"held": 1}}));
-    assert!(proxy.calls(|call| call.method != "GET").is_empty());
+    assert!(proxy.calls(Call::writes).is_empty());
     assert!(!second.leads() && !second.scrape().contains("rule=\"r\""));
     assert_eq!(cluster.api.get(LEASE)["spec"]["leaseDurationSeconds"], 15);
 
@@ -57,7 +57,7 @@ fn a_leader_that_is_cut_off_has_stopped_before_the_other_starts() {
     proxy.heal();
     cluster.add_node(node("n", "False"));
     cluster.wait_status("r", json!({"summary": {"held": 1}}));
-    assert!(proxy.calls(|call| call.method != "GET").is_empty());
+    assert!(proxy.calls(Call::writes).is_empty());
 
     second.terminate();
     cluster.set("n", "Up", "True");
@@ -75,9 +75,9 @@ fn a_live_holder_whose_clock_is_years_off_is_respected() {
     let mut beats = 1..;
     wait_until("more tries than fit in a lease", || {
         cluster.api.patch(LEASE, &spec(beats.next().unwrap()));
-        proxy.calls(|call| call.url == LEASE).len() > 18
+        proxy.calls(|call| call.path == LEASE).len() > 18
     });
-    assert!(proxy.calls(|call| call.method != "GET").is_empty());
+    assert!(proxy.calls(Call::writes).is_empty());
     cluster.api.patch(LEASE, &json!({"spec": {"renewTime": "2999-01-01T00:00:00.000000Z"}}));
     standby.wait_for_log("now the leader");
 }

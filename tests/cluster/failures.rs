@@ -88,7 +88,7 @@ fn refused_status_finalizers_and_events_delay_no_taint() {
     assert_has(cluster.wait_event("r", "StatusUpdateError")["note"].text(), &[REFUSAL]);
     cluster.wait_tainted(&["a"]);
 
-    proxy.inject(Fault::Refuse(500), |call| call.url.starts_with(EVENTS));
+    proxy.inject(Fault::Refuse(500), |call| call.path.starts_with(EVENTS));
     cluster.add_node(node("b", "False"));
     cluster.wait_tainted(&["a", "b"]);
     wait_until("a dropped event", || controller.metric("node_readiness_events_dropped_total") > Some(0.0));

@@ -1,7 +1,7 @@
 use crate::support::*;
 
 fn is_rule_watch(call: &Call) -> bool {
-    call.is_watch() && call.url.starts_with(RULES)
+    call.is_watch() && call.path == RULES
 }
 
 #[test]
@@ -31,6 +31,7 @@ fn a_node_change_is_judged_with_every_earlier_edit_while_the_rule_watch_stalls()
     controller.settle();
     assert_eq!(history.taints_of("after-deletion"), [false]);
 
+    assert!(!proxy.calls(is_rule_watch).is_empty());
     proxy.heal();
     cluster.wait_until_gone("r");
     controller.settle();
@@ -70,6 +71,6 @@ fn evaluations_that_wait_together_share_one_read() {
     controller.wait_metric("rule_matched_nodes", 100);
     proxy.heal();
     wait_eq(|| cluster.tainted().len(), 100);
-    assert!(proxy.calls(Call::reads_rules).len() < 10);
+    assert!((1..10).contains(&proxy.calls(Call::reads_rules).len()));
     assert_eq!(proxy.calls(Call::writes_node).len(), 100);
 }

@@ -73,7 +73,7 @@ fn an_unanswered_write_keeps_its_room_in_the_budget_until_it_can_no_longer_land(
     cluster.add_node(node("a", "False"));
     cluster.add_node(node("b", "False").in_pool("b"));
     cluster.add_rule("r", in_service(json!({"disruptionBudget": 1})));
-    proxy.inject(Fault::Refuse(504), |call| call.writes_node() && call.url.ends_with("/a"));
+    proxy.inject(Fault::Refuse(504), |call| call.writes_node() && call.path == node_path("a"));
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.wait_event("a", "AddTaintError");
     cluster.edit_rule("r", json!({"nodeSelector": on_pool("b")}));

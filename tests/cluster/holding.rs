@@ -195,6 +195,7 @@ fn heartbeats_cost_no_request() {
     controller.settle();
     let evaluations = || controller.metric(r#"workqueue_adds_total{controller="node""#).unwrap();
     let before = evaluations();
+    assert!(!proxy.calls(Call::writes_node).is_empty() && !proxy.calls(Call::writes_status).is_empty());
     proxy.forget_calls();
     for beat in 0..200 {
         let (name, up) = if beat % 2 == 0 { ("held", "False") } else { ("free", "True") };
@@ -206,7 +207,7 @@ fn heartbeats_cost_no_request() {
     controller.settle();
     assert!(proxy.calls(|call| call.writes_node() || call.writes_status()).is_empty());
     assert_eq!(evaluations() - before, 2.0, "only the two sentinels are evaluated");
-    assert!(proxy.calls(Call::reads_rules).len() <= 3);
+    assert!((1..=3).contains(&proxy.calls(Call::reads_rules).len()));
     cluster.set("held", "Up", "True");
     cluster.wait_tainted(&[]);
     assert!(

@@ -27,5 +27,6 @@ mod reporter;
 mod sharing;
 mod status;
 mod takeover;
+mod upgrade;
 mod upstream_faults;
 mod webhook;

@@ -64,8 +64,8 @@ fn the_rate_limit_spaces_requests_and_spares_the_lease() {
     let flags = ["--kube-api-qps=0.01", "--kube-api-burst=1", "--leader-elect"];
     let _controller =
         cluster.launch(&cluster.kubeconfig_for(&proxy.url, &cluster.token_of(NAMESPACE, ACCOUNT)), &flags);
-    wait_until("two renewals", || proxy.calls(|call| call.method == "PUT" && call.url == LEASE).len() >= 2);
-    assert_eq!(proxy.calls(|call| call.url.starts_with(RULES) && call.url.contains("limit=10&")).len(), 1);
+    wait_until("two renewals", || proxy.calls(|call| call.method == "PUT" && call.path == LEASE).len() >= 2);
+    assert_eq!(proxy.calls(|call| call.path == RULES && call.parameter("limit") == "10").len(), 1);
 }
 
 #[test]

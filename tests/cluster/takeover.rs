@@ -57,6 +57,7 @@ fn under_the_old_crd_only_the_stranded_taint_goes_and_pruning_causes_no_write_lo
     wait_eq(|| cluster.status("r")["appliedNodes"].items().len(), HELD);
     assert_taken_over(&cluster, &history);
 
+    assert!(!proxy.calls(Call::writes_status).is_empty());
     proxy.forget_calls();
     let mut rounds = 0..;
     wait_until("two renewals of the lease", || {

@@ -54,7 +54,12 @@ impl ControlPlane {
 
     /// Not yet ready. Whatever `flags` say, it listens on loopback.
     pub fn launch(&self, kubeconfig: &str, flags: &[&str]) -> Controller {
-        let mut command = isolated(controller_program());
+        self.launch_program(controller_program(), kubeconfig, flags)
+    }
+
+    /// The same for another build of the controller.
+    pub fn launch_program(&self, program: PathBuf, kubeconfig: &str, flags: &[&str]) -> Controller {
+        let mut command = isolated(program);
         command.args(flags).args(["--kubeconfig", kubeconfig]);
         command
             .args(["health-probe", "metrics", "webhook"].map(|server| format!("--{server}-bind-address=127.0.0.1:0")));

@@ -1,6 +1,7 @@
 //! A loopback proxy to the real API server that counts, delays and breaks requests.
 
 use std::{
+    collections::BTreeMap,
     io,
     sync::{Arc, Mutex},
     time::{Duration, Instant},
@@ -24,28 +25,45 @@ use super::*;
 
 const POLL: Duration = Duration::from_millis(5);
 
+/// A request, with its URL parsed, so that no test depends on how a client orders or spells its parameters.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub method: String,
-    pub url: String,
+    pub path: String,
+    pub query: BTreeMap<String, String>,
     pub at: Instant,
 }
 
 impl Call {
+    pub fn parameter(&self, name: &str) -> &str {
+        self.query.get(name).map_or("", String::as_str)
+    }
+
     pub fn is_watch(&self) -> bool {
-        self.url.contains("watch=true")
+        self.parameter("watch") == "true"
+    }
+
+    pub fn writes(&self) -> bool {
+        self.method != "GET"
     }
 
     pub fn writes_node(&self) -> bool {
-        self.method != "GET" && self.url.starts_with(NODES) && !self.url.contains(SENTINEL)
+        self.writes() && self.path.starts_with(NODES) && self.path != node_path(SENTINEL)
     }
 
     pub fn writes_status(&self) -> bool {
-        self.method != "GET" && self.url.starts_with(RULES) && self.url.ends_with("/status")
+        self.writes() && self.path.starts_with(RULES) && self.path.ends_with("/status")
     }
 
     pub fn reads_rules(&self) -> bool {
-        self.method == "GET" && self.url.starts_with(RULES) && !self.is_watch()
+        !self.writes() && self.path.starts_with(RULES) && !self.is_watch()
+    }
+
+    /// The path and the query, with no page larger than `page_size`.
+    fn target(&self, page_size: usize) -> String {
+        let mut query = self.query.clone();
+        query.entry("limit".to_owned()).and_modify(|limit| *limit = page_size.min(limit.parse().unwrap()).to_string());
+        format!("{}?{}", self.path, form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish())
     }
 }
 
@@ -158,7 +176,8 @@ fn broken_answer() -> Response {
 
 async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
-    let call = Call { method: head.method.to_string(), url: head.uri.to_string(), at: Instant::now() };
+    let query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
+    let call = Call { method: head.method.to_string(), path: head.uri.path().to_owned(), query, at: Instant::now() };
     let page_size = {
         let mut settings = shared.settings.lock().unwrap();
         settings.calls.push(call.clone());
@@ -174,8 +193,7 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         let headers = axum::response::AppendHeaders((code == 429).then_some(("retry-after", "1")));
         return (http::StatusCode::from_u16(code).unwrap(), headers, axum::Json(status(code))).into_response();
     }
-    head.uri =
-        format!("{}{}", shared.url, call.url.replace("limit=500", &format!("limit={page_size}"))).parse().unwrap();
+    head.uri = format!("{}{}", shared.url, call.target(page_size)).parse().unwrap();
     let Ok(body) = body.collect().await else { return broken_answer() };
     match shared.client.request(Request::from_parts(head, Full::new(body.to_bytes()))).await {
         Ok(_) if fault == Fault::LoseReply => broken_answer(),

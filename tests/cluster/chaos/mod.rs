@@ -114,7 +114,7 @@ fn run_seed(seed: u64) {
                 Trouble::Answer(fault) => {
                     let dice = Mutex::new(random.fork());
                     proxy.inject(fault, move |call| {
-                        (fault != Fault::LoseReply || call.method != "GET") && dice.lock().unwrap().bool()
+                        (fault != Fault::LoseReply || call.writes()) && dice.lock().unwrap().bool()
                     });
                 }
                 Trouble::RevokedPermission => {
@@ -153,6 +153,7 @@ fn run_seed(seed: u64) {
     recorder.stop(&cluster.api);
     check_history();
     assert_eq!(controller.probe("/healthz"), 200);
+    assert!(!proxy.calls(|call| call.path == NODES && !call.parameter("continue").is_empty()).is_empty());
     [PODS, DAEMON_SETS].iter().for_each(|path| drop(cluster.api.delete(path).ok()));
     println!("seed {seed} passed, over {} states of nodes", sightings.lock().unwrap().len());
 }

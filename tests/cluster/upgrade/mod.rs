@@ -1,0 +1,30 @@
+//! Today's build against each earlier release: what a release stored still opens, and what it offered is still there.
+
+mod build;
+mod handover;
+mod interface;
+
+use build::Build;
+
+/// The commit of each release. A new release joins the tests by being added here.
+const RELEASES: [&str; 1] = ["bd8f476"];
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn a_handover_in_either_direction_moves_no_taint_writes_no_node_and_repeats_no_event() {
+    for commit in RELEASES {
+        handover::there_and_back(&Build::release(commit), &Build::today());
+    }
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn every_flag_metric_event_and_field_of_a_release_is_still_there() {
+    let today = interface::of(&Build::today());
+    for commit in RELEASES {
+        let released = interface::of(&Build::release(commit));
+        let lost: Vec<_> = released.difference(&today).collect();
+        assert!(lost.is_empty(), "release {commit} has these, and this build does not: {lost:#?}");
+        println!("all {} names of release {commit} are still there", released.len());
+    }
+}
