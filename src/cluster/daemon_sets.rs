@@ -12,10 +12,10 @@ use super::{
 use crate::{
     api::NodeSelector,
     policy::{
-        agent::{Agent, AgentId, Pod, Pods},
-        moment::Moment,
+        daemon_set::{DaemonSetId, DaemonSetState, Pod, Pods},
         selector::Selector,
         text::Text,
+        time::Moment,
     },
 };
 
@@ -117,13 +117,13 @@ impl WireDaemonSet {
 }
 
 impl DaemonSet {
-    pub fn pods(&self, id: &AgentId) -> Collection {
+    pub fn pods(&self, id: &DaemonSetId) -> Collection {
         let path = format!("/api/v1/namespaces/{}/pods", id.namespace);
         Collection { selectors: vec![("labelSelector", self.selector.clone())], ..Collection::at(path) }
     }
 
-    pub fn with(&self, pods: Pods) -> Agent {
-        Agent::Found { tolerations: self.tolerations.clone(), pods }
+    pub fn with(&self, pods: Pods) -> DaemonSetState {
+        DaemonSetState::Found { tolerations: self.tolerations.clone(), pods }
     }
 
     /// `None` for a pod that is on no node. A pod with the right labels and another owner counts as absent.
@@ -146,22 +146,22 @@ impl DaemonSet {
     }
 }
 
-fn path(id: &AgentId) -> String {
+fn path(id: &DaemonSetId) -> String {
     format!("/apis/apps/v1/namespaces/{}/daemonsets", id.namespace)
 }
 
-pub fn collection(id: &AgentId) -> Collection {
+pub fn collection(id: &DaemonSetId) -> Collection {
     Collection::at(path(id)).named(&id.name)
 }
 
-pub async fn get(client: &Client, id: &AgentId) -> Result<Option<DaemonSet>, ApiError> {
+pub async fn get(client: &Client, id: &DaemonSetId) -> Result<Option<DaemonSet>, ApiError> {
     let found = optional(client.get(&format!("{}/{}", path(id), id.name)).await)?;
     Ok(found.and_then(WireDaemonSet::unless_terminating))
 }
 
 /// The DaemonSet and its pods as they are now.
-pub async fn read(client: &Client, id: &AgentId) -> Result<Agent, ApiError> {
-    let Some(daemon_set) = get(client, id).await? else { return Ok(Agent::Missing) };
+pub async fn read(client: &Client, id: &DaemonSetId) -> Result<DaemonSetState, ApiError> {
+    let Some(daemon_set) = get(client, id).await? else { return Ok(DaemonSetState::Missing) };
     let mut pods = Pods::default();
     daemon_set.pods(id).for_each(client, |pod| daemon_set.add_pod(&mut pods, pod)).await?;
     Ok(daemon_set.with(pods))

@@ -18,7 +18,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 
-use crate::policy::{moment::Moment, rule::Rule, text::Text};
+use crate::policy::{rule::Rule, text::Text, time::Moment};
 
 pub fn now() -> Moment {
     Timestamp::now().into()

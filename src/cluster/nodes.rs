@@ -13,11 +13,11 @@ use super::{
 use crate::{
     api::ConditionStatus,
     policy::{
-        moment::Moment,
+        change::{TaintChange, patch},
         node::{Condition, Node, Taint},
         record::{EXEMPT_KEY, MARKER_PREFIX, RECORD_PREFIX, Record},
         text::Text,
-        write::{Part, patch},
+        time::Moment,
     },
 };
 
@@ -36,8 +36,8 @@ pub async fn get(client: &Client, name: &str) -> Result<Option<Node>, ApiError> 
 }
 
 /// One write, conditional on the version of `node`.
-pub async fn write(client: &Client, node: &Node, parts: &[Part]) -> Result<Node, ApiError> {
-    client.patch(&path(&node.name), &patch(node, parts)).await
+pub async fn write(client: &Client, node: &Node, changes: &[TaintChange]) -> Result<Node, ApiError> {
+    client.patch(&path(&node.name), &patch(node, changes)).await
 }
 
 #[derive(Default, Deserialize)]

@@ -14,9 +14,9 @@ use super::{
 use crate::{
     api::{FINALIZER, RuleSpec, RuleStatus, TaintStatus},
     policy::{
-        moment::Moment,
-        rule::{Rule, Terms},
+        rule::{Rule, ValidSpec},
         text::Text,
+        time::Moment,
     },
 };
 
@@ -61,7 +61,7 @@ impl StoredRule {
             generation: self.metadata.generation,
             created: self.metadata.creation_timestamp.unwrap_or_default(),
             terminating: self.metadata.deletion_timestamp.is_some(),
-            terms: self.spec().and_then(|spec| Terms::compile(&spec)),
+            spec: self.spec().and_then(|spec| ValidSpec::compile(&spec)),
             upstream_holds: upstream_holds(self.status()),
         }
     }

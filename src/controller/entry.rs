@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::policy::{
-    census::{Failure, Member},
+    counts::{Failure, NodeState},
     memory::Memory,
     node::Node,
     text::Text,
@@ -55,8 +55,8 @@ impl Entry {
         }
     }
 
-    pub fn member(&self) -> Member<'_> {
-        Member { node: &self.node, memory: &self.memory, failures: &self.attempts.failures }
+    pub fn member(&self) -> NodeState<'_> {
+        NodeState { node: &self.node, memory: &self.memory, failures: &self.attempts.failures }
     }
 
     pub fn is_being_written(&self) -> bool {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{self, rule_cache::Snapshot, watch::Change},
-    policy::{Outlook, World, agent::Agents, census::Member, node::Node, rule::RuleSet, text::Text},
+    policy::{Context, Forecast, counts::NodeState, daemon_set::DaemonSets, node::Node, rule::RuleSet, text::Text},
 };
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub struct Fleet {
     /// When the last complete list began.
     pub listed_since: Option<Instant>,
     listing_since: Option<Instant>,
-    /// The rules whose status has been searched for upstream's holds in this term. It is evidence only once.
+    /// The rules whose status has been searched for upstream's holds in this leadership. It is evidence only once.
     inherited: HashSet<Text>,
 }
 
@@ -35,28 +35,28 @@ pub struct Fleet {
 pub struct View {
     pub rules: Arc<RuleSet>,
     pub rules_as_of: Option<Instant>,
-    pub agents: Agents,
+    pub daemon_sets: DaemonSets,
     pub watching_since: Option<Instant>,
     in_contact_since: Option<Instant>,
 }
 
 impl View {
-    pub fn world(&self) -> World<'_> {
+    pub fn context(&self) -> Context<'_> {
         let tick = Instant::now();
         let unbroken_since = self.watching_since.zip(self.in_contact_since).map(|(watch, reads)| watch.max(reads));
-        World {
+        Context {
             rules: &self.rules,
-            agents: &self.agents,
+            daemon_sets: &self.daemon_sets,
             now: cluster::now(),
             tick,
             watched_for: unbroken_since.map_or(Duration::ZERO, |since| tick.saturating_duration_since(since)),
-            outlook: Outlook::Now,
+            forecast: Forecast::Now,
         }
     }
 }
 
 impl Fleet {
-    pub fn members(&self) -> impl DoubleEndedIterator<Item = Member<'_>> + Clone {
+    pub fn members(&self) -> impl DoubleEndedIterator<Item = NodeState<'_>> + Clone {
         self.nodes.values().map(|entry| entry.member())
     }
 
@@ -77,16 +77,16 @@ impl Fleet {
         changed
     }
 
-    pub fn begin_term(&mut self, queue: Queue) {
+    pub fn begin_leading(&mut self, queue: Queue) {
         self.queue = Some(queue);
         self.inherit();
         self.sweep();
     }
 
-    pub fn end_term(&mut self) {
+    pub fn stop_leading(&mut self) {
         self.queue = None;
         self.inherited.clear();
-        self.view.agents.clear();
+        self.view.daemon_sets.clear();
         for entry in self.nodes.values_mut() {
             (entry.attempts, entry.wake_at) = (Attempts::default(), None);
             entry.memory.admitted.clear();
@@ -166,7 +166,7 @@ impl Fleet {
         let is_relevant = !node.reads_the_same_as(&entry.node);
         node.note_changes_since(&entry.node, now);
         (entry.node, entry.received_at) = (node, now);
-        entry.memory.track(&entry.node, &self.view.world());
+        entry.memory.track(&entry.node, &self.view.context());
         if is_relevant {
             entry.changed_in = entry.node.version;
             self.revision += 1;

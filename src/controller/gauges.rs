@@ -8,7 +8,7 @@ use super::{Controller, fleet::Fleet, queue::Queue, rule_metrics::opts};
 use crate::{
     api::EnforcementMode,
     policy::{
-        census::{Census, unowned_taints},
+        counts::{Counts, unowned_taints},
         rule::{Rule, RuleSet},
     },
     telemetry::metrics::{METRICS, declare},
@@ -23,7 +23,7 @@ impl Controller {
             count_rules(&gauges, &fleet.view.rules);
             count_unowned(&gauges, &fleet);
             for rule in fleet.view.rules.iter() {
-                count_nodes(&gauges, rule, &Census::take(rule, fleet.members(), &fleet.view.world()));
+                count_nodes(&gauges, rule, &Counts::take(rule, fleet.members(), &fleet.view.context()));
                 families.extend(self.report.metrics.of(rule).gather());
             }
         }
@@ -62,22 +62,22 @@ fn count_unowned(gauges: &Registry, fleet: &Fleet) {
     declare(gauges, gauge).set(unowned as f64);
 }
 
-fn count_nodes(gauges: &Registry, rule: &Rule, census: &Census) {
+fn count_nodes(gauges: &Registry, rule: &Rule, counts: &Counts) {
     let gauge = |name, help, value: f64| declare(gauges, Gauge::with_opts(opts(rule, name, help))).set(value);
     let split = |name, help, label, counts: &[(&str, usize)]| {
         let series = declare(gauges, GaugeVec::new(opts(rule, name, help), &[label]));
         counts.iter().for_each(|(value, count)| series.with_label_values(&[value]).add(*count as f64));
     };
-    let summary = &census.summary;
+    let summary = &counts.summary;
     gauge("rule_matched_nodes", "Nodes that the selector matches.", summary.matched as f64);
     gauge("failed_nodes", "Nodes whose last write failed.", summary.failed as f64);
     gauge("deferred_nodes", "Failing nodes that wait for room in the budget.", summary.deferred as f64);
     gauge("timed_out_nodes", "Nodes held for longer than holdTimeout.", summary.timed_out as f64);
     gauge("exempt_nodes", "Matched nodes that are exempt.", summary.exempt as f64);
-    gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", census.oldest_hold.as_secs_f64());
+    gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", counts.oldest_hold.as_secs_f64());
 
-    let Some(terms) = rule.valid() else { return };
-    if !terms.dry_run {
+    let Some(spec) = rule.valid() else { return };
+    if !spec.dry_run {
         split(
             "rule_nodes",
             "Nodes held and released.",
@@ -85,11 +85,11 @@ fn count_nodes(gauges: &Registry, rule: &Rule, census: &Census) {
             &[("held", summary.held), ("released", summary.released)],
         );
     }
-    let (bootstrapping, not_ready) = if terms.is_bootstrap_only() { (census.tainted, 0) } else { (0, census.tainted) };
+    let (bootstrapping, not_ready) = if spec.is_bootstrap_only() { (counts.tainted, 0) } else { (0, counts.tainted) };
     let states =
-        [("ready", summary.matched - census.tainted), ("not_ready", not_ready), ("bootstrapping", bootstrapping)];
+        [("ready", summary.matched - counts.tainted), ("not_ready", not_ready), ("bootstrapping", bootstrapping)];
     split("nodes_by_state", "Matched nodes, by whether they carry the taint.", "state", &states);
-    let zeros = terms.requirements.iter().map(|requirement| (&*requirement.name, 0));
-    let blocked: Vec<_> = zeros.chain(census.blockers.iter().map(|((name, _), count)| (&**name, *count))).collect();
+    let zeros = spec.requirements.iter().map(|requirement| (&*requirement.name, 0));
+    let blocked: Vec<_> = zeros.chain(counts.blockers.iter().map(|((name, _), count)| (&**name, *count))).collect();
     split("blocked_nodes", "Held nodes, by unmet requirement.", "condition", &blocked);
 }

@@ -2,7 +2,7 @@
 //!
 //! Nodes have one writer, [`node_writer`], and so have rules, [`rule_reconciler`]. A change of rule only queues nodes.
 
-mod agents;
+mod daemon_sets;
 mod entry;
 mod fleet;
 mod gauges;
@@ -58,7 +58,7 @@ pub struct Controller {
 }
 
 /// One unbroken spell as the leader.
-struct Term {
+struct Leadership {
     controller: Arc<Controller>,
     /// Writes only while the lease is held.
     client: Client,
@@ -117,21 +117,21 @@ impl Controller {
     /// Writes until it is dropped. Nobody else has written since `alone_since`. Returns only if a task has died.
     pub async fn lead(self: &Arc<Self>, client: Client, alone_since: Instant) -> String {
         METRICS.is_leader.set(1);
-        let term = Arc::new(Term { controller: self.clone(), client, has_work: Arc::default() });
+        let leadership = Arc::new(Leadership { controller: self.clone(), client, has_work: Arc::default() });
         while !self.is_ready() {
             sleep(Duration::from_millis(5)).await;
         }
         self.rules.reload().await;
-        self.fleet().begin_term(Queue::new(self.settings.node_workers.into(), term.has_work.clone()));
+        self.fleet().begin_leading(Queue::new(self.settings.node_workers.into(), leadership.has_work.clone()));
         let mut tasks = JoinSet::new();
         for _ in 0..self.settings.node_workers {
-            tasks.spawn(node_writer::work(term.clone()));
+            tasks.spawn(node_writer::work(leadership.clone()));
         }
-        tasks.spawn(rule_feed::run(term.clone()));
-        tasks.spawn(agents::follow_required(term.clone()));
+        tasks.spawn(rule_feed::run(leadership.clone()));
+        tasks.spawn(daemon_sets::follow_required(leadership.clone()));
         let nodes_are_waiting = || self.fleet().backlog() > 0;
         let publish =
-            events::publish(&self.report.outbox, term.client.clone(), &self.settings.instance, nodes_are_waiting);
+            events::publish(&self.report.outbox, leadership.client.clone(), &self.settings.instance, nodes_are_waiting);
         tokio::select! {
             ended = tasks.join_next() => format!("a core task ended: {ended:?}"),
             never = publish => never,
@@ -142,7 +142,7 @@ impl Controller {
     /// For after [`Self::lead`] has been dropped.
     pub fn step_down(&self) {
         METRICS.is_leader.set(0);
-        self.fleet().end_term();
+        self.fleet().stop_leading();
     }
 
     /// Starts no more node writes, and gives those on their way a moment to finish.

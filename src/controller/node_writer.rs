@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Term, entry::Entry, fleet::Fleet, queue::Lane, report::failure_reason, schedule::wake_at};
+use super::{Leadership, entry::Entry, fleet::Fleet, queue::Lane, report::failure_reason, schedule::wake_at};
 use crate::{
     cluster::{
         error::ApiError,
@@ -13,14 +13,14 @@ use crate::{
         pacing::{LONGEST_RETRY, backoff, jitter},
     },
     policy::{
-        World,
-        census::Failure,
+        Context,
+        change::TaintChange,
+        counts::Failure,
         node::Node,
         plan::plan,
         requirement::sooner,
         rule::RuleSet,
         text::{Text, shorten},
-        write::Part,
     },
     telemetry::metrics::METRICS,
 };
@@ -35,31 +35,31 @@ const MESSAGE_BYTES: usize = 1024;
 /// A planned write.
 struct Job {
     node: Node,
-    parts: Vec<Part>,
+    changes: Vec<TaintChange>,
     rules: Arc<RuleSet>,
     /// The versions up to this one hold no change but those that the plan knew or made.
     known_through: u64,
 }
 
-type Refusals = Vec<(Part, ApiError)>;
+type Refusals = Vec<(TaintChange, ApiError)>;
 
-pub async fn work(term: Arc<Term>) {
+pub async fn work(leadership: Arc<Leadership>) {
     loop {
-        let next = term.controller.fleet().queue.as_mut().and_then(|queue| queue.pop());
+        let next = leadership.controller.fleet().queue.as_mut().and_then(|queue| queue.pop());
         let Some(name) = next else {
-            term.has_work.notified().await;
+            leadership.has_work.notified().await;
             continue;
         };
         let began = Instant::now();
-        let result = term.evaluate(&name).await;
+        let result = leadership.evaluate(&name).await;
         METRICS.nodes.finished(result, began.elapsed());
-        term.finish(&name, began);
+        leadership.finish(&name, began);
         // Most evaluations in a sweep need no request, and would otherwise keep the thread.
         tokio::task::coop::consume_budget().await;
     }
 }
 
-impl Term {
+impl Leadership {
     /// Returns the result, as `controller_runtime_reconcile_total` names it.
     async fn evaluate(&self, name: &Text) -> &'static str {
         let Some(changed_at) = self.controller.fleet().nodes.get(name).map(|entry| entry.changed_at) else {
@@ -84,39 +84,40 @@ impl Term {
             // It changed again while the rules were read, and is queued for that.
             return None;
         }
-        let world = fleet.view.world();
-        entry.memory.track(&entry.node, &world);
-        let plan = plan(&entry.node, &entry.memory, &world);
-        entry.wake_at = wake_at(world.tick, plan.wake_in);
-        if plan.parts.is_empty() {
+        let context = fleet.view.context();
+        entry.memory.track(&entry.node, &context);
+        let plan = plan(&entry.node, &entry.memory, &context);
+        entry.wake_at = wake_at(context.tick, plan.wake_in);
+        if plan.changes.is_empty() {
             fleet.revision += u64::from(entry.is_failing() || !entry.memory.inherited.is_empty());
-            note_failures(entry, &[], &world);
-            self.controller.report.timeouts(entry, &world);
+            note_failures(entry, &[], &context);
+            self.controller.report.timeouts(entry, &context);
             return None;
         }
-        entry.attempts.in_flight = plan.parts.iter().flat_map(|part| &part.steps).map(|s| s.uid.clone()).collect();
+        entry.attempts.in_flight =
+            plan.changes.iter().flat_map(|change| &change.rules).map(|s| s.uid.clone()).collect();
         let node = entry.node.clone();
-        Some(Job { known_through: node.version, node, parts: plan.parts, rules: fleet.view.rules.clone() })
+        Some(Job { known_through: node.version, node, changes: plan.changes, rules: fleet.view.rules.clone() })
     }
 
     async fn write_parts(&self, job: &mut Job) -> Refusals {
-        let parts = std::mem::take(&mut job.parts);
-        match self.write(job, &parts).await {
+        let changes = std::mem::take(&mut job.changes);
+        match self.write(job, &changes).await {
             Ok(()) => Vec::new(),
-            Err(error) if error.objects_to_content() && parts.len() > 1 => {
+            Err(error) if error.objects_to_content() && changes.len() > 1 => {
                 let mut refusals = Vec::new();
-                for part in parts {
-                    let result = self.write(job, std::slice::from_ref(&part)).await;
-                    refusals.extend(result.err().map(|error| (part, error)));
+                for change in changes {
+                    let result = self.write(job, std::slice::from_ref(&change)).await;
+                    refusals.extend(result.err().map(|error| (change, error)));
                 }
                 refusals
             }
-            Err(error) => parts.into_iter().map(|part| (part, error.clone())).collect(),
+            Err(error) => changes.into_iter().map(|change| (change, error.clone())).collect(),
         }
     }
 
-    async fn write(&self, job: &mut Job, parts: &[Part]) -> Result<(), ApiError> {
-        let (now, refusal) = match nodes::write(&self.client, &job.node, parts).await {
+    async fn write(&self, job: &mut Job, changes: &[TaintChange]) -> Result<(), ApiError> {
+        let (now, refusal) = match nodes::write(&self.client, &job.node, changes).await {
             Ok(written) => {
                 job.known_through = written.version;
                 (written, ApiError::Undone)
@@ -143,9 +144,9 @@ impl Term {
             Err(error) => return Err(error),
         };
         let (done, undone): (Vec<_>, Vec<_>) =
-            parts.iter().partition(|part| now.uid == job.node.uid && part.is_applied_to(&now));
+            changes.iter().partition(|change| now.uid == job.node.uid && change.is_applied_to(&now));
         let mut fleet = self.controller.fleet();
-        self.controller.report.written(&job.node, &done, &World { rules: &job.rules, ..fleet.view.world() });
+        self.controller.report.written(&job.node, &done, &Context { rules: &job.rules, ..fleet.view.context() });
         if job.known_through == now.version {
             job.node = now.clone();
         }
@@ -153,34 +154,34 @@ impl Term {
         if undone.is_empty() { Ok(()) } else { Err(refusal) }
     }
 
-    fn conclude(&self, job: &Job, refusals: &[(Part, ApiError)], is_setback: bool) -> &'static str {
+    fn conclude(&self, job: &Job, refusals: &[(TaintChange, ApiError)], is_setback: bool) -> &'static str {
         let (fleet, report, name) = (&mut *self.controller.fleet(), &self.controller.report, &job.node.name);
         let spacing = retry_spacing(fleet, refusals);
         let Some(entry) = fleet.nodes.get_mut(name).filter(|entry| entry.node.uid == job.node.uid) else {
             return "success";
         };
-        let world = fleet.view.world();
+        let context = fleet.view.context();
         entry.attempts.in_flight = Vec::new();
         if !Arc::ptr_eq(&job.rules, &fleet.view.rules) {
             entry.give_up_admission();
         }
         entry.attempts.setbacks += u32::from(is_setback);
-        report.conflicts(refusals, &world);
+        report.conflicts(refusals, &context);
         let (result, lane) = if is_setback && entry.attempts.setbacks < SETBACK_LIMIT {
             ("requeue", Some(Lane::Urgent))
         } else {
-            note_failures(entry, refusals, &world);
-            report.refused(entry, refusals, &world);
-            report.timeouts(entry, &world);
+            note_failures(entry, refusals, &context);
+            report.refused(entry, refusals, &context);
+            report.timeouts(entry, &context);
             if refusals.is_empty() {
                 // The hold that has just begun may have a timeout.
-                let next = plan(&entry.node, &entry.memory, &world);
+                let next = plan(&entry.node, &entry.memory, &context);
                 entry.wake_at =
-                    wake_at(world.tick, if next.parts.is_empty() { next.wake_in } else { Some(Duration::ZERO) });
+                    wake_at(context.tick, if next.changes.is_empty() { next.wake_in } else { Some(Duration::ZERO) });
                 ("success", None)
             } else {
                 let delay = backoff(entry.attempts.failed_in_a_row, LONGEST_RETRY).max(spacing);
-                entry.wake_at = sooner(entry.wake_at, wake_at(world.tick, Some(delay)));
+                entry.wake_at = sooner(entry.wake_at, wake_at(context.tick, Some(delay)));
                 ("error", None)
             }
         };
@@ -196,13 +197,13 @@ impl Term {
         let fleet = &mut *self.controller.fleet();
         fleet.queue.iter_mut().for_each(|queue| queue.done(name));
         if let Some(entry) = fleet.nodes.get(name) {
-            self.controller.report.evaluated(&entry.node, began.elapsed(), &fleet.view.world());
+            self.controller.report.evaluated(&entry.node, began.elapsed(), &fleet.view.context());
         }
     }
 }
 
 /// The least wait before a retry: what the server asked for, and longer the more nodes are failing.
-fn retry_spacing(fleet: &Fleet, refusals: &[(Part, ApiError)]) -> Duration {
+fn retry_spacing(fleet: &Fleet, refusals: &[(TaintChange, ApiError)]) -> Duration {
     let Some((_, error)) = refusals.first() else { return Duration::ZERO };
     let failing = fleet.backlog() + fleet.nodes.values().filter(|entry| entry.is_failing()).count();
     let spread = jitter(RETRY_SPACING.saturating_mul(failing.try_into().unwrap_or(u32::MAX)).min(LONGEST_RETRY));
@@ -210,18 +211,18 @@ fn retry_spacing(fleet: &Fleet, refusals: &[(Part, ApiError)]) -> Duration {
 }
 
 /// Replaces the node's failures with these, and forgets the evidence that has done its job.
-fn note_failures(entry: &mut Entry, refusals: &[(Part, ApiError)], world: &World) {
+fn note_failures(entry: &mut Entry, refusals: &[(TaintChange, ApiError)], context: &Context) {
     let attempts = &mut entry.attempts;
-    let steps = refusals.iter().flat_map(|(part, error)| part.steps.iter().map(move |step| (step, error)));
-    let failures = steps.map(|(step, error)| {
+    let rules = refusals.iter().flat_map(|(change, error)| change.rules.iter().map(move |step| (step, error)));
+    let failures = rules.map(|(step, error)| {
         let (reason, message) = (failure_reason(step).name, shorten(&error.to_string(), MESSAGE_BYTES).as_str().into());
         let same = |old: &&Failure| old.rule_uid == step.uid && old.reason == reason && old.message == message;
-        let since = attempts.failures.iter().find(same).map_or(world.now, |old| old.since);
+        let since = attempts.failures.iter().find(same).map_or(context.now, |old| old.since);
         Failure { rule_uid: step.uid.clone(), reason, message, since }
     });
     attempts.failures = failures.collect();
     attempts.failures.shrink_to_fit();
     attempts.setbacks = 0;
     attempts.failed_in_a_row = if refusals.is_empty() { 0 } else { attempts.failed_in_a_row.saturating_add(1) };
-    entry.memory.forget_spent_evidence(&entry.node, &attempts.failures, world.rules);
+    entry.memory.forget_spent_evidence(&entry.node, &attempts.failures, context.rules);
 }

@@ -18,7 +18,7 @@ use kube::{
     },
 };
 
-use super::{Term, rule_reconciler::Memo};
+use super::{Leadership, rule_reconciler::LastWritten};
 use crate::{
     api::NodeReadinessRule,
     cluster::{lock, rule_cache::Snapshot},
@@ -33,9 +33,9 @@ const POLL: Duration = Duration::from_millis(50);
 const GATHER: Duration = Duration::from_millis(400);
 
 struct Context {
-    term: Arc<Term>,
+    leadership: Arc<Leadership>,
     /// By UID. A rule's memo is taken out while it is reconciled.
-    memos: Mutex<HashMap<Text, Memo>>,
+    memos: Mutex<HashMap<Text, LastWritten>>,
     queued_at: Mutex<HashMap<Text, Instant>>,
 }
 
@@ -47,10 +47,10 @@ struct Feed {
     all_fed_at: Instant,
 }
 
-pub async fn run(term: Arc<Term>) {
-    let config = Config::default().concurrency(term.controller.settings.rule_workers);
-    let watchdog = term.controller.health.watchdog("rule controller");
-    let context = Arc::new(Context { term, memos: Mutex::default(), queued_at: Mutex::default() });
+pub async fn run(leadership: Arc<Leadership>) {
+    let config = Config::default().concurrency(leadership.controller.settings.rule_workers);
+    let watchdog = leadership.controller.health.watchdog("rule controller");
+    let context = Arc::new(Context { leadership, memos: Mutex::default(), queued_at: Mutex::default() });
     let (reader, store) = reflector::store();
     let feed = Feed { context: context.clone(), store, snapshot: None, revision: None, all_fed_at: Instant::now() };
     let due = stream::unfold((feed, watchdog), |(mut feed, watchdog)| async {
@@ -69,9 +69,9 @@ async fn reconcile(rule: Arc<RuleRef>, context: Arc<Context>) -> Result<Action, 
         let waited = queued_at.remove(&uid).map(|since| began - since);
         METRICS.rules.queue_duration.observe(waited.unwrap_or_default().as_secs_f64());
     });
-    let mut memo = lock(&context.memos).remove(&uid).unwrap_or_default();
-    let (result, again_in) = context.term.reconcile_rule(&uid, &mut memo).await;
-    lock(&context.memos).insert(uid, memo);
+    let mut last = lock(&context.memos).remove(&uid).unwrap_or_default();
+    let (result, again_in) = context.leadership.reconcile_rule(&uid, &mut last).await;
+    lock(&context.memos).insert(uid, last);
     METRICS.rules.finished(result, began.elapsed());
     Ok(Action::requeue(again_in))
 }
@@ -87,7 +87,7 @@ impl Context {
 impl Feed {
     /// The rules that have changed, or all of them when nodes have.
     fn due(&mut self) -> Vec<RuleRef> {
-        let controller = &self.context.term.controller;
+        let controller = &self.context.leadership.controller;
         let Some(snapshot) = controller.rules.current() else { return Vec::new() };
         let before = self.snapshot.replace(snapshot.clone());
         if before.as_ref().is_none_or(|before| !Arc::ptr_eq(&before.rules, &snapshot.rules)) {

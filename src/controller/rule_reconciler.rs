@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Term, fleet::Fleet};
+use super::{Leadership, fleet::Fleet};
 use crate::{
     api::{FINALIZER, RuleStatus},
     cluster::{
@@ -17,7 +17,7 @@ use crate::{
     },
     policy::{
         plan::has_work,
-        rule::{Rule, Terms},
+        rule::{Rule, ValidSpec},
         status::status,
         text::Text,
     },
@@ -32,7 +32,7 @@ const CRD_CHECK_GAP: Duration = Duration::from_secs(10);
 const WAVE: usize = 250;
 
 #[derive(Default)]
-pub struct Memo {
+pub struct LastWritten {
     metadata: Option<Metadata>,
     /// As it was sent, which is more than is stored if the CRD is upstream's.
     status: RuleStatus,
@@ -51,7 +51,7 @@ pub struct Memo {
 /// What to report it as, and the error.
 type Trouble = (Reason, ApiError);
 
-impl Memo {
+impl LastWritten {
     fn remember(&mut self, stored: StoredRule) {
         if stored.status_digest() != self.status_digest {
             (self.status, self.status_digest) = (stored.status(), stored.status_digest());
@@ -64,27 +64,27 @@ fn left_until(instant: Option<Instant>) -> Option<Duration> {
     instant?.checked_duration_since(Instant::now())
 }
 
-impl Term {
+impl Leadership {
     /// Returns the result, as `controller_runtime_reconcile_total` names it, and when to come again unprompted.
-    pub(super) async fn reconcile_rule(&self, uid: &Text, memo: &mut Memo) -> (&'static str, Duration) {
+    pub(super) async fn reconcile_rule(&self, uid: &Text, last: &mut LastWritten) -> (&'static str, Duration) {
         let Some(snapshot) = self.controller.rules.current() else { return ("requeue_after", SOON) };
         let Some((rule, version)) = snapshot.rules.by_uid(uid).zip(snapshot.versions.get(uid)) else {
             return ("success", IDLE);
         };
-        if let Some(left) = left_until(memo.retry_at) {
+        if let Some(left) = left_until(last.retry_at) {
             return ("requeue_after", left);
         }
         let metrics = self.controller.report.metrics.of(rule);
         metrics.last_reconciliation.set(cluster::now().0 as f64 / 1000.0);
-        match self.reconcile(rule, *version, memo).await {
+        match self.reconcile(rule, *version, last).await {
             Ok(again_in) => {
-                memo.failures = 0;
+                last.failures = 0;
                 ("success", again_in)
             }
-            Err((reason, error)) if matches!(error.code(), Some(404 | 409)) && memo.failures < 10 => {
+            Err((reason, error)) if matches!(error.code(), Some(404 | 409)) && last.failures < 10 => {
                 let operation = if reason == Reason::FINALIZER_ERROR { "update_finalizer" } else { "update_status" };
                 metrics.conflicts.with_label_values(&[operation]).inc();
-                (memo.metadata, memo.failures) = (None, memo.failures + 1);
+                (last.metadata, last.failures) = (None, last.failures + 1);
                 ("requeue", SOON)
             }
             Err((reason, error)) => {
@@ -94,66 +94,66 @@ impl Term {
                     reason,
                     &format!("Cannot update the {what}: {}", error.with_advice()),
                 );
-                (memo.metadata, memo.failures) = (None, memo.failures.saturating_add(1));
-                let delay = backoff(memo.failures, LONGEST_RETRY).max(error.retry_after().unwrap_or_default());
-                memo.retry_at = Some(Instant::now() + delay);
+                (last.metadata, last.failures) = (None, last.failures.saturating_add(1));
+                let delay = backoff(last.failures, LONGEST_RETRY).max(error.retry_after().unwrap_or_default());
+                last.retry_at = Some(Instant::now() + delay);
                 ("error", delay)
             }
         }
     }
 
-    async fn reconcile(&self, rule: &Rule, version: u64, memo: &mut Memo) -> Result<Duration, Trouble> {
-        if memo.metadata.as_ref().is_none_or(|known| known.resource_version < version) {
+    async fn reconcile(&self, rule: &Rule, version: u64, last: &mut LastWritten) -> Result<Duration, Trouble> {
+        if last.metadata.as_ref().is_none_or(|known| known.resource_version < version) {
             let stored = rules::get(&self.client, &rule.name).await.map_err(|e| (Reason::STATUS_UPDATE_ERROR, e))?;
-            stored.into_iter().for_each(|stored| memo.remember(stored));
+            stored.into_iter().for_each(|stored| last.remember(stored));
         }
-        let Some(metadata) = memo.metadata.clone().filter(|metadata| metadata.describes(rule)) else {
-            memo.metadata = None;
+        let Some(metadata) = last.metadata.clone().filter(|metadata| metadata.describes(rule)) else {
+            last.metadata = None;
             self.controller.rules.newer_than(Instant::now()).await;
             return Ok(SOON);
         };
         // A finalizer that cannot be written must not keep the status from saying how the nodes are.
-        let finalized = self.keep_finalizer(rule, metadata, memo).await;
+        let finalized = self.keep_finalizer(rule, metadata, last).await;
         let again_in = match &finalized {
             Ok(true) => IDLE,
             Err(error) if matches!(error.code(), Some(404 | 409)) => SOON,
-            Ok(false) | Err(_) => self.keep_status(rule, memo).await.map_err(|e| (Reason::STATUS_UPDATE_ERROR, e))?,
+            Ok(false) | Err(_) => self.keep_status(rule, last).await.map_err(|e| (Reason::STATUS_UPDATE_ERROR, e))?,
         };
         finalized.map(|_| again_in).map_err(|error| (Reason::FINALIZER_ERROR, error))
     }
 
     /// Returns whether the rule has been let go.
-    async fn keep_finalizer(&self, rule: &Rule, metadata: Metadata, memo: &mut Memo) -> Result<bool, ApiError> {
+    async fn keep_finalizer(&self, rule: &Rule, metadata: Metadata, last: &mut LastWritten) -> Result<bool, ApiError> {
         let has_ours = metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
         let wanted = !rule.terminating || (has_ours && !is_done_with(&self.controller.fleet(), rule));
         if wanted != has_ours {
-            memo.remember(rules::set_finalizer(&self.client, &metadata, wanted).await?);
+            last.remember(rules::set_finalizer(&self.client, &metadata, wanted).await?);
             if !wanted {
                 tracing::info!(rule = &*rule.name, "the rule is deleted, and its nodes are released");
-                memo.metadata = None;
+                last.metadata = None;
             }
         }
         Ok(has_ours && !wanted)
     }
 
-    async fn keep_status(&self, rule: &Rule, memo: &mut Memo) -> Result<Duration, ApiError> {
-        if let Some(left) = left_until(memo.status_not_before) {
+    async fn keep_status(&self, rule: &Rule, last: &mut LastWritten) -> Result<Duration, ApiError> {
+        if let Some(left) = left_until(last.status_not_before) {
             return Ok(left);
         }
-        let Some(status) = self.current_status(rule, memo) else { return Ok(2 * SOON) };
-        self.warn_unless_ready(rule, &status, memo);
+        let Some(status) = self.current_status(rule, last) else { return Ok(2 * SOON) };
+        self.warn_unless_ready(rule, &status, last);
         let mut has_new_crd = false;
-        if memo.check_crd_at.is_some_and(|at| at <= Instant::now()) {
-            memo.check_crd_at = Some(Instant::now() + CRD_CHECK_GAP);
+        if last.check_crd_at.is_some_and(|at| at <= Instant::now()) {
+            last.check_crd_at = Some(Instant::now() + CRD_CHECK_GAP);
             has_new_crd = rules::keeps_whole_status(&self.client, &rule.name).await?;
         }
-        if let Some(metadata) = memo.metadata.as_ref().filter(|_| has_new_crd || status != memo.status) {
+        if let Some(metadata) = last.metadata.as_ref().filter(|_| has_new_crd || status != last.status) {
             let written = rules::set_status(&self.client, metadata, &status).await;
-            memo.status_not_before = Some(Instant::now() + WRITE_GAP);
+            last.status_not_before = Some(Instant::now() + WRITE_GAP);
             let written = written?;
-            memo.check_crd_at = written.status().conditions.is_none().then(|| Instant::now() + CRD_CHECK_GAP);
-            memo.remember(written);
-            if memo.check_crd_at.is_some() {
+            last.check_crd_at = written.status().conditions.is_none().then(|| Instant::now() + CRD_CHECK_GAP);
+            last.remember(written);
+            if last.check_crd_at.is_some() {
                 static PRUNED: Once = Once::new();
                 PRUNED.call_once(|| {
                     tracing::warn!(
@@ -162,55 +162,55 @@ impl Term {
                     );
                 });
             }
-            memo.status = status;
+            last.status = status;
         }
-        let depends_on_time = rule.valid().is_some_and(Terms::depends_on_time);
-        Ok(if depends_on_time { WRITE_GAP } else { memo.check_crd_at.map_or(IDLE, |_| CRD_CHECK_GAP) })
+        let depends_on_time = rule.valid().is_some_and(ValidSpec::depends_on_time);
+        Ok(if depends_on_time { WRITE_GAP } else { last.check_crd_at.map_or(IDLE, |_| CRD_CHECK_GAP) })
     }
 
     /// `None` while it is better to wait.
-    fn current_status(&self, rule: &Rule, memo: &mut Memo) -> Option<RuleStatus> {
+    fn current_status(&self, rule: &Rule, last: &mut LastWritten) -> Option<RuleStatus> {
         let fleet = self.controller.fleet();
-        let is_loading = |terms: &Terms| terms.agents().any(|id| !fleet.view.agents.contains_key(id));
+        let is_loading = |spec: &ValidSpec| spec.daemon_sets().any(|id| !fleet.view.daemon_sets.contains_key(id));
         let is_inheriting = rule.live().is_some()
-            && memo.status.summary.is_none()
+            && last.status.summary.is_none()
             && fleet.members().any(|member| member.memory.inherited_from(rule).is_some() && member.failures.is_empty());
         let patience = match fleet.backlog() {
             _ if is_inheriting || (!rule.terminating && rule.valid().is_some_and(is_loading)) => LONGEST_RETRY,
             WAVE.. => 10 * WRITE_GAP * fleet.view.rules.iter().len().min(3) as u32,
             // `kubectl wait` should not see a new rule holding no node just before it holds them all.
-            _ if memo.status.observed_generation != Some(rule.generation)
+            _ if last.status.observed_generation != Some(rule.generation)
                 && fleet.queue.as_ref().is_some_and(|queue| queue.is_busy() || queue.backlog() > 0) =>
             {
                 WRITE_GAP
             }
             _ => Duration::ZERO,
         };
-        if memo.postponed_since.get_or_insert_with(Instant::now).elapsed() < patience {
+        if last.postponed_since.get_or_insert_with(Instant::now).elapsed() < patience {
             return None;
         }
-        memo.postponed_since = None;
+        last.postponed_since = None;
         let limit = self.controller.settings.status_node_limit;
-        Some(status(rule, fleet.members(), &memo.status, limit, &fleet.view.world()))
+        Some(status(rule, fleet.members(), &last.status, limit, &fleet.view.context()))
     }
 
-    fn warn_unless_ready(&self, rule: &Rule, status: &RuleStatus, memo: &mut Memo) {
+    fn warn_unless_ready(&self, rule: &Rule, status: &RuleStatus, last: &mut LastWritten) {
         let not_ready = status.conditions.iter().flatten().find(|c| c.type_ == "Ready" && c.status == "False");
         let trouble = not_ready.map(|condition| (condition.reason.clone(), rule.generation));
-        if trouble != memo.warned
+        if trouble != last.warned
             && let Some((condition, reason)) = not_ready.and_then(|c| Some((c, Reason::for_not_ready(&c.reason)?)))
         {
             self.controller.report.rule_trouble(rule, reason, &condition.message);
         }
-        memo.warned = trouble;
+        last.warned = trouble;
     }
 }
 
 /// Whether a deleted rule has left nothing on any node. Backwards, because a sweep reaches the last node last.
 fn is_done_with(fleet: &Fleet, rule: &Rule) -> bool {
-    let world = fleet.view.world();
+    let context = fleet.view.context();
     fleet.view.watching_since.is_some()
         && !fleet.nodes.values().rev().any(|entry| {
-            entry.attempts.in_flight.contains(&rule.uid) || has_work(rule, &entry.node, &entry.memory, &world)
+            entry.attempts.in_flight.contains(&rule.uid) || has_work(rule, &entry.node, &entry.memory, &context)
         })
 }

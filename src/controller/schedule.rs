@@ -10,7 +10,7 @@ impl Fleet {
     pub fn changed(&mut self, name: &Text, lane: Lane) {
         let Some(entry) = self.nodes.get_mut(name) else { return };
         entry.changed_at = Instant::now();
-        entry.memory.track(&entry.node, &self.view.world());
+        entry.memory.track(&entry.node, &self.view.context());
         self.revision += 1;
         self.enqueue(name, lane);
     }
@@ -33,13 +33,13 @@ impl Fleet {
         let Some(entry) = self.nodes.get_mut(name).filter(|_| self.queue.as_ref().is_some_and(|q| !q.has(name))) else {
             return;
         };
-        let world = self.view.world();
-        if entry.is_failing() || entry.wake_at.is_some_and(|at| at <= world.tick) {
+        let context = self.view.context();
+        if entry.is_failing() || entry.wake_at.is_some_and(|at| at <= context.tick) {
             return;
         }
-        let plan = plan(&entry.node, &entry.memory, &world);
-        entry.wake_at = wake_at(world.tick, plan.wake_in);
-        if !plan.parts.is_empty() {
+        let plan = plan(&entry.node, &entry.memory, &context);
+        entry.wake_at = wake_at(context.tick, plan.wake_in);
+        if !plan.changes.is_empty() {
             self.changed(name, Lane::Changed);
         }
     }
@@ -57,9 +57,9 @@ impl Fleet {
 
     pub fn share_out_budgets(&mut self) {
         self.nodes.values_mut().for_each(|entry| entry.give_up_admission());
-        let world = self.view.world();
-        for rule in world.rules.iter().filter(|rule| rule.live().is_some()) {
-            for name in budget::admit(rule, self.nodes.values().map(|entry| (&entry.node, &entry.memory)), &world) {
+        let context = self.view.context();
+        for rule in context.rules.iter().filter(|rule| rule.live().is_some()) {
+            for name in budget::admit(rule, self.nodes.values().map(|entry| (&entry.node, &entry.memory)), &context) {
                 let Some(entry) = self.nodes.get_mut(&name) else { continue };
                 entry.memory.admitted.push(rule.uid.clone());
                 // A node that failed for this rule has its retry coming.
@@ -68,7 +68,7 @@ impl Fleet {
                 };
                 // A new stamp at every tick would starve a queued node whenever reading the rules takes longer.
                 if !queue.has(&name) {
-                    entry.changed_at = world.tick;
+                    entry.changed_at = context.tick;
                 }
                 queue.push(&name, Lane::Changed);
             }

@@ -22,12 +22,12 @@ use crate::{
         rules::{self, StoredRule},
     },
     policy::{
-        Outlook,
+        Forecast,
+        change::TaintEdit,
         node::Node,
+        preview::erase,
         rule::Rule,
-        simulation::erase,
         text::{Text, counted, printable},
-        write::TaintEdit,
     },
     process::Fatal,
 };
@@ -63,13 +63,13 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> Result<Cleanup, Fat
     let facts =
         Facts::about(client, stored.iter().map(|rule| Rule { terminating: true, ..rule.compile() }).collect()).await;
     let leftovers = all_nodes(client).await?.into_iter().filter_map(|node| {
-        let parts = erase(&node, &facts.world(Outlook::Now));
-        let taints = parts.iter().filter_map(|part| match &part.taint {
+        let changes = erase(&node, &facts.context(Forecast::Now));
+        let taints = changes.iter().filter_map(|change| match &change.taint {
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),
             _ => None,
         });
         let (name, annotations) = (node.name.clone(), node.records.len() + node.markers.len());
-        (!parts.is_empty()).then(|| Leftovers { name, taints: taints.collect(), annotations, node })
+        (!changes.is_empty()).then(|| Leftovers { name, taints: taints.collect(), annotations, node })
     });
     let finalized =
         stored.iter().filter(|rule| rule.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER));
@@ -131,9 +131,9 @@ impl Cleanup {
     async fn clean(&self, client: &Client, mut node: Node) -> Result<(), ApiError> {
         let mut tries = 1;
         loop {
-            let parts = erase(&node, &self.facts.world(Outlook::Now));
-            match optional(nodes::write(client, &node, &parts).await) {
-                Ok(Some(written)) if !parts.iter().all(|part| part.is_applied_to(&written)) => {
+            let changes = erase(&node, &self.facts.context(Forecast::Now));
+            match optional(nodes::write(client, &node, &changes).await) {
+                Ok(Some(written)) if !changes.iter().all(|change| change.is_applied_to(&written)) => {
                     return Err(ApiError::Undone);
                 }
                 Err(error) if matches!(error.code(), Some(409 | 429)) && tries < TRIES => {

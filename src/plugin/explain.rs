@@ -14,14 +14,14 @@ use crate::{
     api::ConditionStatus,
     cluster::{client::Client, error::optional, nodes},
     policy::{
-        Outlook, World,
-        agent::Agent,
-        census::unowned_taints,
+        Context, Forecast,
+        counts::unowned_taints,
+        daemon_set::DaemonSetState,
         node::Node,
+        preview::{self, NodeCopy},
         record::{Began, Record},
         requirement::{Finding, Found, Requirement, Source, Verdict},
         rule::Rule,
-        simulation::{self, Simulated},
         text::{Text, counted, printable, shorten},
     },
     process::Fatal,
@@ -85,10 +85,10 @@ struct WordsStatus {
 }
 
 struct Subject<'a> {
-    member: &'a Simulated,
+    member: &'a NodeCopy,
     words: &'a Words,
     facts: &'a Facts,
-    world: World<'a>,
+    context: Context<'a>,
 }
 
 pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
@@ -99,21 +99,21 @@ pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
     let json = found.filter(|_| !name.is_empty());
     let json = json.ok_or_else(|| format!("there is no node named {name:?}. `kubectl get nodes` lists them"))?;
     let (node, words): (Node, Words) = (serde_json::from_str(json.get())?, serde_json::from_str(json.get())?);
-    let (mut member, world) = (Simulated::new(node, &facts.rules), facts.world(Outlook::Now));
-    if simulation::waits_for_budget(&member, &world) {
+    let (mut member, context) = (NodeCopy::new(node, &facts.rules), facts.context(Forecast::Now));
+    if preview::waits_for_budget(&member, &context) {
         let mut fleet = facts.fleet_of(all_nodes(client).await?);
-        simulation::admit(&mut fleet, &world);
+        preview::admit(&mut fleet, &context);
         member.memory =
             fleet.into_iter().find(|other| other.node.uid == member.node.uid).map_or(member.memory, |m| m.memory);
     }
 
-    let subject = Subject { member: &member, words: &words, facts: &facts, world };
+    let subject = Subject { member: &member, words: &words, facts: &facts, context };
     let orphans = member.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
     let orphans = orphans.filter_map(|(_, record)| subject.orphan(record.as_ref()?));
     let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
     rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
     let obeys_exemption =
-        |rule: &Rule| rule.valid().is_some_and(|terms| !terms.dry_run) && !member.node.is_exempt_from(&rule.name);
+        |rule: &Rule| rule.valid().is_some_and(|spec| !spec.dry_run) && !member.node.is_exempt_from(&rule.name);
     let holders = rules.iter().filter(|view| view.held && facts.rules.by_name(&view.name).is_some_and(obeys_exemption));
     let holders: Vec<_> = holders.map(|view| &*view.name).collect();
     Ok(Explanation {
@@ -127,33 +127,29 @@ pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
 
 impl Subject<'_> {
     fn rule(&self, rule: &Rule) -> RuleView {
-        let (Simulated { node, memory, .. }, world) = (self.member, &self.world);
+        let (NodeCopy { node, memory, .. }, context) = (self.member, &self.context);
         let (record, selected) = (rule.hold_on(node), rule.selects(node));
         let concerning = rule.valid().filter(|_| selected || record.is_some());
-        let findings = concerning.into_iter().flat_map(|terms| terms.findings(node, world));
+        let findings = concerning.into_iter().flat_map(|spec| spec.findings(node, context));
         let mut requirements: Vec<_> =
             findings.map(|(requirement, finding)| self.requirement(requirement, finding)).collect();
         requirements.sort_by_key(|requirement| requirement.met);
         let failures = self.facts.status_of(rule).into_iter().flat_map(|status| status.failed_nodes.iter().flatten());
         let mut failures = failures.filter(|failure| failure.node_name == *node.name);
-        let is_unrecorded = concerning.is_some_and(|terms| {
-            node.has_taint(&terms.taint)
-                && !node.records.iter().any(|(_, r)| r.as_ref().is_some_and(|r| r.taint == terms.taint))
+        let is_unrecorded = concerning.is_some_and(|spec| {
+            node.has_taint(&spec.taint)
+                && !node.records.iter().any(|(_, r)| r.as_ref().is_some_and(|r| r.taint == spec.taint))
         });
         RuleView {
             name: rule.name.clone(),
             selected,
             held: record.is_some() || is_unrecorded,
-            taint: rule
-                .valid()
-                .map(|terms| &terms.taint)
-                .or(record.map(|record| &record.taint))
-                .map(ToString::to_string),
-            held_seconds: record.map(|record| world.now.since(node.held_since(record)).as_secs()),
+            taint: rule.valid().map(|spec| &spec.taint).or(record.map(|record| &record.taint)).map(ToString::to_string),
+            held_seconds: record.map(|record| context.now.since(node.held_since(record)).as_secs()),
             began: record.map(|record| record.began),
             requirements,
             failure: failures.next().map(|failure| printable(&format!("{}: {}", failure.reason, failure.message))),
-            next: next_step(rule, node, memory, world),
+            next: next_step(rule, node, memory, context),
         }
     }
 
@@ -164,7 +160,7 @@ impl Subject<'_> {
             selected: false,
             held: true,
             taint: Some(record.taint.to_string()),
-            held_seconds: Some(self.world.now.since(node.held_since(record)).as_secs()),
+            held_seconds: Some(self.context.now.since(node.held_since(record)).as_secs()),
             began: Some(record.began),
             requirements: Vec::new(),
             failure: None,
@@ -174,12 +170,12 @@ impl Subject<'_> {
     }
 
     fn requirement(&self, requirement: &Requirement, finding: Finding) -> RequirementView {
-        let (node, now) = (&self.member.node, self.world.now);
+        let (node, now) = (&self.member.node, self.context.now);
         let words = self.words.status.conditions.iter().find(|condition| condition.type_ == *requirement.name);
         let (words, pod) = match &requirement.source {
             Source::Condition => (words, None),
-            Source::DaemonSet(id) => match self.world.agents.get(id) {
-                Some(Agent::Found { pods, .. }) => (
+            Source::DaemonSet(id) => match self.context.daemon_sets.get(id) {
+                Some(DaemonSetState::Found { pods, .. }) => (
                     None,
                     pods.best_on(&node.name)
                         .map(|pod| format!("kubectl describe pod -n {} {}", id.namespace, pod.name)),

@@ -16,11 +16,11 @@ use crate::{
         rules::{self, StoredRule},
     },
     policy::{
-        Outlook, World,
-        agent::{Agent, Agents},
+        Context, Forecast,
+        daemon_set::{DaemonSetState, DaemonSets},
         node::Node,
+        preview::NodeCopy,
         rule::{Rule, RuleSet},
-        simulation::Simulated,
         text::Text,
     },
     process::Fatal,
@@ -28,7 +28,7 @@ use crate::{
 
 pub struct Facts {
     pub rules: RuleSet,
-    agents: Agents,
+    daemon_sets: DaemonSets,
     /// By UID. Only the controller knows which writes fail, and it says so here.
     statuses: HashMap<Text, RuleStatus>,
 }
@@ -61,12 +61,12 @@ impl Facts {
 
     /// A DaemonSet that cannot be read spoils only its own rules' answers, which say so.
     pub async fn about(client: &Client, rules: Vec<Rule>) -> Self {
-        let (rules, mut agents) = (RuleSet::new(rules), Agents::new());
-        for id in rules.agents() {
+        let (rules, mut daemon_sets) = (RuleSet::new(rules), DaemonSets::new());
+        for id in rules.daemon_sets() {
             let agent = daemon_sets::read(client, &id).await;
-            agents.insert(id, agent.unwrap_or_else(|error| Agent::Unreadable(error.with_advice())));
+            daemon_sets.insert(id, agent.unwrap_or_else(|error| DaemonSetState::Unreadable(error.with_advice())));
         }
-        Self { rules, agents, statuses: HashMap::new() }
+        Self { rules, daemon_sets, statuses: HashMap::new() }
     }
 
     pub fn status_of(&self, rule: &Rule) -> Option<&RuleStatus> {
@@ -74,12 +74,12 @@ impl Facts {
     }
 
     /// As a controller that has long been running sees it.
-    pub fn world(&self, outlook: Outlook<'static>) -> World<'_> {
+    pub fn context(&self, forecast: Forecast<'static>) -> Context<'_> {
         let (now, tick) = (cluster::now(), Instant::now());
-        World { rules: &self.rules, agents: &self.agents, now, tick, watched_for: Duration::MAX, outlook }
+        Context { rules: &self.rules, daemon_sets: &self.daemon_sets, now, tick, watched_for: Duration::MAX, forecast }
     }
 
-    pub fn fleet_of(&self, nodes: Vec<Node>) -> Vec<Simulated> {
-        nodes.into_iter().map(|node| Simulated::new(node, &self.rules)).collect()
+    pub fn fleet_of(&self, nodes: Vec<Node>) -> Vec<NodeCopy> {
+        nodes.into_iter().map(|node| NodeCopy::new(node, &self.rules)).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::{io::IsTerminal, time::Duration};
 use clap::builder::styling::{AnsiColor, Style};
 use textwrap::{Options, WordSplitter, core::display_width};
 
-use crate::policy::{moment::brief, text::printable};
+use crate::policy::{text::printable, time::brief};
 
 const WIDTH: usize = 100;
 /// A longer first cell gets a line of its own, so that a name is never cut and the other columns keep their room.

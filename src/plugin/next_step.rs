@@ -4,71 +4,71 @@ use std::time::Duration;
 
 use crate::api::syntax;
 use crate::policy::{
-    World, agent,
+    Context, daemon_set,
+    decision::{Decision, ReleaseReason, SkipReason, time_left},
     memory::Memory,
-    moment::brief,
     node::Node,
     record::{Began, EXEMPT_KEY},
     requirement::{Found, Source, Verdict},
-    rule::{Rule, Terms},
+    rule::{Rule, ValidSpec},
     sharing::{self, Edit},
-    stance::{Ground, Reprieve, Stance, time_left},
+    time::brief,
 };
 
 const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
 
-pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, world: &World) -> String {
-    let terms = match &rule.terms {
-        Ok(terms) => terms,
+pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -> String {
+    let spec = match &rule.spec {
+        Ok(spec) => spec,
         Err(problem) => {
             return format!("The rule is invalid and changes nothing until it is fixed or deleted: {problem}");
         }
     };
-    let outcome = sharing::decide(&terms.taint, node, memory, world);
-    let is_tainted = node.has_taint(&terms.taint);
-    let trouble = || agent::trouble(terms, world.agents).map(|(_, message)| message).unwrap_or_default();
-    match outcome.stance_of(rule) {
-        Stance::Unrelated => format!("Nothing: the node does not match {}.", terms.selector),
-        Stance::Frozen => {
-            let (state, field) = if terms.dry_run { ("in dry run", "dryRun") } else { ("suspended", "suspend") };
+    let outcome = sharing::decide(&spec.taint, node, memory, context);
+    let is_tainted = node.has_taint(&spec.taint);
+    let trouble = || daemon_set::trouble(spec, context.daemon_sets).map(|(_, message)| message).unwrap_or_default();
+    match outcome.decision_of(rule) {
+        Decision::Unrelated => format!("Nothing: the node does not match {}.", spec.selector),
+        Decision::Frozen => {
+            let (state, field) = if spec.dry_run { ("in dry run", "dryRun") } else { ("suspended", "suspend") };
             let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or delete the rule."));
             format!("Nothing: the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
         }
-        Stance::Undecided => trouble(),
-        Stance::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
-        Stance::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
-        Stance::Keep => while_held(rule, terms, node, world) + " " + &trouble(),
-        Stance::Linger => {
-            format!("The taint goes once the node has passed for {} without a break.", brief(terms.release_after))
+        Decision::Undecided => trouble(),
+        Decision::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
+        Decision::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
+        Decision::Keep => while_held(rule, spec, node, context) + " " + &trouble(),
+        Decision::AwaitingRelease => {
+            format!("The taint goes once the node has passed for {} without a break.", brief(spec.release_after))
         }
-        Stance::Spare(Reprieve::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
-        Stance::Spare(Reprieve::DaemonSetAtFault) => {
+        Decision::Skip(SkipReason::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
+        Decision::Skip(SkipReason::SourceAtFault) => {
             format!("The node is in service, and is not tainted. {}", trouble())
         }
-        Stance::Spare(Reprieve::HoldAfter) => {
-            format!("The node is tainted once it has failed for {} without a break.", brief(terms.hold_after))
+        Decision::Skip(SkipReason::HoldAfter) => {
+            format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
         }
-        Stance::Spare(Reprieve::Budget) => "The node is tainted when there is room in disruptionBudget.".to_owned(),
-        Stance::Release(ground) if outcome.edit == Some(Edit::Remove) => {
-            format!("The controller removes the taint now, because {}. {IF_NOT}", ground.describe())
+        Decision::Skip(SkipReason::Budget) => "The node is tainted when there is room in disruptionBudget.".to_owned(),
+        Decision::Release(reason) if outcome.edit == Some(Edit::Remove) => {
+            format!("The controller removes the taint now, because {}. {IF_NOT}", reason.describe())
         }
-        Stance::Release(ground) if is_tainted => {
+        Decision::Release(reason) if is_tainted => {
             format!(
                 "This rule lets go, because {}. The taint stays for another rule that shares it.",
-                ground.describe()
+                reason.describe()
             )
         }
-        Stance::Release(Ground::Met) if terms.is_bootstrap_only() => {
+        Decision::Release(ReleaseReason::Met) if spec.is_bootstrap_only() => {
             "Nothing: the node has passed for good.".to_owned()
         }
-        Stance::Release(ground) => format!("Nothing: {}.", ground.describe()),
+        Decision::Release(reason) => format!("Nothing: {}.", reason.describe()),
     }
     .trim_end()
     .to_owned()
 }
 
-fn while_held(rule: &Rule, terms: &Terms, node: &Node, world: &World) -> String {
-    let blocker = terms.findings(node, world).find(|(_, finding)| finding.verdict != Verdict::Met);
+fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> String {
+    let blocker = spec.findings(node, context).find(|(_, finding)| finding.verdict != Verdict::Met);
     let check = blocker.map(|(requirement, finding)| match (&requirement.source, finding.found) {
         (Source::DaemonSet(_), Found::NoDaemonSet) => String::new(),
         (Source::DaemonSet(id), Found::NoPod) => format!("Find out why DaemonSet {id} has no pod on this node."),
@@ -79,10 +79,10 @@ fn while_held(rule: &Rule, terms: &Terms, node: &Node, world: &World) -> String 
         (_, Found::Stale) => format!("Check that the reporter of {} still runs here.", requirement.name),
         _ => format!("Fix what {} reports.", requirement.name),
     });
-    let wanted = if terms.any_of { "one requirement is" } else { "every requirement is" };
-    let timeout = match time_left(rule, node, world) {
+    let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
+    let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
-        Some(left) if terms.release_on_timeout => format!(" It goes anyway in {}.", brief(left)),
+        Some(left) if spec.release_on_timeout => format!(" It goes anyway in {}.", brief(left)),
         _ => String::new(),
     };
     format!("{} The taint goes when {wanted} met.{timeout}", check.unwrap_or_default()).trim_start().to_owned()

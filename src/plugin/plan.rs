@@ -15,29 +15,30 @@ use crate::{
     api::DryRunResults,
     cluster::{self, client::Client, error::optional, rules},
     policy::{
-        Outlook, World, advice, agent,
-        census::Census,
+        Context, Forecast, advice,
+        change::RuleChange,
+        counts::Counts,
+        daemon_set,
         node::Node,
+        preview::{self, NodeCopy},
         requirement::Source,
-        rule::{Rule, Terms},
-        simulation::{self, Simulated},
+        rule::{Rule, ValidSpec},
         status::dry_run_results,
         text::{Text, counted, printable},
-        write::Step,
     },
     process::Fatal,
 };
 
 #[derive(Serialize)]
-pub struct Forecast {
-    rules: Vec<RuleForecast>,
+pub struct Plan {
+    rules: Vec<RulePlan>,
     /// The nodes whose taints change, under all rules together.
-    nodes: Vec<NodeForecast>,
+    nodes: Vec<NodePlan>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct RuleForecast {
+struct RulePlan {
     name: Text,
     action: &'static str,
     matched: usize,
@@ -54,13 +55,13 @@ struct RuleForecast {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct NodeForecast {
+struct NodePlan {
     name: Text,
     add_taints: Vec<String>,
     remove_taints: Vec<String>,
 }
 
-pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Forecast, Fatal> {
+pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Plan, Fatal> {
     let stored = stored_rules(client).await?;
     let mut rules: Vec<_> = stored.iter().map(rules::StoredRule::compile).collect();
     let (mut actions, mut problems) = (Vec::new(), Vec::new());
@@ -68,15 +69,15 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Forecast, Fa
         let whole =
             optional(client.get::<Value>(&rules::path(&manifest.name)).await).map_err(|e| cannot("read rules", &e))?;
         let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
-        let terms = Terms::compile(&spec);
+        let compiled = ValidSpec::compile(&spec);
         actions.push(match rules.iter_mut().zip(&stored).find(|(rule, _)| *rule.name == manifest.name) {
             Some((_, stored)) if stored.spec().as_ref() == Ok(&spec) => "unchanged",
             Some((rule, _)) => {
-                rule.terms = terms;
+                rule.spec = compiled;
                 "update"
             }
             None => {
-                rules.push(Rule::unstored(&manifest.name, terms, cluster::now()));
+                rules.push(Rule::unstored(&manifest.name, compiled, cluster::now()));
                 "create"
             }
         });
@@ -86,12 +87,12 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Forecast, Fa
     }
 
     let facts = Facts::about(client, rules).await;
-    let (before, world) = (facts.fleet_of(all_nodes(client).await?), facts.world(Outlook::Settled));
+    let (before, context) = (facts.fleet_of(all_nodes(client).await?), facts.context(Forecast::Settled));
     let mut after = before.clone();
-    simulation::settle(&mut after, &world);
+    preview::settle(&mut after, &context);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
-    Ok(Forecast {
-        rules: planned.map(|(rule, action)| forecast(rule, action, &before, &after, &world)).collect(),
+    Ok(Plan {
+        rules: planned.map(|(rule, action)| rule_plan(rule, action, &before, &after, &context)).collect(),
         nodes: before
             .iter()
             .zip(&after)
@@ -100,15 +101,15 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Forecast, Fa
     })
 }
 
-fn forecast(
+fn rule_plan(
     rule: &Rule,
     action: &'static str,
-    before: &[Simulated],
-    after: &[Simulated],
-    world: &World,
-) -> RuleForecast {
-    let census = Census::take(rule, after.iter().map(Simulated::member), world);
-    let nodes = |wanted: &dyn Fn(&Node, &Simulated) -> bool| {
+    before: &[NodeCopy],
+    after: &[NodeCopy],
+    context: &Context,
+) -> RulePlan {
+    let counts = Counts::take(rule, after.iter().map(NodeCopy::member), context);
+    let nodes = |wanted: &dyn Fn(&Node, &NodeCopy) -> bool| {
         before
             .iter()
             .zip(after)
@@ -117,43 +118,43 @@ fn forecast(
             .collect()
     };
     let holds = |node: &Node| rule.hold_on(node).is_some();
-    let is_tainted = |node: &Node| rule.valid().is_some_and(|terms| node.has_taint(&terms.taint));
-    let did = |new: &Simulated, what: fn(&Step) -> bool| {
-        new.written.iter().flat_map(|part| &part.steps).any(|step| step.uid == rule.uid && what(step))
+    let is_tainted = |node: &Node| rule.valid().is_some_and(|spec| node.has_taint(&spec.taint));
+    let did = |new: &NodeCopy, what: fn(&RuleChange) -> bool| {
+        new.written.iter().flat_map(|change| &change.rules).any(|step| step.uid == rule.uid && what(step))
     };
-    RuleForecast {
+    RulePlan {
         name: rule.name.clone(),
         action,
-        matched: census.summary.matched,
+        matched: counts.summary.matched,
         held: nodes(&|_, new| holds(&new.node)),
         taint: nodes(&|old, new| holds(&new.node) && !is_tainted(old)),
         adopt: nodes(&|old, new| holds(&new.node) && !holds(old) && is_tainted(old)),
-        release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |step| step.deed.is_some()))),
+        release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |step| step.action.is_some()))),
         complete: nodes(&|_, new| did(new, |step| step.mark)),
-        deferred: census.summary.deferred,
-        dry_run_results: rule.valid().filter(|terms| terms.dry_run).map(|_| dry_run_results(&census)),
-        warnings: warnings(rule, census.summary.matched, before, world)
+        deferred: counts.summary.deferred,
+        dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
+        warnings: warnings(rule, counts.summary.matched, before, context)
             .iter()
             .map(|warning| printable(warning))
             .collect(),
     }
 }
 
-fn taint_changes(before: &Node, after: &Node) -> Option<NodeForecast> {
+fn taint_changes(before: &Node, after: &Node) -> Option<NodePlan> {
     let only_on = |one: &Node, other: &Node| {
         one.taints.iter().filter(|taint| !other.taints.contains(taint)).map(ToString::to_string).collect()
     };
     let (add_taints, remove_taints) = (only_on(after, before), only_on(before, after));
-    (before.taints != after.taints).then(|| NodeForecast { name: before.name.clone(), add_taints, remove_taints })
+    (before.taints != after.taints).then(|| NodePlan { name: before.name.clone(), add_taints, remove_taints })
 }
 
-fn warnings(rule: &Rule, matched: usize, fleet: &[Simulated], world: &World) -> Vec<String> {
-    let terms = match &rule.terms {
-        Ok(terms) => terms,
+fn warnings(rule: &Rule, matched: usize, fleet: &[NodeCopy], context: &Context) -> Vec<String> {
+    let spec = match &rule.spec {
+        Ok(spec) => spec,
         Err(problem) => return vec![format!("The rule stays invalid, and touches no node: {problem}")],
     };
     let reported: BTreeSet<_> = fleet.iter().flat_map(|member| &member.node.conditions).map(|c| &c.type_).collect();
-    let conditions = terms.requirements.iter().filter(|requirement| matches!(requirement.source, Source::Condition));
+    let conditions = spec.requirements.iter().filter(|requirement| matches!(requirement.source, Source::Condition));
     let unreported = conditions.filter(|condition| !reported.contains(&condition.name)).map(|condition| {
         let distance = |other: &&&Text| strsim::levenshtein(&other.to_lowercase(), &condition.name.to_lowercase());
         let nearest =
@@ -162,17 +163,17 @@ fn warnings(rule: &Rule, matched: usize, fleet: &[Simulated], world: &World) -> 
     });
     let others = [
         rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
-        terms.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
-        (matched == 0).then(|| format!("The selector {} matches no node.", terms.selector)),
-        advice::conflict(rule, world.rules)
+        spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
+        (matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
+        advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
-        agent::trouble(terms, world.agents).map(|(_, message)| message),
-        advice::eviction_warning(terms).map(|warning| format!("{warning}.")),
+        daemon_set::trouble(spec, context.daemon_sets).map(|(_, message)| message),
+        advice::eviction_warning(spec).map(|warning| format!("{warning}.")),
     ];
     others.into_iter().flatten().chain(unreported).collect()
 }
 
-impl Answer for Forecast {
+impl Answer for Plan {
     fn write(&self, page: &mut Page) {
         let gain = self.nodes.iter().filter(|node| !node.add_taints.is_empty()).count();
         let lose = self.nodes.iter().filter(|node| !node.remove_taints.is_empty()).count();
@@ -182,7 +183,7 @@ impl Answer for Forecast {
         }
         for rule in &self.rules {
             page.gap();
-            let RuleForecast { name, action, matched, held, .. } = rule;
+            let RulePlan { name, action, matched, held, .. } = rule;
             page.say(
                 STRONG,
                 &format!("Rule {name} ({action}) selects {} and would hold {}", counted(*matched, "node"), held.len()),

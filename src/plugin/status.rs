@@ -12,12 +12,12 @@ use super::{
 use crate::{
     cluster::client::Client,
     policy::{
-        Outlook, World,
-        census::{Census, unowned_taints},
+        Context, Forecast,
+        counts::{Counts, unowned_taints},
         plan::has_work,
+        preview::NodeCopy,
         record::Began,
         rule::Rule,
-        simulation::Simulated,
         status::readiness,
         text::{Text, counted, printable},
     },
@@ -87,12 +87,12 @@ pub async fn ask(client: &Client, name: Option<&str>) -> Result<Overview, Fatal>
     if let Some(name) = name.filter(|name| facts.rules.by_name(name).is_none()) {
         return Err(format!("there is no rule named {name:?}. `kubectl get nrr` lists them").into());
     }
-    let (fleet, world) = (facts.fleet_of(nodes?), facts.world(Outlook::Now));
+    let (fleet, context) = (facts.fleet_of(nodes?), facts.context(Forecast::Now));
     let asked = || facts.rules.iter().filter(|rule| name.is_none_or(|name| name == &*rule.name));
-    let mut rules: Vec<_> = asked().map(|rule| overview(rule, &fleet, &facts, name.is_some(), &world)).collect();
+    let mut rules: Vec<_> = asked().map(|rule| overview(rule, &fleet, &facts, name.is_some(), &context)).collect();
     rules.sort_by_key(|rule| (Reverse(rule.held), rule.ready));
     let mut unowned = BTreeMap::<_, Vec<_>>::new();
-    for Simulated { node, .. } in &fleet {
+    for NodeCopy { node, .. } in &fleet {
         unowned_taints(node, &facts.rules)
             .for_each(|taint| unowned.entry(taint.to_string()).or_default().push(node.name.clone()));
     }
@@ -104,13 +104,13 @@ pub async fn ask(client: &Client, name: Option<&str>) -> Result<Overview, Fatal>
     })
 }
 
-fn overview(rule: &Rule, fleet: &[Simulated], facts: &Facts, with_holds: bool, world: &World) -> RuleOverview {
-    let mut census = Census::take(rule, fleet.iter().map(Simulated::member), world);
+fn overview(rule: &Rule, fleet: &[NodeCopy], facts: &Facts, with_holds: bool, context: &Context) -> RuleOverview {
+    let mut counts = Counts::take(rule, fleet.iter().map(NodeCopy::member), context);
     let status = facts.status_of(rule);
     let failures = status.and_then(|status| status.failed_nodes.as_deref()).unwrap_or_default();
-    census.summary.failed = status.and_then(|status| status.summary).map_or(failures.len(), |summary| summary.failed);
-    let (ready, summary) = (readiness(rule, &census, failures.first(), world), census.summary);
-    let blockers = census.top_blockers().into_iter();
+    counts.summary.failed = status.and_then(|status| status.summary).map_or(failures.len(), |summary| summary.failed);
+    let (ready, summary) = (readiness(rule, &counts, failures.first(), context), counts.summary);
+    let blockers = counts.top_blockers().into_iter();
     RuleOverview {
         name: rule.name.clone(),
         ready: ready.holds,
@@ -123,22 +123,22 @@ fn overview(rule: &Rule, fleet: &[Simulated], facts: &Facts, with_holds: bool, w
         deferred: summary.deferred,
         timed_out: summary.timed_out,
         exempt: summary.exempt,
-        pending: fleet.iter().filter(|member| has_work(rule, &member.node, &member.memory, world)).count(),
-        oldest_hold_seconds: census.oldest_hold.as_secs(),
+        pending: fleet.iter().filter(|member| has_work(rule, &member.node, &member.memory, context)).count(),
+        oldest_hold_seconds: counts.oldest_hold.as_secs(),
         blockers: blockers.map(|(nodes, name, found)| Blocker { requirement: name.clone(), found, nodes }).collect(),
-        holds: with_holds.then(|| holds(rule, fleet, world)),
+        holds: with_holds.then(|| holds(rule, fleet, context)),
     }
 }
 
 /// The longest first.
-fn holds(rule: &Rule, fleet: &[Simulated], world: &World) -> Vec<Hold> {
-    let holds = fleet.iter().filter_map(|Simulated { node, .. }| {
+fn holds(rule: &Rule, fleet: &[NodeCopy], context: &Context) -> Vec<Hold> {
+    let holds = fleet.iter().filter_map(|NodeCopy { node, .. }| {
         let record = rule.hold_on(node)?;
         Some(Hold {
             node: node.name.clone(),
-            held_seconds: world.now.since(node.held_since(record)).as_secs(),
+            held_seconds: context.now.since(node.held_since(record)).as_secs(),
             began: record.began,
-            waiting_for: rule.valid().map(|terms| terms.blockers(node, world)).unwrap_or_default(),
+            waiting_for: rule.valid().map(|spec| spec.blockers(node, context)).unwrap_or_default(),
         })
     });
     let mut holds: Vec<_> = holds.collect();

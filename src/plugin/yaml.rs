@@ -51,10 +51,10 @@ impl Tree {
 pub fn nearest<'a>(root: &'a Located, path: &str) -> &'a Located {
     let path = path.trim_start_matches(['.', '[', ']', '"']);
     let ends = path.match_indices(['.', '[', ']', '"']).map(|(end, _)| end).chain([path.len()]);
-    let mut steps = ends
+    let mut rules = ends
         .filter_map(|end| path.split_at_checked(end))
         .filter_map(|(key, rest)| Some((root.value.field(key)?, rest)));
-    steps.next_back().map_or(root, |(child, rest)| nearest(child, rest))
+    rules.next_back().map_or(root, |(child, rest)| nearest(child, rest))
 }
 
 impl<'de> Deserialize<'de> for Tree {

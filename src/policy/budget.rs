@@ -1,13 +1,13 @@
 //! The disruption budget: which failing nodes in service may be held next.
 
 use super::{
-    World,
+    Context,
+    decision::{Decision, SkipReason},
     memory::Memory,
     node::Node,
     record::Began,
-    rule::{Rule, Terms},
+    rule::{Rule, ValidSpec},
     sharing,
-    stance::{Reprieve, Stance},
     text::Text,
 };
 
@@ -36,22 +36,22 @@ pub fn costs_budget(rule: &Rule, node: &Node, memory: &Memory) -> bool {
 }
 
 /// Whether only the budget keeps the rule from tainting the node.
-pub fn is_waiting<'a>(rule: &Rule, node: &'a Node, memory: &Memory, world: &World<'a>) -> bool {
-    let stance = |terms: &Terms| sharing::decide(&terms.taint, node, memory, world).stance_of(rule);
-    rule.live().map(stance) == Some(Stance::Spare(Reprieve::Budget))
+pub fn is_waiting<'a>(rule: &Rule, node: &'a Node, memory: &Memory, context: &Context<'a>) -> bool {
+    let decision = |spec: &ValidSpec| sharing::decide(&spec.taint, node, memory, context).decision_of(rule);
+    rule.live().map(decision) == Some(Decision::Skip(SkipReason::Budget))
 }
 
 /// The waiting nodes for which the rule has room. `nodes` is the whole fleet, in name order.
-pub fn admit<'a>(rule: &Rule, nodes: impl Iterator<Item = (&'a Node, &'a Memory)>, world: &World<'a>) -> Vec<Text> {
-    let Some((terms, budget)) = rule.valid().and_then(|terms| Some((terms, terms.budget?))) else {
+pub fn admit<'a>(rule: &Rule, nodes: impl Iterator<Item = (&'a Node, &'a Memory)>, context: &Context<'a>) -> Vec<Text> {
+    let Some((spec, budget)) = rule.valid().and_then(|spec| Some((spec, spec.budget?))) else {
         return Vec::new();
     };
     let (mut matched, mut spent, mut waiting) = (0, 0, Vec::new());
     for (node, memory) in nodes {
-        matched += usize::from(terms.selector.matches(node));
+        matched += usize::from(spec.selector.matches(node));
         if costs_budget(rule, node, memory) {
             spent += 1;
-        } else if is_waiting(rule, node, memory, world) {
+        } else if is_waiting(rule, node, memory, context) {
             waiting.push(node.name.clone());
         }
     }

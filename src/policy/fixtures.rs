@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{
-    Outlook, World,
-    agent::Agents,
-    moment::Moment,
+    Context, Forecast,
+    daemon_set::DaemonSets,
     node::{Condition, Node, Taint},
-    rule::{Rule, RuleSet, Terms},
+    rule::{Rule, RuleSet, ValidSpec},
+    time::Moment,
 };
 use crate::api::ConditionStatus;
 
@@ -26,8 +26,8 @@ pub fn rule(name: &str, changes: Value) -> Rule {
         "nodeSelector": {"matchLabels": {"pool": "a"}},
     });
     json_patch::merge(&mut spec, &changes);
-    let terms = Terms::compile(&serde_json::from_value(spec).unwrap());
-    Rule { uid: format!("uid-{name}").as_str().into(), ..Rule::unstored(name, terms, Moment(0)) }
+    let spec = ValidSpec::compile(&serde_json::from_value(spec).unwrap());
+    Rule { uid: format!("uid-{name}").as_str().into(), ..Rule::unstored(name, spec, Moment(0)) }
 }
 
 pub fn node(name: &str, pool: &str, up: Option<bool>) -> Node {
@@ -50,19 +50,19 @@ pub fn taint(key: &str, effect: &str) -> Taint {
 
 pub struct Scene {
     pub rules: RuleSet,
-    pub agents: Agents,
+    pub daemon_sets: DaemonSets,
     began: Instant,
 }
 
 impl Scene {
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self { rules: RuleSet::new(rules.into_iter().collect()), agents: Agents::new(), began: Instant::now() }
+        Self { rules: RuleSet::new(rules.into_iter().collect()), daemon_sets: DaemonSets::new(), began: Instant::now() }
     }
 
     /// `seconds` after [`NOW`], with nodes watched since then.
-    pub fn at(&self, seconds: u32) -> World<'_> {
+    pub fn at(&self, seconds: u32) -> Context<'_> {
         let (now, elapsed) = (Moment(NOW.0 + i64::from(seconds) * 1000), Duration::from_secs(seconds.into()));
-        let (rules, agents) = (&self.rules, &self.agents);
-        World { rules, agents, now, tick: self.began + elapsed, watched_for: elapsed, outlook: Outlook::Now }
+        let (rules, daemon_sets) = (&self.rules, &self.daemon_sets);
+        Context { rules, daemon_sets, now, tick: self.began + elapsed, watched_for: elapsed, forecast: Forecast::Now }
     }
 }

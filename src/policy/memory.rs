@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    World,
-    census::Failure,
-    moment::Moment,
+    Context,
+    counts::Failure,
     node::Node,
     requirement::Verdict,
     rule::{Rule, RuleSet},
     text::Text,
+    time::Moment,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -24,11 +24,11 @@ pub struct Memory {
 
 impl Memory {
     /// Must see every state of the node, not just those that are evaluated, or a short break would go unnoticed.
-    pub fn track(&mut self, node: &Node, world: &World) {
-        let streaks = world.rules.iter().filter_map(|rule| {
-            let terms = rule.valid().filter(|terms| !terms.hold_after.is_zero() || !terms.release_after.is_zero())?;
-            let (verdict, _) = terms.selector.matches(node).then(|| terms.verdict(node, world))?;
-            Some((rule.uid.clone(), verdict, self.streak_start(rule, verdict).unwrap_or(world.tick)))
+    pub fn track(&mut self, node: &Node, context: &Context) {
+        let streaks = context.rules.iter().filter_map(|rule| {
+            let spec = rule.valid().filter(|spec| !spec.hold_after.is_zero() || !spec.release_after.is_zero())?;
+            let (verdict, _) = spec.selector.matches(node).then(|| spec.verdict(node, context))?;
+            Some((rule.uid.clone(), verdict, self.streak_start(rule, verdict).unwrap_or(context.tick)))
         });
         self.streaks = streaks.collect();
     }
@@ -54,7 +54,7 @@ impl Memory {
     pub fn forget_spent_evidence(&mut self, node: &Node, failures: &[Failure], rules: &RuleSet) {
         self.inherited.retain(|(uid, _)| {
             rules.by_uid(uid).is_some_and(|rule| {
-                rule.valid().is_some_and(|terms| node.has_taint(&terms.taint))
+                rule.valid().is_some_and(|spec| node.has_taint(&spec.taint))
                     && rule.record_on(node).is_none()
                     && (rule.live().is_none() || failures.iter().any(|failure| failure.rule_uid == *uid))
             })

@@ -5,51 +5,51 @@
 //! counts, and [`status`] reports.
 
 pub mod advice;
-pub mod agent;
 pub mod budget;
-pub mod census;
+pub mod change;
+pub mod counts;
+pub mod daemon_set;
+pub mod decision;
 #[cfg(test)]
 pub mod fixtures;
 pub mod memory;
-pub mod moment;
 pub mod node;
 pub mod plan;
+pub mod preview;
 pub mod record;
 pub mod requirement;
 pub mod rule;
 pub mod selector;
 pub mod sharing;
-pub mod simulation;
-pub mod stance;
 pub mod status;
 #[cfg(test)]
 mod tests;
 pub mod text;
-pub mod write;
+pub mod time;
 
 use std::time::{Duration, Instant};
 
-use agent::Agents;
-use moment::Moment;
+use daemon_set::DaemonSets;
 use rule::RuleSet;
+use time::Moment;
 
 /// All that a decision reads besides the node.
 #[derive(Clone, Copy)]
-pub struct World<'a> {
+pub struct Context<'a> {
     pub rules: &'a RuleSet,
-    pub agents: &'a Agents,
+    pub daemon_sets: &'a DaemonSets,
     /// The wall clock, for times that the cluster stores.
     pub now: Moment,
     /// The monotonic clock, for what this process has seen itself.
     pub tick: Instant,
     /// How long nodes have been watched without a break.
     pub watched_for: Duration,
-    pub outlook: Outlook<'a>,
+    pub forecast: Forecast<'a>,
 }
 
 /// Whether to decide for this instant, or to predict.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outlook<'a> {
+pub enum Forecast<'a> {
     Now,
     /// Once `holdAfter` and `releaseAfter` have run out.
     Settled,

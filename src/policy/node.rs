@@ -4,7 +4,7 @@ use std::{fmt, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{moment::Moment, record::Record, text::Text};
+use super::{record::Record, text::Text, time::Moment};
 use crate::api::{ConditionStatus, TaintEffect, syntax};
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,101 +3,101 @@
 use std::time::Duration;
 
 use super::{
-    World,
+    Context,
+    change::{Action, RuleChange, TaintChange, TaintEdit},
+    decision::{Decision, ReleaseReason},
     memory::Memory,
     node::{Node, TaintId},
     record::{Began, Record, looks_like_uid},
     requirement::sooner,
     rule::Rule,
-    sharing::{self, Edit, Outcome, Party},
-    stance::{Ground, Stance},
+    sharing::{self, Edit, Outcome, RuleDecision},
     text::Text,
-    write::{Deed, Part, Step, TaintEdit},
 };
 use crate::api::syntax;
 
 #[derive(Debug, Default)]
 pub struct Plan {
     /// They go in one write, but each is right without the others, in case the API server refuses one.
-    pub parts: Vec<Part>,
+    pub changes: Vec<TaintChange>,
     /// When time alone could change the plan.
     pub wake_in: Option<Duration>,
 }
 
-pub fn plan(node: &Node, memory: &Memory, world: &World) -> Plan {
-    let of_rules = world.rules.iter().filter_map(|rule| sharing::taint_of(rule, node));
+pub fn plan(node: &Node, memory: &Memory, context: &Context) -> Plan {
+    let of_rules = context.rules.iter().filter_map(|rule| sharing::taint_of(rule, node));
     let of_records = node.records.iter().filter_map(|(_, record)| Some(&record.as_ref()?.taint));
     let mut taints: Vec<&TaintId> = Vec::new();
     let mut plan = Plan::default();
     for taint in of_rules.chain(of_records) {
         if !taints.contains(&taint) {
             taints.push(taint);
-            let outcome = sharing::decide(taint, node, memory, world);
+            let outcome = sharing::decide(taint, node, memory, context);
             plan.wake_in = sooner(plan.wake_in, outcome.wake_in);
-            plan.parts.push(part_for(taint, &outcome, node, world));
+            plan.changes.push(change_for(taint, &outcome, node, context));
         }
     }
-    plan.parts.push(leftovers(node, world));
-    plan.parts.retain(|part| !part.steps.is_empty());
+    plan.changes.push(leftovers(node, context));
+    plan.changes.retain(|change| !change.rules.is_empty());
     plan
 }
 
 /// Whether the node's plan has anything to write for this rule.
-pub fn has_work<'a>(rule: &Rule, node: &'a Node, memory: &Memory, world: &World<'a>) -> bool {
-    let part = match sharing::taint_of(rule, node) {
-        Some(taint) => part_for(taint, &sharing::decide(taint, node, memory, world), node, world),
-        None => leftovers(node, world),
+pub fn has_work<'a>(rule: &Rule, node: &'a Node, memory: &Memory, context: &Context<'a>) -> bool {
+    let change = match sharing::taint_of(rule, node) {
+        Some(taint) => change_for(taint, &sharing::decide(taint, node, memory, context), node, context),
+        None => leftovers(node, context),
     };
-    part.steps.iter().any(|step| step.uid == rule.uid)
+    change.rules.iter().any(|step| step.uid == rule.uid)
 }
 
-fn part_for(taint: &TaintId, outcome: &Outcome, node: &Node, world: &World) -> Part {
-    let releasing = || outcome.parties.iter().filter(|party| matches!(party.stance, Stance::Release(_)));
-    let holders_release = releasing().any(|party| party.record.is_some());
-    let first_to_release = releasing().next().map(|party| party.uid);
-    let steps = outcome.parties.iter().filter_map(|party| {
-        let deed = match party.stance {
-            Stance::Hold(Began::Adopted) => Some(Deed::Adopted(taint.clone())),
-            Stance::Hold(_) => Some(Deed::Added(taint.clone())),
-            Stance::Release(ground) if outcome.edit == Some(Edit::Remove) => {
-                let is_its_deed =
-                    if holders_release { party.record.is_some() } else { first_to_release == Some(party.uid) };
-                is_its_deed.then(|| Deed::Removed(taint.clone(), ground))
+fn change_for(taint: &TaintId, outcome: &Outcome, node: &Node, context: &Context) -> TaintChange {
+    let releasing = || outcome.rules.iter().filter(|rule| matches!(rule.decision, Decision::Release(_)));
+    let holders_release = releasing().any(|rule| rule.record.is_some());
+    let first_to_release = releasing().next().map(|rule| rule.uid);
+    let rules = outcome.rules.iter().filter_map(|rule| {
+        let action = match rule.decision {
+            Decision::Hold(Began::Adopted) => Some(Action::Adopted(taint.clone())),
+            Decision::Hold(_) => Some(Action::Added(taint.clone())),
+            Decision::Release(reason) if outcome.edit == Some(Edit::Remove) => {
+                let is_its_action =
+                    if holders_release { rule.record.is_some() } else { first_to_release == Some(rule.uid) };
+                is_its_action.then(|| Action::Removed(taint.clone(), reason))
             }
             _ => None,
         };
-        Some(Step { deed, ..annotate(party, taint, node, world) }).filter(|step| !step.is_empty())
+        Some(RuleChange { action, ..annotate(rule, taint, node, context) }).filter(|step| !step.is_empty())
     });
     let edit = outcome.edit.map(|edit| match edit {
         Edit::Add => TaintEdit::Add(taint.clone(), value_to_add(outcome)),
         Edit::Remove => TaintEdit::Remove(taint.clone()),
     });
-    Part { taint: edit, steps: steps.collect() }
+    TaintChange { taint: edit, rules: rules.collect() }
 }
 
 /// One rule's bad value must not stop a sibling with a good one.
 fn value_to_add(outcome: &Outcome) -> Option<Text> {
-    let holders = outcome.parties.iter().filter(|party| matches!(party.stance, Stance::Hold(_)));
-    let values = holders.filter_map(|party| Some(&party.rule?.valid()?.taint_value));
+    let holders = outcome.rules.iter().filter(|rule| matches!(rule.decision, Decision::Hold(_)));
+    let values = holders.filter_map(|rule| Some(&rule.rule?.valid()?.taint_value));
     values.min_by_key(|value| !value.as_deref().is_none_or(syntax::is_label_value))?.clone()
 }
 
-fn annotate(party: &Party, taint: &TaintId, node: &Node, world: &World) -> Step {
-    let began = match party.stance {
-        Stance::Frozen => return Step::for_rule(party.uid, party.name),
-        Stance::Hold(began) => Some(began),
-        _ => (party.will_hold() && party.record.is_none()).then_some(Began::Adopted),
+fn annotate(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> RuleChange {
+    let began = match rule.decision {
+        Decision::Frozen => return RuleChange::for_rule(rule.uid, rule.name),
+        Decision::Hold(began) => Some(began),
+        _ => (rule.will_hold() && rule.record.is_none()).then_some(Began::Adopted),
     };
-    let completes = matches!(party.stance, Stance::Release(Ground::Met | Ground::TimedOut));
+    let completes = matches!(rule.decision, Decision::Release(ReleaseReason::Met | ReleaseReason::TimedOut));
     let can_complete = |rule: &Rule| rule.valid().is_some_and(|t| t.is_bootstrap_only()) && !rule.has_completed(node);
-    let record = |began| Record { rule: party.name.clone(), taint: taint.clone(), since: Some(world.now), began };
-    Step {
+    let record = |began| Record { rule: rule.name.clone(), taint: taint.clone(), since: Some(context.now), began };
+    RuleChange {
         set_record: began.map(record),
-        drop_record: !party.will_hold() && node.has_record_annotation(party.uid),
-        mark: completes && party.rule.is_some_and(can_complete),
-        drop_markers: party.rule.map(|rule| markers_to_drop(rule, node)).unwrap_or_default(),
-        timed_out: party.stance == Stance::Release(Ground::TimedOut),
-        ..Step::for_rule(party.uid, party.name)
+        drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
+        mark: completes && rule.rule.is_some_and(can_complete),
+        drop_markers: rule.rule.map(|rule| markers_to_drop(rule, node)).unwrap_or_default(),
+        timed_out: rule.decision == Decision::Release(ReleaseReason::TimedOut),
+        ..RuleChange::for_rule(rule.uid, rule.name)
     }
 }
 
@@ -107,18 +107,18 @@ fn markers_to_drop(rule: &Rule, node: &Node) -> Vec<Text> {
 
 /// Annotations of deleted rules that name no taint. A marker under a name stays while no rule has that name, because
 /// it may have been put there for a rule that is yet to come.
-fn leftovers(node: &Node, world: &World) -> Part {
-    let unplaced = world.rules.iter().filter(|rule| rule.terminating && sharing::taint_of(rule, node).is_none());
-    let of_invalid_rules = unplaced.map(|rule| Step {
+fn leftovers(node: &Node, context: &Context) -> TaintChange {
+    let unplaced = context.rules.iter().filter(|rule| rule.terminating && sharing::taint_of(rule, node).is_none());
+    let of_invalid_rules = unplaced.map(|rule| RuleChange {
         drop_record: node.has_record_annotation(&rule.uid),
         drop_markers: markers_to_drop(rule, node),
-        ..Step::for_rule(&rule.uid, &rule.name)
+        ..RuleChange::for_rule(&rule.uid, &rule.name)
     });
-    let is_orphan = |id: &Text| !world.rules.iter().any(|rule| rule.uid == *id || rule.name == *id);
-    let malformed = node.records.iter().filter(|(uid, record)| record.is_none() && world.rules.by_uid(uid).is_none());
-    let records = malformed.map(|(uid, _)| Step { drop_record: true, ..Step::for_rule(uid, uid) });
+    let is_orphan = |id: &Text| !context.rules.iter().any(|rule| rule.uid == *id || rule.name == *id);
+    let malformed = node.records.iter().filter(|(uid, record)| record.is_none() && context.rules.by_uid(uid).is_none());
+    let records = malformed.map(|(uid, _)| RuleChange { drop_record: true, ..RuleChange::for_rule(uid, uid) });
     let orphaned = node.markers.iter().filter(|marker| is_orphan(marker) && looks_like_uid(marker));
-    let markers = orphaned.map(|uid| Step { drop_markers: vec![uid.clone()], ..Step::for_rule(uid, uid) });
-    let steps = of_invalid_rules.chain(records).chain(markers).filter(|step| !step.is_empty());
-    Part { taint: None, steps: steps.collect() }
+    let markers = orphaned.map(|uid| RuleChange { drop_markers: vec![uid.clone()], ..RuleChange::for_rule(uid, uid) });
+    let rules = of_invalid_rules.chain(records).chain(markers).filter(|step| !step.is_empty());
+    TaintChange { taint: None, rules: rules.collect() }
 }

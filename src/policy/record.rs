@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{moment::Moment, node::TaintId, text::Text};
+use super::{node::TaintId, text::Text, time::Moment};
 use crate::api::syntax;
 
 /// Followed by the rule's UID.

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{
-    World,
-    agent::{Agent, AgentId, tolerates},
-    moment::Moment,
+    Context,
+    daemon_set::{DaemonSetId, DaemonSetState, tolerates},
     node::Node,
-    rule::Terms,
+    rule::ValidSpec,
     text::Text,
+    time::Moment,
 };
 use crate::api::ConditionStatus;
 
@@ -24,7 +24,7 @@ pub struct Requirement {
 #[derive(Clone, Debug)]
 pub enum Source {
     Condition,
-    DaemonSet(AgentId),
+    DaemonSet(DaemonSetId),
 }
 
 /// Ordered so that `allOf` is the minimum and `anyOf` the maximum.
@@ -104,42 +104,45 @@ impl Finding {
 }
 
 impl Requirement {
-    pub fn examine(&self, terms: &Terms, node: &Node, world: &World) -> Finding {
+    pub fn examine(&self, spec: &ValidSpec, node: &Node, context: &Context) -> Finding {
         match &self.source {
-            Source::Condition => self.examine_condition(terms, node, world),
-            Source::DaemonSet(id) => examine_pods(world.agents.get(id), terms, node),
+            Source::Condition => self.examine_condition(spec, node, context),
+            Source::DaemonSet(id) => examine_pods(context.daemon_sets.get(id), spec, node),
         }
     }
 
-    fn examine_condition(&self, terms: &Terms, node: &Node, world: &World) -> Finding {
+    fn examine_condition(&self, spec: &ValidSpec, node: &Node, context: &Context) -> Finding {
         let verdict = |status| if status == Some(self.required) { Verdict::Met } else { Verdict::Unmet };
         let Some(condition) = node.condition(&self.name) else {
             return Finding::new(Found::NotReported, verdict(Some(self.default)));
         };
         let found = condition.status.map_or(Found::InvalidStatus, Found::Status);
         let reported = Finding::new(found, verdict(condition.status)).since(condition.transition);
-        let Some(max_age) = terms.max_condition_age.filter(|_| reported.verdict == Verdict::Met) else {
+        let Some(max_age) = spec.max_condition_age.filter(|_| reported.verdict == Verdict::Met) else {
             return reported;
         };
-        let unseen_for = condition.seen_changing.map_or(Duration::MAX, |at| world.tick.saturating_duration_since(at));
-        let age = world.now.since(condition.heartbeat).min(unseen_for);
+        let unseen_for = condition.seen_changing.map_or(Duration::MAX, |at| context.tick.saturating_duration_since(at));
+        let age = context.now.since(condition.heartbeat).min(unseen_for);
         if age < max_age {
             Finding { expires_in: Some(max_age - age), ..reported }
-        } else if world.watched_for < max_age {
+        } else if context.watched_for < max_age {
             // Nobody can report while the API server is away, so silence proves nothing yet.
-            Finding { expires_in: Some(max_age - world.watched_for), ..Finding::new(Found::Stale, Verdict::Undecided) }
+            Finding {
+                expires_in: Some(max_age - context.watched_for),
+                ..Finding::new(Found::Stale, Verdict::Undecided)
+            }
         } else {
             Finding::new(Found::Stale, Verdict::Unmet)
         }
     }
 }
 
-fn examine_pods(agent: Option<&Agent>, terms: &Terms, node: &Node) -> Finding {
+fn examine_pods(agent: Option<&DaemonSetState>, spec: &ValidSpec, node: &Node) -> Finding {
     match agent {
-        None | Some(Agent::Unreadable(_)) => Finding::new(Found::PodsNotLoaded, Verdict::Undecided),
-        Some(Agent::Missing) => Finding::new(Found::NoDaemonSet, Verdict::Excused),
-        Some(Agent::Found { tolerations, pods }) => {
-            let unmet = || if tolerates(tolerations, terms) { Verdict::Unmet } else { Verdict::Excused };
+        None | Some(DaemonSetState::Unreadable(_)) => Finding::new(Found::PodsNotLoaded, Verdict::Undecided),
+        Some(DaemonSetState::Missing) => Finding::new(Found::NoDaemonSet, Verdict::Excused),
+        Some(DaemonSetState::Found { tolerations, pods }) => {
+            let unmet = || if tolerates(tolerations, spec) { Verdict::Unmet } else { Verdict::Excused };
             match pods.best_on(&node.name) {
                 Some(pod) if pod.ready => Finding::new(Found::PodReady, Verdict::Met).since(pod.transition),
                 Some(pod) => Finding::new(Found::PodNotReady, unmet()).since(pod.transition),
@@ -149,26 +152,26 @@ fn examine_pods(agent: Option<&Agent>, terms: &Terms, node: &Node) -> Finding {
     }
 }
 
-impl Terms {
+impl ValidSpec {
     pub fn findings<'a>(
         &'a self,
         node: &'a Node,
-        world: &'a World,
+        context: &'a Context,
     ) -> impl Iterator<Item = (&'a Requirement, Finding)> + 'a {
-        self.requirements.iter().map(move |requirement| (requirement, requirement.examine(self, node, world)))
+        self.requirements.iter().map(move |requirement| (requirement, requirement.examine(self, node, context)))
     }
 
     /// The requirements that the node does not meet, each as `name (what was found)`.
-    pub fn blockers(&self, node: &Node, world: &World) -> Vec<String> {
-        let unmet = self.findings(node, world).filter(|(_, finding)| finding.verdict != Verdict::Met);
+    pub fn blockers(&self, node: &Node, context: &Context) -> Vec<String> {
+        let unmet = self.findings(node, context).filter(|(_, finding)| finding.verdict != Verdict::Met);
         unmet.map(|(requirement, finding)| format!("{} ({})", requirement.name, finding.found.describe())).collect()
     }
 
     /// The verdict on all requirements together, and when time alone could change it.
-    pub fn verdict(&self, node: &Node, world: &World) -> (Verdict, Option<Duration>) {
+    pub fn verdict(&self, node: &Node, context: &Context) -> (Verdict, Option<Duration>) {
         let mut verdict = if self.any_of { Verdict::Unmet } else { Verdict::Met };
         let mut expires_in = None;
-        for (_, finding) in self.findings(node, world) {
+        for (_, finding) in self.findings(node, context) {
             if finding.found == Found::PodsNotLoaded {
                 return (Verdict::Undecided, None);
             }

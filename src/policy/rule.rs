@@ -5,14 +5,14 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{
-    agent::AgentId,
     budget::Budget,
-    moment::Moment,
+    daemon_set::DaemonSetId,
     node::{Node, TaintId},
     record::Record,
     requirement::{Requirement, Source},
     selector::Selector,
     text::{Text, shorten},
+    time::Moment,
 };
 use crate::api::{ConditionPolicy, ConditionStatus, EnforcementMode, RuleSpec, TimeoutAction, syntax, validation};
 
@@ -26,13 +26,13 @@ pub struct Rule {
     pub created: Moment,
     pub terminating: bool,
     /// Or why the spec has no clear meaning.
-    pub terms: Result<Terms, String>,
+    pub spec: Result<ValidSpec, String>,
     /// The nodes that upstream's status says carry this rule's taint, by name, and when it said so. Sorted.
     pub upstream_holds: Vec<(Text, Moment)>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Terms {
+pub struct ValidSpec {
     pub taint: TaintId,
     pub taint_value: Option<Text>,
     pub selector: Selector,
@@ -50,7 +50,7 @@ pub struct Terms {
     pub release_on_timeout: bool,
 }
 
-impl Terms {
+impl ValidSpec {
     pub fn compile(spec: &RuleSpec) -> Result<Self, String> {
         let fatal: Vec<_> = validation::problems(spec).iter().filter(|p| p.fatal).map(ToString::to_string).collect();
         if !fatal.is_empty() {
@@ -63,7 +63,8 @@ impl Terms {
             source: Source::Condition,
         });
         let daemon_sets = spec.daemon_sets.iter().flatten().map(|daemon_set| {
-            let id = AgentId { namespace: daemon_set.namespace.as_str().into(), name: daemon_set.name.as_str().into() };
+            let id =
+                DaemonSetId { namespace: daemon_set.namespace.as_str().into(), name: daemon_set.name.as_str().into() };
             Requirement {
                 name: format!("daemonset/{id}").as_str().into(),
                 required: ConditionStatus::True,
@@ -107,7 +108,7 @@ impl Terms {
         self.max_condition_age.is_some() || self.hold_timeout.is_some() || self.budget.is_some()
     }
 
-    pub fn agents(&self) -> impl Iterator<Item = &AgentId> {
+    pub fn daemon_sets(&self) -> impl Iterator<Item = &DaemonSetId> {
         self.requirements.iter().filter_map(|requirement| match &requirement.source {
             Source::DaemonSet(id) => Some(id),
             Source::Condition => None,
@@ -117,27 +118,27 @@ impl Terms {
 
 impl Rule {
     /// A rule that is yet to be created. No annotation can name its UID, because no key has a space in it.
-    pub fn unstored(name: &str, terms: Result<Terms, String>, created: Moment) -> Self {
+    pub fn unstored(name: &str, spec: Result<ValidSpec, String>, created: Moment) -> Self {
         let uid = format!("new {name}").as_str().into();
-        Self { name: name.into(), uid, generation: 1, created, terminating: false, terms, upstream_holds: Vec::new() }
+        Self { name: name.into(), uid, generation: 1, created, terminating: false, spec, upstream_holds: Vec::new() }
     }
 
-    pub fn valid(&self) -> Option<&Terms> {
-        self.terms.as_ref().ok()
+    pub fn valid(&self) -> Option<&ValidSpec> {
+        self.spec.as_ref().ok()
     }
 
     /// The terms of a rule that is valid, and not dry-run, suspended or terminating.
-    pub fn live(&self) -> Option<&Terms> {
-        self.valid().filter(|terms| terms.is_enforced() && !self.terminating)
+    pub fn live(&self) -> Option<&ValidSpec> {
+        self.valid().filter(|spec| spec.is_enforced() && !self.terminating)
     }
 
     pub fn selects(&self, node: &Node) -> bool {
-        self.valid().is_some_and(|terms| terms.selector.matches(node))
+        self.valid().is_some_and(|spec| spec.selector.matches(node))
     }
 
     /// A rule's taint cannot be edited, so a record under its UID for any other taint is not its own.
     pub fn record_on<'a>(&self, node: &'a Node) -> Option<&'a Record> {
-        node.record(&self.uid).filter(|record| self.valid().is_none_or(|terms| terms.taint == record.taint))
+        node.record(&self.uid).filter(|record| self.valid().is_none_or(|spec| spec.taint == record.taint))
     }
 
     /// The record, if its taint is on the node too.
@@ -150,16 +151,16 @@ impl Rule {
     }
 
     pub fn has_completed(&self, node: &Node) -> bool {
-        self.valid().is_some_and(Terms::is_bootstrap_only) && self.markers_on(node).next().is_some()
+        self.valid().is_some_and(ValidSpec::is_bootstrap_only) && self.markers_on(node).next().is_some()
     }
 
     /// When upstream reported this rule's taint on this very node, and not on an earlier one of the same name. Both
     /// times are whole seconds, and a node is usually evaluated in the second in which it joins.
     pub fn upstream_hold_on(&self, node: &Node) -> Option<Moment> {
-        let terms = self.valid().filter(|terms| !terms.dry_run)?;
+        let spec = self.valid().filter(|spec| !spec.dry_run)?;
         let index = self.upstream_holds.binary_search_by(|(name, _)| name.cmp(&node.name)).ok()?;
         let (_, reported) = self.upstream_holds.get(index)?;
-        (node.created <= *reported && node.has_taint(&terms.taint) && self.record_on(node).is_none())
+        (node.created <= *reported && node.has_taint(&spec.taint) && self.record_on(node).is_none())
             .then_some(*reported)
     }
 }
@@ -187,15 +188,20 @@ impl RuleSet {
     }
 
     /// The DaemonSets that some rule needs; a rule that is being deleted needs none.
-    pub fn agents(&self) -> std::collections::BTreeSet<AgentId> {
-        self.iter().filter(|rule| !rule.terminating).filter_map(Rule::valid).flat_map(Terms::agents).cloned().collect()
+    pub fn daemon_sets(&self) -> std::collections::BTreeSet<DaemonSetId> {
+        self.iter()
+            .filter(|rule| !rule.terminating)
+            .filter_map(Rule::valid)
+            .flat_map(ValidSpec::daemon_sets)
+            .cloned()
+            .collect()
     }
 
     pub fn has_budgets(&self) -> bool {
-        self.iter().filter_map(Rule::live).any(|terms| terms.budget.is_some())
+        self.iter().filter_map(Rule::live).any(|spec| spec.budget.is_some())
     }
 
     pub fn reads_heartbeats(&self) -> bool {
-        self.iter().filter_map(Rule::valid).any(|terms| terms.max_condition_age.is_some())
+        self.iter().filter_map(Rule::valid).any(|spec| spec.max_condition_age.is_some())
     }
 }

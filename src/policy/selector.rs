@@ -6,16 +6,16 @@ use super::{node::Node, text::Text};
 use crate::api::{NodeSelector, SelectorOperator};
 
 #[derive(Clone, Debug)]
-pub struct Selector(Vec<Term>);
+pub struct Selector(Vec<Expression>);
 
 #[derive(Clone, Debug)]
-struct Term {
+struct Expression {
     key: Text,
     operator: SelectorOperator,
     values: Vec<Text>,
 }
 
-impl Term {
+impl Expression {
     fn admits(&self, value: Option<&Text>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.contains(value));
         match self.operator {
@@ -29,12 +29,12 @@ impl Term {
 
 impl From<&NodeSelector> for Selector {
     fn from(selector: &NodeSelector) -> Self {
-        let labels = selector.match_labels.iter().flatten().map(|(key, value)| Term {
+        let labels = selector.match_labels.iter().flatten().map(|(key, value)| Expression {
             key: key.as_str().into(),
             operator: SelectorOperator::In,
             values: vec![value.as_str().into()],
         });
-        let expressions = selector.match_expressions.iter().flatten().map(|expression| Term {
+        let expressions = selector.match_expressions.iter().flatten().map(|expression| Expression {
             key: expression.key.as_str().into(),
             operator: expression.operator,
             values: expression.values.iter().flatten().map(|value| value.as_str().into()).collect(),
@@ -45,18 +45,18 @@ impl From<&NodeSelector> for Selector {
 
 impl Selector {
     pub fn matches(&self, node: &Node) -> bool {
-        self.0.iter().all(|term| term.admits(node.label(&term.key)))
+        self.0.iter().all(|expression| expression.admits(node.label(&expression.key)))
     }
 
-    /// Whether some set of labels matches both. Keys are independent, so each needs one value that all its terms
+    /// Whether some set of labels matches both. Keys are independent, so each needs one value that all its expressions
     /// admit: no value, a listed one, or one that nobody lists.
     pub fn overlaps(&self, other: &Self) -> bool {
-        let terms = || self.0.iter().chain(&other.0);
+        let expressions = || self.0.iter().chain(&other.0);
         let unlisted = Text::from("not a label value");
-        terms().all(|term| {
-            let on_key = || terms().filter(|other| other.key == term.key);
+        expressions().all(|expression| {
+            let on_key = || expressions().filter(|other| other.key == expression.key);
             let mut candidates = [None, Some(&unlisted)].into_iter().chain(on_key().flat_map(|t| &t.values).map(Some));
-            candidates.any(|value| on_key().all(|term| term.admits(value)))
+            candidates.any(|value| on_key().all(|expression| expression.admits(value)))
         })
     }
 }
@@ -64,7 +64,7 @@ impl Selector {
 /// The form that `kubectl get -l` and the API's `labelSelector` take.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |Term { key, operator, values }: &Term| {
+        let describe = |Expression { key, operator, values }: &Expression| {
             let list = values.iter().map(|value| &**value).collect::<Vec<_>>().join(",");
             match (operator, values.len()) {
                 (SelectorOperator::In, 1) => format!("{key}={list}"),

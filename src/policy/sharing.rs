@@ -3,26 +3,26 @@
 use std::time::Duration;
 
 use super::{
-    World,
+    Context,
+    decision::{Decision, ReleaseReason, judge},
     memory::Memory,
     node::{Node, TaintId},
     record::{Began, Record},
     requirement::sooner,
     rule::Rule,
-    stance::{Ground, Stance, judge},
     text::Text,
 };
 use crate::api::syntax;
 
 /// A rule, or the record that a vanished rule left behind.
-pub struct Party<'a> {
+pub struct RuleDecision<'a> {
     pub uid: &'a Text,
     pub name: &'a Text,
     pub rule: Option<&'a Rule>,
     pub record: Option<&'a Record>,
     /// Upstream put the taint here for this rule, and left no record.
     pub inherited: bool,
-    pub stance: Stance,
+    pub decision: Decision,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,63 +32,68 @@ pub enum Edit {
 }
 
 pub struct Outcome<'a> {
-    pub parties: Vec<Party<'a>>,
+    pub rules: Vec<RuleDecision<'a>>,
     pub edit: Option<Edit>,
     pub wake_in: Option<Duration>,
 }
 
-impl Party<'_> {
+impl RuleDecision<'_> {
     /// Whether its record is on the node after the write.
     pub fn will_hold(&self) -> bool {
-        match self.stance {
-            Stance::Hold(_) | Stance::Keep => true,
-            Stance::Frozen | Stance::Undecided | Stance::Linger => self.record.is_some() || self.inherited,
-            Stance::Unrelated | Stance::Spare(_) | Stance::Release(_) => false,
+        match self.decision {
+            Decision::Hold(_) | Decision::Keep => true,
+            Decision::Frozen | Decision::Undecided | Decision::AwaitingRelease => {
+                self.record.is_some() || self.inherited
+            }
+            Decision::Unrelated | Decision::Skip(_) | Decision::Release(_) => false,
         }
     }
 }
 
 impl Outcome<'_> {
-    pub fn stance_of(&self, rule: &Rule) -> Stance {
-        self.parties.iter().find(|party| *party.uid == rule.uid).map_or(Stance::Unrelated, |party| party.stance)
+    pub fn decision_of(&self, rule: &Rule) -> Decision {
+        self.rules.iter().find(|found| *found.uid == rule.uid).map_or(Decision::Unrelated, |found| found.decision)
     }
 }
 
 /// The taint in which a rule has a say on this node. For an invalid rule only its record can tell.
 pub fn taint_of<'a>(rule: &'a Rule, node: &'a Node) -> Option<&'a TaintId> {
-    rule.valid().map(|terms| &terms.taint).or_else(|| node.record(&rule.uid).map(|record| &record.taint))
+    rule.valid().map(|spec| &spec.taint).or_else(|| node.record(&rule.uid).map(|record| &record.taint))
 }
 
-pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, world: &World<'a>) -> Outcome<'a> {
+pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &Context<'a>) -> Outcome<'a> {
     let present = node.has_taint(taint);
-    let (mut parties, mut wake_in) = hear(taint, node, memory, present, world);
-    let adding = !present && parties.iter().any(|party| matches!(party.stance, Stance::Hold(_)));
+    let (mut rules, mut wake_in) = hear(taint, node, memory, present, context);
+    let adding = !present && rules.iter().any(|rule| matches!(rule.decision, Decision::Hold(_)));
     if adding {
         // The others must answer to the taint that is about to be there, or the next plan would not be empty.
-        let (with_taint, then_wake_in) = hear(taint, node, memory, true, world);
+        let (with_taint, then_wake_in) = hear(taint, node, memory, true, context);
         wake_in = sooner(wake_in, then_wake_in);
-        for (party, then) in parties.iter_mut().zip(with_taint) {
-            if matches!(party.stance, Stance::Spare(_)) {
-                party.stance = then.stance;
+        for (rule, then) in rules.iter_mut().zip(with_taint) {
+            if matches!(rule.decision, Decision::Skip(_)) {
+                rule.decision = then.decision;
             }
         }
     }
-    if !parties.iter().any(Party::will_hold) {
+    if !rules.iter().any(RuleDecision::will_hold) {
         // A taint that stays only on a rule's account needs its record meanwhile, or a relabelling would strand it.
-        let is_let_go = present && parties.iter().any(|party| matches!(party.stance, Stance::Release(_)));
-        let takes_over = |stance| stance == Stance::Linger || (stance == Stance::Undecided && is_let_go);
-        for party in parties.iter_mut().filter(|party| takes_over(party.stance)) {
-            party.stance = Stance::Hold(Began::Adopted);
+        let is_let_go = present && rules.iter().any(|rule| matches!(rule.decision, Decision::Release(_)));
+        let takes_over =
+            |decision| decision == Decision::AwaitingRelease || (decision == Decision::Undecided && is_let_go);
+        for rule in rules.iter_mut().filter(|rule| takes_over(rule.decision)) {
+            rule.decision = Decision::Hold(Began::Adopted);
         }
     }
-    let stays = |party: &Party| party.will_hold() || matches!(party.stance, Stance::Undecided | Stance::Linger);
-    // A node can forge a record, so outside the managed prefixes a record alone lifts nothing.
-    let lifts = |party: &Party| {
-        matches!(party.stance, Stance::Release(_))
-            && (syntax::is_managed_key(&taint.key) || party.rule.is_some_and(|rule| rule.selects(node)))
+    let stays = |rule: &RuleDecision| {
+        rule.will_hold() || matches!(rule.decision, Decision::Undecided | Decision::AwaitingRelease)
     };
-    let removing = present && !parties.iter().any(stays) && parties.iter().any(lifts);
-    Outcome { parties, edit: adding.then_some(Edit::Add).or(removing.then_some(Edit::Remove)), wake_in }
+    // A node can forge a record, so outside the managed prefixes a record alone lifts nothing.
+    let lifts = |rule: &RuleDecision| {
+        matches!(rule.decision, Decision::Release(_))
+            && (syntax::is_managed_key(&taint.key) || rule.rule.is_some_and(|rule| rule.selects(node)))
+    };
+    let removing = present && !rules.iter().any(stays) && rules.iter().any(lifts);
+    Outcome { rules, edit: adding.then_some(Edit::Add).or(removing.then_some(Edit::Remove)), wake_in }
 }
 
 fn hear<'a>(
@@ -96,27 +101,34 @@ fn hear<'a>(
     node: &'a Node,
     memory: &Memory,
     tainted: bool,
-    world: &World<'a>,
-) -> (Vec<Party<'a>>, Option<Duration>) {
-    let mut parties = Vec::new();
+    context: &Context<'a>,
+) -> (Vec<RuleDecision<'a>>, Option<Duration>) {
+    let mut rules = Vec::new();
     let mut wake_in = None;
-    for rule in world.rules.iter().filter(|rule| taint_of(rule, node) == Some(taint)) {
-        let judgement = judge(rule, node, memory, tainted, world);
-        wake_in = sooner(wake_in, judgement.wake_in);
-        parties.push(Party {
+    for rule in context.rules.iter().filter(|rule| taint_of(rule, node) == Some(taint)) {
+        let timed = judge(rule, node, memory, tainted, context);
+        wake_in = sooner(wake_in, timed.wake_in);
+        rules.push(RuleDecision {
             uid: &rule.uid,
             name: &rule.name,
             rule: Some(rule),
             record: rule.record_on(node),
             inherited: memory.inherited_from(rule).is_some() && node.has_taint(taint),
-            stance: judgement.stance,
+            decision: timed.decision,
         });
     }
     for (uid, record) in &node.records {
-        if let Some(record) = record.as_ref().filter(|r| r.taint == *taint && world.rules.by_uid(uid).is_none()) {
-            let stance = Stance::Release(Ground::Deleted);
-            parties.push(Party { uid, name: &record.rule, rule: None, record: Some(record), inherited: false, stance });
+        if let Some(record) = record.as_ref().filter(|r| r.taint == *taint && context.rules.by_uid(uid).is_none()) {
+            let decision = Decision::Release(ReleaseReason::Deleted);
+            rules.push(RuleDecision {
+                uid,
+                name: &record.rule,
+                rule: None,
+                record: Some(record),
+                inherited: false,
+                decision,
+            });
         }
     }
-    (parties, wake_in)
+    (rules, wake_in)
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::check::Observation;
-use crate::policy::moment::Moment;
+use crate::policy::time::Moment;
 
 /// Brings the condition up to date in `node`. Returns whether that needs a write.
 pub fn update(node: &mut Value, type_: &str, seen: &Observation, heartbeat_period: Duration, now: Moment) -> bool {

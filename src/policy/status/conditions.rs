@@ -5,8 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use crate::{
     api::{NodeFailure, RuleStatus},
     policy::{
-        World, agent,
-        census::Census,
+        Context,
+        counts::Counts,
+        daemon_set,
         rule::Rule,
         text::{counted, shorten},
     },
@@ -26,10 +27,10 @@ fn answer(holds: bool, reason: &'static str, message: impl Into<String>) -> Answ
 
 pub fn conditions(
     rule: &Rule,
-    census: &Census,
+    counts: &Counts,
     failure: Option<&NodeFailure>,
     previous: &RuleStatus,
-    world: &World,
+    context: &Context,
 ) -> Vec<Condition> {
     let condition = |type_: &str, answer: Answer| {
         let status = if answer.holds { "True" } else { "False" };
@@ -40,17 +41,17 @@ pub fn conditions(
             reason: answer.reason.to_owned(),
             message: shorten(&answer.message, MESSAGE_BYTES),
             observed_generation: Some(rule.generation),
-            last_transition_time: unchanged.map_or(world.now.api_time(), |old| old.last_transition_time.clone()),
+            last_transition_time: unchanged.map_or(context.now.api_time(), |old| old.last_transition_time.clone()),
         }
     };
-    vec![condition("Ready", readiness(rule, census, failure, world)), condition("NodesReleased", release(census))]
+    vec![condition("Ready", readiness(rule, counts, failure, context)), condition("NodesReleased", release(counts))]
 }
 
 /// Whether the rule is working.
-pub fn readiness(rule: &Rule, census: &Census, failure: Option<&NodeFailure>, world: &World) -> Answer {
-    let summary = &census.summary;
-    let terms = match &rule.terms {
-        Ok(terms) => terms,
+pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, context: &Context) -> Answer {
+    let summary = &counts.summary;
+    let spec = match &rule.spec {
+        Ok(spec) => spec,
         Err(problem) => return answer(false, "InvalidSpec", format!("The rule touches no node: {problem}")),
     };
     if summary.failed > 0 {
@@ -59,13 +60,13 @@ pub fn readiness(rule: &Rule, census: &Census, failure: Option<&NodeFailure>, wo
         answer(false, "NodesFailing", message)
     } else if rule.terminating {
         answer(true, "Enforcing", "The rule is being deleted, and is releasing its nodes.")
-    } else if let Some((reason, message)) = agent::trouble(terms, world.agents) {
+    } else if let Some((reason, message)) = daemon_set::trouble(spec, context.daemon_sets) {
         answer(false, reason, message)
-    } else if terms.dry_run {
+    } else if spec.dry_run {
         answer(true, "DryRun", "The rule changes no node. See dryRunResults.")
-    } else if terms.suspend {
+    } else if spec.suspend {
         answer(true, "Suspended", "The rule neither taints nor releases. Its holds stay.")
-    } else if let Some(budget) = terms.budget.filter(|budget| summary.deferred > 0 && !budget.gates_new_nodes_only()) {
+    } else if let Some(budget) = spec.budget.filter(|budget| summary.deferred > 0 && !budget.gates_new_nodes_only()) {
         let message = format!(
             "The disruption budget of {} is spent, which leaves {} failing and untainted.",
             budget.limit(summary.matched),
@@ -77,12 +78,12 @@ pub fn readiness(rule: &Rule, census: &Census, failure: Option<&NodeFailure>, wo
     }
 }
 
-fn release(census: &Census) -> Answer {
-    if census.summary.held == 0 {
+fn release(counts: &Counts) -> Answer {
+    if counts.summary.held == 0 {
         return answer(true, "NoNodesHeld", "The rule holds no node.");
     }
-    let blockers = census.top_blockers().into_iter().map(|(count, name, found)| format!("{count} on {name} ({found})"));
+    let blockers = counts.top_blockers().into_iter().map(|(count, name, found)| format!("{count} on {name} ({found})"));
     let blockers = blockers.collect::<Vec<_>>().join(", ");
     let separator = if blockers.is_empty() { "" } else { ": " };
-    answer(false, "NodesHeld", format!("{} held{separator}{blockers}", counted(census.summary.held, "node")))
+    answer(false, "NodesHeld", format!("{} held{separator}{blockers}", counted(counts.summary.held, "node")))
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 use crate::{
     api::{ConditionResult, NodeEvaluation, NodeFailure, RuleStatus, TaintStatus},
     policy::{
-        World,
-        census::Member,
+        Context,
+        counts::NodeState,
         plan::has_work,
-        rule::{Rule, Terms},
+        rule::{Rule, ValidSpec},
     },
 };
 
@@ -39,11 +39,11 @@ enum Rank {
 impl Lists {
     pub fn make<'a>(
         rule: &'a Rule,
-        members: impl Iterator<Item = Member<'a>>,
+        members: impl Iterator<Item = NodeState<'a>>,
         matched: usize,
         previous: &RuleStatus,
         node_limit: usize,
-        world: &World<'a>,
+        context: &Context<'a>,
     ) -> Self {
         let mut ranked: Vec<_> = members.filter_map(|member| Some((rank(rule, &member)?, member))).collect();
         ranked.sort_by_key(|(rank, _)| *rank);
@@ -57,7 +57,7 @@ impl Lists {
             let entry = NodeEvaluation {
                 node_name: member.node.name.to_string(),
                 taint_status: TaintStatus::Present,
-                last_evaluation_time: member.memory.inherited_from(rule).unwrap_or(world.now).api_time(),
+                last_evaluation_time: member.memory.inherited_from(rule).unwrap_or(context.now).api_time(),
                 condition_results: Vec::new(),
             };
             room = room.saturating_sub(size(&entry));
@@ -73,9 +73,9 @@ impl Lists {
                 message: failure.message.to_string(),
                 last_evaluation_time: failure.since.api_time(),
             });
-            let terms = rule.valid().filter(|_| *rank != Rank::Evidence);
-            let evaluation = terms.map(|terms| evaluation(terms, member, earlier.get(&*name).copied(), world));
-            let is_applied = rule.selects(member.node) && !has_work(rule, member.node, member.memory, world);
+            let spec = rule.valid().filter(|_| *rank != Rank::Evidence);
+            let evaluation = spec.map(|spec| evaluation(spec, member, earlier.get(&*name).copied(), context));
+            let is_applied = rule.selects(member.node) && !has_work(rule, member.node, member.memory, context);
             let applied = Some(name).filter(|_| failure.is_none() && is_applied);
             let Some(left) = room.checked_sub(size(&(&failure, &evaluation, &applied))) else { break };
             room = left;
@@ -89,7 +89,7 @@ impl Lists {
     }
 }
 
-fn rank(rule: &Rule, member: &Member) -> Option<Rank> {
+fn rank(rule: &Rule, member: &NodeState) -> Option<Rank> {
     if member.memory.inherited_from(rule).is_some() {
         Some(Rank::Evidence)
     } else if member.failure(rule).is_some() {
@@ -101,21 +101,26 @@ fn rank(rule: &Rule, member: &Member) -> Option<Rank> {
     }
 }
 
-fn evaluation(terms: &Terms, member: &Member, earlier: Option<&NodeEvaluation>, world: &World) -> NodeEvaluation {
-    let results = terms.findings(member.node, world).map(|(requirement, finding)| ConditionResult {
+fn evaluation(
+    spec: &ValidSpec,
+    member: &NodeState,
+    earlier: Option<&NodeEvaluation>,
+    context: &Context,
+) -> NodeEvaluation {
+    let results = spec.findings(member.node, context).map(|(requirement, finding)| ConditionResult {
         type_: requirement.name.to_string(),
         current_status: finding.found.status(),
         required_status: requirement.required,
         default_status: Some(requirement.default),
     });
     let condition_results: Vec<_> = results.collect();
-    let taint_status = if member.node.has_taint(&terms.taint) { TaintStatus::Present } else { TaintStatus::Absent };
+    let taint_status = if member.node.has_taint(&spec.taint) { TaintStatus::Present } else { TaintStatus::Absent };
     let unchanged =
         earlier.filter(|old| old.taint_status == taint_status && old.condition_results == condition_results);
     NodeEvaluation {
         node_name: member.node.name.to_string(),
         taint_status,
-        last_evaluation_time: unchanged.map_or(world.now.api_time(), |old| old.last_evaluation_time.clone()),
+        last_evaluation_time: unchanged.map_or(context.now.api_time(), |old| old.last_evaluation_time.clone()),
         condition_results,
     }
 }

@@ -5,39 +5,39 @@ use serde_json::json;
 use crate::{
     api::RuleStatus,
     policy::{
-        World,
-        agent::{Agent, AgentId, Pods},
-        census::{Failure, Member},
+        Context,
+        change::Action,
+        counts::{Failure, NodeState},
+        daemon_set::{DaemonSetId, DaemonSetState, Pods},
         fixtures::*,
         memory::Memory,
-        moment::Moment,
         node::Node,
         plan::plan,
+        preview::{self, NodeCopy},
         rule::Rule,
-        simulation::{self, Simulated},
         status::status,
-        write::Deed,
+        time::Moment,
     },
 };
 
 /// Evaluates and writes, and returns the deeds.
-fn step(member: &mut Simulated, world: &World) -> Vec<&'static str> {
-    member.memory.track(&member.node, world);
-    let parts = plan(&member.node, &member.memory, world).parts;
-    parts.iter().for_each(|part| part.apply_to(&mut member.node));
-    let name = |deed: &Deed| match deed {
-        Deed::Added(_) => "added",
-        Deed::Adopted(_) => "adopted",
-        Deed::Removed(..) => "removed",
+fn step(member: &mut NodeCopy, context: &Context) -> Vec<&'static str> {
+    member.memory.track(&member.node, context);
+    let changes = plan(&member.node, &member.memory, context).changes;
+    changes.iter().for_each(|change| change.apply_to(&mut member.node));
+    let name = |action: &Action| match action {
+        Action::Added(_) => "added",
+        Action::Adopted(_) => "adopted",
+        Action::Removed(..) => "removed",
     };
-    parts.iter().flat_map(|part| &part.steps).filter_map(|step| step.deed.as_ref()).map(name).collect()
+    changes.iter().flat_map(|change| &change.rules).filter_map(|step| step.action.as_ref()).map(name).collect()
 }
 
-fn member(node: Node) -> Simulated {
-    Simulated { node, memory: Memory::default(), written: Vec::new() }
+fn member(node: Node) -> NodeCopy {
+    NodeCopy { node, memory: Memory::default(), written: Vec::new() }
 }
 
-fn set_up(member: &mut Simulated, up: bool) {
+fn set_up(member: &mut NodeCopy, up: bool) {
     member.node.conditions = [condition("Up", up)].into();
 }
 
@@ -46,10 +46,10 @@ fn the_table_of_holding_and_releasing() {
     let scene = Scene::new([rule("r", json!({}))]);
     let cases: [(_, _, &[&str]); 4] =
         [(false, false, &["added"]), (false, true, &["adopted"]), (true, true, &["removed"]), (true, false, &[])];
-    for (up, tainted, deeds) in cases {
+    for (up, tainted, actions) in cases {
         let mut n = member(node("n", "a", Some(up)));
         n.node.taints.extend(tainted.then(|| taint(KEY, "NoSchedule")));
-        assert_eq!(step(&mut n, &scene.at(0)), deeds);
+        assert_eq!(step(&mut n, &scene.at(0)), actions);
         assert_eq!((n.node.taints.len(), n.node.records.len()), (usize::from(!up), usize::from(!up)));
     }
 }
@@ -89,9 +89,9 @@ fn a_break_starts_hold_after_and_release_after_again() {
         (30, true, &[]),
         (31, true, &["removed"]),
     ];
-    for (second, up, deeds) in script {
+    for (second, up, actions) in script {
         set_up(&mut n, up);
-        assert_eq!(step(&mut n, &scene.at(second)), deeds, "at {second}s");
+        assert_eq!(step(&mut n, &scene.at(second)), actions, "at {second}s");
     }
 }
 
@@ -120,15 +120,15 @@ fn staleness_neither_taints_nor_releases_until_nodes_have_been_watched_long_enou
 fn a_timeout_completes_the_node() {
     let changes = json!({"enforcementMode": "bootstrap-only", "holdTimeout": "30s", "timeoutAction": "Release"});
     let (scene, mut n) = (Scene::new([rule("r", changes)]), member(node("n", "a", None)));
-    let deeds = [0, 29, 30, 31].map(|second| step(&mut n, &scene.at(second)).join(""));
-    assert_eq!((deeds, n.node.markers.len()), (["added", "", "removed", ""].map(String::from), 1));
+    let actions = [0, 29, 30, 31].map(|second| step(&mut n, &scene.at(second)).join(""));
+    assert_eq!((actions, n.node.markers.len()), (["added", "", "removed", ""].map(String::from), 1));
 }
 
 #[test]
 fn a_percentage_rounds_up_and_is_filled_in_name_order() {
     let scene = Scene::new([rule("r", json!({"disruptionBudget": "10%"}))]);
     let mut fleet: Vec<_> = (0..21).map(|n| member(node(&format!("n{n:02}"), "a", Some(n == 1)))).collect();
-    simulation::settle(&mut fleet, &scene.at(0));
+    preview::settle(&mut fleet, &scene.at(0));
     let held: Vec<_> = fleet.iter().filter(|m| !m.node.taints.is_empty()).map(|m| &*m.node.name).collect();
     assert_eq!(held, ["n00", "n02", "n03"]);
 }
@@ -137,16 +137,18 @@ fn a_percentage_rounds_up_and_is_filled_in_name_order() {
 fn a_daemon_set_at_fault_holds_only_joining_nodes_and_one_not_loaded_holds_none() {
     let mut scene =
         Scene::new([rule("r", json!({"conditions": null, "daemonSets": [{"namespace": "ns", "name": "ds"}]}))]);
-    let found =
-        |tolerations| Agent::Found { tolerations: serde_json::from_value(tolerations).unwrap(), pods: Pods::default() };
+    let found = |tolerations| DaemonSetState::Found {
+        tolerations: serde_json::from_value(tolerations).unwrap(),
+        pods: Pods::default(),
+    };
     let cases = [
-        (Agent::Unreadable(String::new()), [false, false]),
-        (Agent::Missing, [true, false]),
+        (DaemonSetState::Unreadable(String::new()), [false, false]),
+        (DaemonSetState::Missing, [true, false]),
         (found(json!([{"key": KEY, "value": "other"}])), [true, false]),
         (found(json!([{"operator": "Exists"}])), [true, true]),
     ];
     for (agent, expected) in cases {
-        scene.agents.insert(AgentId { namespace: "ns".into(), name: "ds".into() }, agent.clone());
+        scene.daemon_sets.insert(DaemonSetId { namespace: "ns".into(), name: "ds".into() }, agent.clone());
         let is_held = |created| !step(&mut member(Node { created, ..node("n", "a", None) }), &scene.at(0)).is_empty();
         assert_eq!([NOW, Moment(0)].map(is_held), expected, "{agent:?}");
     }
@@ -155,9 +157,9 @@ fn a_daemon_set_at_fault_holds_only_joining_nodes_and_one_not_loaded_holds_none(
 #[test]
 fn upstream_evidence_counts_only_for_a_node_older_than_it() {
     let scene = Scene::new([Rule { upstream_holds: vec![("n".into(), Moment(5000))], ..rule("r", json!({})) }]);
-    for (created, deeds) in [(4000, vec!["removed"]), (6000, vec![])] {
+    for (created, actions) in [(4000, vec!["removed"]), (6000, vec![])] {
         let left = Node { created: Moment(created), taints: vec![taint(KEY, "NoSchedule")], ..node("n", "b", None) };
-        assert_eq!(step(&mut Simulated::new(left, &scene.rules), &scene.at(0)), deeds);
+        assert_eq!(step(&mut NodeCopy::new(left, &scene.rules), &scene.at(0)), actions);
     }
 }
 
@@ -173,7 +175,7 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
         since: NOW,
     }];
     let memory = Memory::default();
-    let members = nodes.iter().map(|node| Member { node, memory: &memory, failures: &failures });
+    let members = nodes.iter().map(|node| NodeState { node, memory: &memory, failures: &failures });
     let status = status(scene.rules.by_name("r").unwrap(), members, &RuleStatus::default(), 5000, &scene.at(0));
     assert!(serde_json::to_string(&status).unwrap().replace('<', "\\u003c").len() < 1 << 20);
     let summary = status.summary.unwrap();

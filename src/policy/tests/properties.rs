@@ -13,14 +13,14 @@ use crate::{
         budget::costs_budget,
         fixtures::*,
         memory::Memory,
-        moment::Moment,
         node::{Node, Taint, TaintId},
         plan::plan,
+        preview::{self, NodeCopy},
         record::{Began, Record},
         requirement::Verdict,
         rule::Rule,
         selector::Selector,
-        simulation::{self, Simulated},
+        time::Moment,
     },
 };
 
@@ -89,16 +89,17 @@ fn nodes() -> impl Strategy<Value = Node> {
 
 fn written(node: &Node, scene: &Scene) -> Node {
     let mut after = node.clone();
-    plan(node, &Memory::default(), &scene.at(0)).parts.iter().for_each(|part| part.apply_to(&mut after));
+    plan(node, &Memory::default(), &scene.at(0)).changes.iter().for_each(|change| change.apply_to(&mut after));
     after
 }
 
 fn selectors() -> impl Strategy<Value = Value> {
     let operators = select(&["In", "NotIn", "Exists", "DoesNotExist"][..]);
-    let term = (select(&["x", "y"][..]), operators, subsequence(&["", "1", "2"][..], 1..=3))
+    let expression = (select(&["x", "y"][..]), operators, subsequence(&["", "1", "2"][..], 1..=3))
         .prop_map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
-    (vec(term, 0..4), option::of(select(&["", "1"][..])))
-        .prop_map(|(terms, x)| json!({"matchExpressions": terms, "matchLabels": x.map(|x| json!({"x": x}))}))
+    (vec(expression, 0..4), option::of(select(&["", "1"][..]))).prop_map(
+        |(expressions, x)| json!({"matchExpressions": expressions, "matchLabels": x.map(|x| json!({"x": x}))}),
+    )
 }
 
 proptest! {
@@ -107,7 +108,7 @@ proptest! {
     #[test]
     fn a_plan_once_applied_plans_nothing_more(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
-        prop_assert_eq!(plan(&written(&node, &scene), &Memory::default(), &scene.at(0)).parts, []);
+        prop_assert_eq!(plan(&written(&node, &scene), &Memory::default(), &scene.at(0)).changes, []);
     }
 
     #[test]
@@ -126,9 +127,9 @@ proptest! {
     fn a_taint_stays_while_a_live_rule_is_unmet(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
         let after = written(&node, &scene);
-        for (rule, terms) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
-            let is_unmet = rule.selects(&node) && terms.verdict(&node, &scene.at(0)).0 == Verdict::Unmet;
-            if is_unmet && node.has_taint(&terms.taint) && !node.is_exempt_from(&rule.name) && !terms.release_on_timeout {
+        for (rule, spec) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
+            let is_unmet = rule.selects(&node) && spec.verdict(&node, &scene.at(0)).0 == Verdict::Unmet;
+            if is_unmet && node.has_taint(&spec.taint) && !node.is_exempt_from(&rule.name) && !spec.release_on_timeout {
                 prop_assert!(rule.hold_on(&after).is_some());
             }
         }
@@ -149,14 +150,14 @@ proptest! {
     #[test]
     fn each_part_is_right_without_the_others(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
-        let parts = plan(&node, &Memory::default(), &scene.at(0)).parts;
-        for (index, part) in parts.iter().enumerate() {
+        let changes = plan(&node, &Memory::default(), &scene.at(0)).changes;
+        for (index, change) in changes.iter().enumerate() {
             let mut partly = node.clone();
-            part.apply_to(&mut partly);
-            prop_assert!(part.is_applied_to(&partly));
-            let left = plan(&partly, &Memory::default(), &scene.at(0)).parts;
-            let others = parts.iter().enumerate().filter(|(other, _)| *other != index).filter_map(|(_, p)| p.taint.as_ref());
-            prop_assert_eq!(others.count(), left.iter().filter_map(|part| part.taint.as_ref()).count());
+            change.apply_to(&mut partly);
+            prop_assert!(change.is_applied_to(&partly));
+            let left = plan(&partly, &Memory::default(), &scene.at(0)).changes;
+            let others = changes.iter().enumerate().filter(|(other, _)| *other != index).filter_map(|(_, p)| p.taint.as_ref());
+            prop_assert_eq!(others.count(), left.iter().filter_map(|change| change.taint.as_ref()).count());
         }
     }
 
@@ -164,7 +165,7 @@ proptest! {
     fn erasing_leaves_no_annotation_and_adds_no_taint(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules.into_iter().map(|rule| Rule { terminating: true, ..rule }));
         let mut after = node.clone();
-        simulation::erase(&node, &scene.at(0)).iter().for_each(|part| part.apply_to(&mut after));
+        preview::erase(&node, &scene.at(0)).iter().for_each(|change| change.apply_to(&mut after));
         prop_assert_eq!((after.records, after.markers), (vec![], vec![]));
         prop_assert!(after.taints.iter().all(|taint| node.taints.contains(taint)));
     }
@@ -173,8 +174,8 @@ proptest! {
     fn a_budget_is_never_overspent(rules in scenes(), nodes in vec(nodes(), 0..6)) {
         let scene = Scene::new(rules);
         let bare = |(index, node): (usize, Node)| Node { name: index.to_string().as_str().into(), records: vec![], ..node };
-        let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| Simulated::new(bare(n), &scene.rules)).collect();
-        simulation::settle(&mut fleet, &scene.at(0));
+        let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| NodeCopy::new(bare(n), &scene.rules)).collect();
+        preview::settle(&mut fleet, &scene.at(0));
         for (rule, budget) in scene.rules.iter().filter_map(|rule| Some((rule, rule.valid()?.budget?))) {
             let spent = fleet.iter().filter(|member| costs_budget(rule, &member.node, &Memory::default())).count();
             prop_assert!(spent <= budget.limit(fleet.len()));

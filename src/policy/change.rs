@@ -3,17 +3,17 @@
 use serde_json::{Map, Value, json};
 
 use super::{
+    decision::ReleaseReason,
     node::{Node, Taint, TaintId},
     record::{MARKER_PREFIX, RECORD_PREFIX, Record},
-    stance::Ground,
     text::Text,
 };
 
 /// The changes that concern one taint, or the sweeping of annotations that concern none.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Part {
+pub struct TaintChange {
     pub taint: Option<TaintEdit>,
-    pub steps: Vec<Step>,
+    pub rules: Vec<RuleChange>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,26 +24,26 @@ pub enum TaintEdit {
 
 /// One rule's share of a part.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Step {
+pub struct RuleChange {
     pub uid: Text,
     pub name: Text,
     pub set_record: Option<Record>,
     pub drop_record: bool,
     pub mark: bool,
     pub drop_markers: Vec<Text>,
-    pub deed: Option<Deed>,
+    pub action: Option<Action>,
     pub timed_out: bool,
 }
 
 /// What a step does to the taint, for events and metrics.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Deed {
+pub enum Action {
     Added(TaintId),
     Adopted(TaintId),
-    Removed(TaintId, Ground),
+    Removed(TaintId, ReleaseReason),
 }
 
-impl Step {
+impl RuleChange {
     pub fn for_rule(uid: &Text, name: &Text) -> Self {
         Self {
             uid: uid.clone(),
@@ -52,7 +52,7 @@ impl Step {
             drop_record: false,
             mark: false,
             drop_markers: Vec::new(),
-            deed: None,
+            action: None,
             timed_out: false,
         }
     }
@@ -62,14 +62,14 @@ impl Step {
             && !self.drop_record
             && !self.mark
             && self.drop_markers.is_empty()
-            && self.deed.is_none()
+            && self.action.is_none()
     }
 }
 
-impl Part {
+impl TaintChange {
     pub fn apply_to(&self, node: &mut Node) {
         self.edit_taints(&mut node.taints);
-        for step in &self.steps {
+        for step in &self.rules {
             if step.drop_record || step.set_record.is_some() {
                 node.records.retain(|(uid, _)| *uid != step.uid);
             }
@@ -86,7 +86,7 @@ impl Part {
             None => true,
         };
         taint_is_right
-            && self.steps.iter().all(|step| {
+            && self.rules.iter().all(|step| {
                 step.set_record.as_ref().is_none_or(|record| node.record(&step.uid) == Some(record))
                     && !(step.drop_record && node.has_record_annotation(&step.uid))
                     && (!step.mark || node.markers.contains(&step.uid))
@@ -110,9 +110,9 @@ impl Part {
 
 /// A merge patch. It replaces the whole list of taints, which is safe only because it names the version that the
 /// list was read from.
-pub fn patch(node: &Node, parts: &[Part]) -> Value {
+pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
     let mut annotations = Map::new();
-    for step in parts.iter().flat_map(|part| &part.steps) {
+    for step in changes.iter().flat_map(|change| &change.rules) {
         if step.drop_record || step.set_record.is_some() {
             let record = step.set_record.as_ref().and_then(|record| serde_json::to_string(record).ok());
             annotations.insert(format!("{RECORD_PREFIX}{}", step.uid), record.into());
@@ -124,10 +124,10 @@ pub fn patch(node: &Node, parts: &[Part]) -> Value {
         annotations.extend(step.drop_markers.iter().map(|marker| (format!("{MARKER_PREFIX}{marker}"), Value::Null)));
     }
     let metadata = json!({"resourceVersion": node.version.to_string(), "annotations": annotations});
-    if parts.iter().all(|part| part.taint.is_none()) {
+    if changes.iter().all(|change| change.taint.is_none()) {
         return json!({"metadata": metadata});
     }
     let mut taints = node.taints.clone();
-    parts.iter().for_each(|part| part.edit_taints(&mut taints));
+    changes.iter().for_each(|change| change.edit_taints(&mut taints));
     json!({"metadata": metadata, "spec": {"taints": taints}})
 }

@@ -7,7 +7,7 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Term, queue::Lane};
+use super::{Leadership, queue::Lane};
 use crate::{
     cluster::{
         daemon_sets::{self, DaemonSet, PodUpdate, WireDaemonSet},
@@ -15,7 +15,7 @@ use crate::{
         pacing::Retry,
         watch::Change,
     },
-    policy::agent::{Agent, AgentId, Pods},
+    policy::daemon_set::{DaemonSetId, DaemonSetState, Pods},
 };
 
 enum News {
@@ -24,15 +24,16 @@ enum News {
     Lost(ApiError),
 }
 
-pub async fn follow_required(term: Arc<Term>) {
-    let (mut published, mut tasks, mut running) = (term.controller.rules.subscribe(), JoinSet::new(), BTreeMap::new());
+pub async fn follow_required(leadership: Arc<Leadership>) {
+    let (mut published, mut tasks, mut running) =
+        (leadership.controller.rules.subscribe(), JoinSet::new(), BTreeMap::new());
     loop {
-        let required = term.controller.fleet().view.rules.agents();
+        let required = leadership.controller.fleet().view.rules.daemon_sets();
         for id in &required {
-            running.entry(id.clone()).or_insert_with(|| tasks.spawn(follow(term.clone(), id.clone())));
+            running.entry(id.clone()).or_insert_with(|| tasks.spawn(follow(leadership.clone(), id.clone())));
         }
         running.extract_if(.., |id, _| !required.contains(id)).for_each(|(_, task)| task.abort());
-        term.controller.fleet().view.agents.retain(|id, _| required.contains(id));
+        leadership.controller.fleet().view.daemon_sets.retain(|id, _| required.contains(id));
         tokio::select! {
             _ = published.changed() => {}
             Some(ended) = tasks.join_next() => if !ended.is_err_and(|error| error.is_cancelled()) { return },
@@ -40,14 +41,15 @@ pub async fn follow_required(term: Arc<Term>) {
     }
 }
 
-async fn follow(term: Arc<Term>, id: AgentId) {
+async fn follow(leadership: Arc<Leadership>, id: DaemonSetId) {
     let (changed, collection) = (Notify::new(), daemon_sets::collection(&id));
     // As with rules, the watch only asks for a read, so a late event cannot bring a deleted DaemonSet back.
-    let watch = collection.follow(&term.controller.watch_client, None, |_: Change<WireDaemonSet>| changed.notify_one());
+    let watch =
+        collection.follow(&leadership.controller.watch_client, None, |_: Change<WireDaemonSet>| changed.notify_one());
     let track = async {
         let mut retry = Retry::default();
         loop {
-            let Err(error) = term.track(&id, &changed).await else {
+            let Err(error) = leadership.track(&id, &changed).await else {
                 retry.succeeded();
                 continue;
             };
@@ -55,7 +57,7 @@ async fn follow(term: Arc<Term>, id: AgentId) {
                 "cannot read DaemonSet {id} or its pods, and will keep trying: {}",
                 error.with_advice()
             ));
-            term.set_agent(&id, Agent::Unreadable(error.with_advice()));
+            leadership.set_daemon_set(&id, DaemonSetState::Unreadable(error.with_advice()));
             retry.wait_after(&error).await;
         }
     };
@@ -65,11 +67,11 @@ async fn follow(term: Arc<Term>, id: AgentId) {
     }
 }
 
-impl Term {
+impl Leadership {
     /// Returns when the DaemonSet is no longer what it was.
-    async fn track(&self, id: &AgentId, changed: &Notify) -> Result<(), ApiError> {
+    async fn track(&self, id: &DaemonSetId, changed: &Notify) -> Result<(), ApiError> {
         let Some(daemon_set) = daemon_sets::get(&self.client, id).await? else {
-            self.set_agent(id, Agent::Missing);
+            self.set_daemon_set(id, DaemonSetState::Missing);
             changed.notified().await;
             return Ok(());
         };
@@ -87,7 +89,7 @@ impl Term {
                 }
                 for news in batch {
                     match news {
-                        News::Loaded(pods) => self.set_agent(id, daemon_set.with(pods)),
+                        News::Loaded(pods) => self.set_daemon_set(id, daemon_set.with(pods)),
                         News::Pod(update) => self.update_pod(id, update),
                         News::Lost(error) => return Err(error),
                     }
@@ -100,7 +102,7 @@ impl Term {
         }
     }
 
-    async fn watch_pods(&self, id: &AgentId, daemon_set: &DaemonSet, sender: mpsc::UnboundedSender<News>) -> ! {
+    async fn watch_pods(&self, id: &DaemonSetId, daemon_set: &DaemonSet, sender: mpsc::UnboundedSender<News>) -> ! {
         let (mut listed, mut has_loaded) = (None, false);
         let sink = |change| {
             let news = match change {
@@ -117,10 +119,10 @@ impl Term {
         daemon_set.pods(id).follow(&self.controller.watch_client, None, sink).await
     }
 
-    fn set_agent(&self, id: &AgentId, agent: Agent) {
+    fn set_daemon_set(&self, id: &DaemonSetId, agent: DaemonSetState) {
         let mut fleet = self.controller.fleet();
-        if fleet.view.agents.get(id) != Some(&agent) {
-            fleet.view.agents.insert(id.clone(), agent);
+        if fleet.view.daemon_sets.get(id) != Some(&agent) {
+            fleet.view.daemon_sets.insert(id.clone(), agent);
             for name in fleet.nodes.keys().cloned().collect::<Vec<_>>() {
                 fleet.changed(&name, Lane::Sweep);
             }
@@ -128,9 +130,9 @@ impl Term {
         }
     }
 
-    fn update_pod(&self, id: &AgentId, PodUpdate { node, name, pod }: PodUpdate) {
+    fn update_pod(&self, id: &DaemonSetId, PodUpdate { node, name, pod }: PodUpdate) {
         let mut fleet = self.controller.fleet();
-        if let Some(Agent::Found { pods, .. }) = fleet.view.agents.get_mut(id)
+        if let Some(DaemonSetState::Found { pods, .. }) = fleet.view.daemon_sets.get_mut(id)
             && pods.update(&node, &name, pod)
         {
             fleet.changed(&node, Lane::Changed);

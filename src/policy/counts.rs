@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    Outlook, World, budget,
+    Context, Forecast, budget,
+    decision::{Decision, SkipReason, time_left},
     memory::Memory,
-    moment::Moment,
     node::{Node, Taint},
     record::Began,
     requirement::Verdict,
     rule::{Rule, RuleSet},
     sharing::{self, Edit},
-    stance::{Reprieve, Stance, time_left},
     text::Text,
+    time::Moment,
 };
 use crate::api::{Summary, syntax};
 
@@ -27,20 +27,20 @@ pub struct Failure {
 
 /// A node, and what the process knows about it.
 #[derive(Clone, Copy)]
-pub struct Member<'a> {
+pub struct NodeState<'a> {
     pub node: &'a Node,
     pub memory: &'a Memory,
     pub failures: &'a [Failure],
 }
 
-impl<'a> Member<'a> {
+impl<'a> NodeState<'a> {
     pub fn failure(&self, rule: &Rule) -> Option<&'a Failure> {
         self.failures.iter().find(|failure| failure.rule_uid == rule.uid)
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct Counts {
     /// `omitted` is left to whoever makes the lists.
     pub summary: Summary,
     /// Matched nodes that carry the taint, whoever holds them.
@@ -55,49 +55,50 @@ pub struct Census {
     pub to_remove: usize,
 }
 
-impl Census {
-    pub fn take<'a>(rule: &'a Rule, members: impl Iterator<Item = Member<'a>>, world: &World<'a>) -> Self {
-        let dry_run = rule.valid().is_some_and(|terms| terms.dry_run);
-        let world = &World { outlook: if dry_run { Outlook::Enforcing(&rule.uid) } else { world.outlook }, ..*world };
-        let mut census = Self::default();
+impl Counts {
+    pub fn take<'a>(rule: &'a Rule, members: impl Iterator<Item = NodeState<'a>>, context: &Context<'a>) -> Self {
+        let dry_run = rule.valid().is_some_and(|spec| spec.dry_run);
+        let context =
+            &Context { forecast: if dry_run { Forecast::Enforcing(&rule.uid) } else { context.forecast }, ..*context };
+        let mut counts = Self::default();
         let (mut spent, mut waiting) = (0, 0);
-        for member @ Member { node, memory, .. } in members {
-            let held = census.count_hold(rule, node, world);
-            census.summary.failed += usize::from(member.failure(rule).is_some());
-            let Some(terms) = rule.valid() else { continue };
-            let matched = terms.selector.matches(node);
+        for member @ NodeState { node, memory, .. } in members {
+            let held = counts.count_hold(rule, node, context);
+            counts.summary.failed += usize::from(member.failure(rule).is_some());
+            let Some(spec) = rule.valid() else { continue };
+            let matched = spec.selector.matches(node);
             if matched {
-                census.summary.matched += 1;
-                census.summary.released += usize::from(!held);
-                census.summary.exempt += usize::from(node.is_exempt_from(&rule.name));
-                census.tainted += usize::from(node.has_taint(&terms.taint));
-                census.lacking += usize::from(terms.findings(node, world).any(|(_, f)| f.found.is_absent()));
+                counts.summary.matched += 1;
+                counts.summary.released += usize::from(!held);
+                counts.summary.exempt += usize::from(node.is_exempt_from(&rule.name));
+                counts.tainted += usize::from(node.has_taint(&spec.taint));
+                counts.lacking += usize::from(spec.findings(node, context).any(|(_, f)| f.found.is_absent()));
             }
-            if (matched || held) && (dry_run || terms.budget.is_some()) {
-                let outcome = sharing::decide(&terms.taint, node, memory, world);
-                match outcome.stance_of(rule) {
-                    Stance::Release(_) => census.to_remove += usize::from(outcome.edit == Some(Edit::Remove)),
-                    Stance::Spare(Reprieve::Budget) => waiting += 1,
-                    Stance::Hold(Began::InService) if terms.budget.is_some() => waiting += 1,
-                    Stance::Hold(Began::Joining | Began::InService) => census.to_add += 1,
+            if (matched || held) && (dry_run || spec.budget.is_some()) {
+                let outcome = sharing::decide(&spec.taint, node, memory, context);
+                match outcome.decision_of(rule) {
+                    Decision::Release(_) => counts.to_remove += usize::from(outcome.edit == Some(Edit::Remove)),
+                    Decision::Skip(SkipReason::Budget) => waiting += 1,
+                    Decision::Hold(Began::InService) if spec.budget.is_some() => waiting += 1,
+                    Decision::Hold(Began::Joining | Began::InService) => counts.to_add += 1,
                     _ => spent += usize::from(held && budget::costs_budget(rule, node, memory)),
                 }
             }
         }
         // Nodes that fit are about to be held, so they never show as deferred on their way there.
-        let budget = rule.valid().and_then(|terms| terms.budget);
-        let room = budget.map_or(0, |budget| budget.limit(census.summary.matched).saturating_sub(spent));
-        census.to_add += waiting.min(room);
-        census.summary.deferred = waiting.saturating_sub(room);
-        census
+        let budget = rule.valid().and_then(|spec| spec.budget);
+        let room = budget.map_or(0, |budget| budget.limit(counts.summary.matched).saturating_sub(spent));
+        counts.to_add += waiting.min(room);
+        counts.summary.deferred = waiting.saturating_sub(room);
+        counts
     }
 
-    fn count_hold(&mut self, rule: &Rule, node: &Node, world: &World) -> bool {
+    fn count_hold(&mut self, rule: &Rule, node: &Node, context: &Context) -> bool {
         let Some(record) = rule.hold_on(node) else { return false };
         self.summary.held += 1;
-        self.summary.timed_out += usize::from(time_left(rule, node, world) == Some(Duration::ZERO));
-        self.oldest_hold = self.oldest_hold.max(world.now.since(node.held_since(record)));
-        for (requirement, finding) in rule.valid().into_iter().flat_map(|terms| terms.findings(node, world)) {
+        self.summary.timed_out += usize::from(time_left(rule, node, context) == Some(Duration::ZERO));
+        self.oldest_hold = self.oldest_hold.max(context.now.since(node.held_since(record)));
+        for (requirement, finding) in rule.valid().into_iter().flat_map(|spec| spec.findings(node, context)) {
             if finding.verdict != Verdict::Met {
                 *self.blockers.entry((requirement.name.clone(), finding.found.describe())).or_default() += 1;
             }

@@ -7,20 +7,20 @@ use std::{
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::{moment::Moment, rule::Terms, text::Text};
+use super::{rule::ValidSpec, text::Text, time::Moment};
 use crate::api::TaintEffect;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct AgentId {
+pub struct DaemonSetId {
     pub namespace: Text,
     pub name: Text,
 }
 
 /// A DaemonSet with no entry is still loading.
-pub type Agents = BTreeMap<AgentId, Agent>;
+pub type DaemonSets = BTreeMap<DaemonSetId, DaemonSetState>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Agent {
+pub enum DaemonSetState {
     /// With what went wrong.
     Unreadable(String),
     Missing,
@@ -42,7 +42,7 @@ pub struct Pod {
     pub transition: Moment,
 }
 
-impl fmt::Display for AgentId {
+impl fmt::Display for DaemonSetId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
@@ -69,41 +69,41 @@ impl Pods {
 }
 
 /// Whether pods with these tolerations can run on a node that the rule holds.
-pub fn tolerates(tolerations: &[Toleration], terms: &Terms) -> bool {
+pub fn tolerates(tolerations: &[Toleration], spec: &ValidSpec) -> bool {
     let is_or_any = |field: &Option<String>, wanted: &str| field.as_deref().is_none_or(|f| f.is_empty() || f == wanted);
-    terms.taint.effect == TaintEffect::PreferNoSchedule
+    spec.taint.effect == TaintEffect::PreferNoSchedule
         || tolerations.iter().any(|toleration| {
-            is_or_any(&toleration.key, &terms.taint.key)
-                && is_or_any(&toleration.effect, terms.taint.effect.as_str())
+            is_or_any(&toleration.key, &spec.taint.key)
+                && is_or_any(&toleration.effect, spec.taint.effect.as_str())
                 && (toleration.operator.as_deref() == Some("Exists")
-                    || toleration.value.as_deref().unwrap_or("") == terms.taint_value.as_deref().unwrap_or(""))
+                    || toleration.value.as_deref().unwrap_or("") == spec.taint_value.as_deref().unwrap_or(""))
         })
 }
 
 /// Why a rule cannot work on account of its DaemonSets: the reason for `Ready=False`, and what to do.
-pub fn trouble(terms: &Terms, agents: &Agents) -> Option<(&'static str, String)> {
-    let troubles = terms.agents().filter_map(|id| match agents.get(id)? {
-        Agent::Unreadable(error) => Some((
+pub fn trouble(spec: &ValidSpec, daemon_sets: &DaemonSets) -> Option<(&'static str, String)> {
+    let troubles = spec.daemon_sets().filter_map(|id| match daemon_sets.get(id)? {
+        DaemonSetState::Unreadable(error) => Some((
             0,
             "DaemonSetUnreadable",
             format!("The rule decides nothing until DaemonSet {id} and its pods can be read: {error}"),
         )),
-        Agent::Missing => Some((
+        DaemonSetState::Missing => Some((
             1,
             "DaemonSetNotFound",
             format!("DaemonSet {id} does not exist. Joining nodes are held; nodes in service are not tainted for it."),
         )),
-        Agent::Found { tolerations, .. } if !tolerates(tolerations, terms) => Some((
+        DaemonSetState::Found { tolerations, .. } if !tolerates(tolerations, spec) => Some((
             2,
             "MissingToleration",
             format!(
                 "The pods of DaemonSet {id} cannot run on a held node. Add this toleration to them: \
                  {{key: {}, operator: Exists, effect: {}}}",
-                terms.taint.key,
-                terms.taint.effect.as_str()
+                spec.taint.key,
+                spec.taint.effect.as_str()
             ),
         )),
-        Agent::Found { .. } => None,
+        DaemonSetState::Found { .. } => None,
     });
     troubles.min().map(|(_, reason, message)| (reason, message))
 }
