@@ -6,6 +6,7 @@ mod api;
 mod cluster;
 mod controller;
 mod manager;
+mod pacing;
 mod plugin;
 mod policy;
 mod process;
@@ -18,4 +19,6 @@ pub use plugin::run_plugin;
 pub use reporter::run_reporter;
 
 const CONTROLLER_NAME: &str = "node-readiness-controller";
+/// Upstream's Lease has this name too, so that the two controllers never lead at the same time.
+const LEASE_NAME: &str = "ba65f13e.readiness.node.x-k8s.io";
 const VERSION: &str = env!("CARGO_PKG_VERSION");

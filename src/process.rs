@@ -1,12 +1,15 @@
 //! What the three programs share as processes: arguments, the runtime, signals and the exit code.
 
-use std::{error::Error, ffi::OsString, io::Write, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io::Write,
+    process::ExitCode,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-pub type Fatal = Box<dyn Error + Send + Sync>;
-
-/// Go's `-flag` as `--flag`, because existing manifests use both.
+/// Rewrites Go's `-flag` as `--flag`, because existing manifests use both.
 pub fn go_style(arguments: impl IntoIterator<Item = OsString>) -> impl Iterator<Item = OsString> {
     arguments.into_iter().map(|argument| match argument.as_encoded_bytes() {
         [b'-', first, second, ..] if first.is_ascii_alphabetic() && second.is_ascii_alphabetic() => {
@@ -17,16 +20,16 @@ pub fn go_style(arguments: impl IntoIterator<Item = OsString>) -> impl Iterator<
 }
 
 /// Runs `program` on one thread: it mostly waits for the API server, and each further thread would cost memory.
-pub fn run(failure: u8, program: impl Future<Output = Result<ExitCode, Fatal>>) -> ExitCode {
+pub fn run(failure: u8, program: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let result = runtime.map_err(Fatal::from).and_then(|runtime| {
+    let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let result = runtime.block_on(program);
         // A name lookup that hangs must not delay the exit.
         runtime.shutdown_background();
         result
     });
     result.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {error}");
+        eprintln!("error: {error:#}");
         ExitCode::from(failure)
     })
 }
@@ -42,10 +45,15 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// A reader that has had enough, such as `head`, is no error.
-pub fn print(text: &str) -> Result<(), Fatal> {
+/// Prints to standard output. It is no error if the reader has had enough, as `head` may have.
+pub fn print(text: &str) -> anyhow::Result<()> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Locks the mutex, poisoned or not. A task that panics ends the process, so there is nothing to recover from.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,168 +1,227 @@
-//! Reading a DaemonSet and the pods that it owns.
+//! Reading and following a DaemonSet and the pods that it owns.
 
-use k8s_openapi::api::core::v1::Toleration;
+use std::{future::ready, pin::pin};
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::{
+    apps::v1::DaemonSet as CoreDaemonSet,
+    core::v1::{Pod as CorePod, Toleration},
+};
+use kube::{
+    Api, Client, Resource,
+    api::ListParams,
+    core::ObjectMeta,
+    runtime::watcher::{Config, Event},
+};
 use serde::Deserialize;
 
 use super::{
-    Metadata,
-    client::Client,
-    error::{ApiError, optional},
-    watch::{Collection, Versioned},
+    Error, RequestError,
+    error::optional,
+    list::list,
+    metadata,
+    watch::{Watched, watch},
 };
 use crate::{
     api::NodeSelector,
+    pacing::{ProblemLog, Retry},
     policy::{
-        daemon_set::{DaemonSetId, DaemonSetState, Pod, Pods},
+        daemon_set::{DaemonSetId, DaemonSetState, Pod, PodUpdate, Pods, Update},
         selector::Selector,
         text::Text,
         time::Moment,
     },
 };
 
-/// What matters about a DaemonSet that exists and is not being deleted.
-#[derive(Clone, PartialEq)]
-pub struct DaemonSet {
-    uid: Text,
-    selector: String,
-    tolerations: Vec<Toleration>,
-}
+const POD_PAGE: u32 = 250;
+/// Events that arrive together are taken together, so that they cost one read of the DaemonSet between them.
+const BATCH: usize = 1000;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = CoreDaemonSet)]
 #[serde(default)]
-pub struct WireDaemonSet {
-    metadata: Metadata,
+struct SlimDaemonSet {
+    #[serde(deserialize_with = "metadata::slim")]
+    metadata: ObjectMeta,
     spec: DaemonSetSpec,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct DaemonSetSpec {
     selector: NodeSelector,
-    template: WirePod,
+    template: PodTemplate,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct WirePod {
-    metadata: PodMetadata,
+struct PodTemplate {
+    spec: TemplateSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct TemplateSpec {
+    tolerations: Vec<Toleration>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = CorePod)]
+#[serde(default)]
+struct SlimPod {
+    #[serde(deserialize_with = "metadata::slim")]
+    metadata: ObjectMeta,
     spec: PodSpec,
     status: PodStatus,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodMetadata {
-    name: Text,
-    #[serde(deserialize_with = "super::version")]
-    resource_version: u64,
-    deletion_timestamp: Option<Moment>,
-    owner_references: Vec<Owner>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
-    uid: Text,
-    controller: bool,
-}
-
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodSpec {
     node_name: Option<Text>,
-    tolerations: Vec<Toleration>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct PodStatus {
     conditions: Vec<PodCondition>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodCondition {
-    r#type: String,
-    status: String,
+    r#type: Text,
+    status: Text,
     last_transition_time: Option<Moment>,
 }
 
-/// The arguments of [`Pods::update`].
-pub struct PodUpdate {
-    pub node: Text,
-    pub name: Text,
-    pub pod: Option<Pod>,
+/// What matters about a DaemonSet that exists and is not being deleted.
+#[derive(Clone, PartialEq)]
+struct DaemonSet {
+    uid: String,
+    selector: String,
+    tolerations: Vec<Toleration>,
 }
 
-impl Versioned for WireDaemonSet {
-    fn version(&self) -> u64 {
-        self.metadata.resource_version
+impl DaemonSet {
+    async fn get(client: &Client, id: &DaemonSetId) -> kube::Result<Option<Self>> {
+        let found = optional(Api::<SlimDaemonSet>::namespaced(client.clone(), &id.namespace).get(&id.name).await)?;
+        Ok(found.filter(|found| found.metadata.deletion_timestamp.is_none()).map(|found| Self {
+            uid: found.metadata.uid.unwrap_or_default(),
+            selector: Selector::from(&found.spec.selector).to_string(),
+            tolerations: found.spec.template.spec.tolerations,
+        }))
     }
-}
 
-impl Versioned for WirePod {
-    fn version(&self) -> u64 {
-        self.metadata.resource_version
+    fn with(&self, pods: Pods) -> DaemonSetState {
+        DaemonSetState::Found { tolerations: self.tolerations.clone(), pods }
     }
-}
 
-impl WireDaemonSet {
-    pub fn unless_terminating(self) -> Option<DaemonSet> {
-        self.metadata.deletion_timestamp.is_none().then(|| DaemonSet {
-            uid: self.metadata.uid,
-            selector: Selector::from(&self.spec.selector).to_string(),
-            tolerations: self.spec.template.spec.tolerations,
+    /// Returns `None` for a pod that is on no node. A pod with the right labels and another owner counts as absent.
+    fn read_pod(&self, SlimPod { metadata, spec, status }: SlimPod) -> Option<PodUpdate> {
+        let mut owners = metadata.owner_references.iter().flatten();
+        let is_owned = owners.any(|owner| owner.controller == Some(true) && owner.uid == self.uid);
+        let ready = status.conditions.iter().find(|condition| &*condition.r#type == "Ready");
+        let name = Text::from(metadata.name.as_deref()?);
+        let pod = is_owned.then(|| Pod {
+            name: name.clone(),
+            ready: ready.is_some_and(|ready| &*ready.status == "True") && metadata.deletion_timestamp.is_none(),
+            transition: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
+        });
+        Some(PodUpdate { node: spec.node_name?, name, pod })
+    }
+
+    /// Yields all the pods once a watch on them is open, and then each change. An error means that they are unknown.
+    fn watch_pods(&self, client: &Client, namespace: &str) -> impl Stream<Item = kube::Result<Update>> {
+        let config = Config::default().labels(&self.selector).page_size(POD_PAGE);
+        let (mut listed, mut has_loaded) = (None::<Pods>, false);
+        watch(client, |client| Api::namespaced(client, namespace), config).filter_map(move |watched| {
+            ready(match watched {
+                Watched::Event(Event::Init) => {
+                    listed = Some(Pods::default());
+                    None
+                }
+                Watched::Event(Event::InitApply(pod)) => {
+                    listed.get_or_insert_default().extend(self.read_pod(pod));
+                    None
+                }
+                Watched::Event(Event::InitDone) => None,
+                Watched::Opened => {
+                    has_loaded = true;
+                    listed.take().map(|pods| Ok(Update::State(self.with(pods))))
+                }
+                Watched::Event(Event::Apply(pod)) => self.read_pod(pod).map(|update| Ok(Update::Pod(update))),
+                Watched::Event(Event::Delete(pod)) => {
+                    self.read_pod(pod).map(|update| Ok(Update::Pod(PodUpdate { pod: None, ..update })))
+                }
+                // An expired watch is routine, and the list that follows it brings the pods up to date.
+                Watched::Interrupted(cause) if has_loaded && cause.code() == Some(410) => None,
+                Watched::Interrupted(cause) => Some(Err(cause)),
+            })
         })
     }
 }
 
-impl DaemonSet {
-    pub fn pods(&self, id: &DaemonSetId) -> Collection {
-        let path = format!("/api/v1/namespaces/{}/pods", id.namespace);
-        Collection { selectors: vec![("labelSelector", self.selector.clone())], ..Collection::at(path) }
-    }
+/// The DaemonSet and its pods as they are now.
+pub async fn read(client: &Client, id: &DaemonSetId) -> DaemonSetState {
+    let state = async {
+        let Some(daemon_set) = DaemonSet::get(client, id).await? else { return Ok(DaemonSetState::Missing) };
+        let (api, mut pods) = (Api::namespaced(client.clone(), &id.namespace), Pods::default());
+        let params = ListParams::default().labels(&daemon_set.selector).limit(POD_PAGE);
+        list(&api, params, |pod| pods.extend(daemon_set.read_pod(pod))).await?;
+        Ok(daemon_set.with(pods))
+    };
+    state.await.unwrap_or_else(|cause: kube::Error| DaemonSetState::Unreadable(cause.with_advice()))
+}
 
-    pub fn with(&self, pods: Pods) -> DaemonSetState {
-        DaemonSetState::Found { tolerations: self.tolerations.clone(), pods }
-    }
-
-    /// `None` for a pod that is on no node. A pod with the right labels and another owner counts as absent.
-    pub fn read_pod(&self, pod: WirePod) -> Option<PodUpdate> {
-        let WirePod { metadata, spec, status } = pod;
-        let is_owned = metadata.owner_references.iter().any(|owner| owner.controller && owner.uid == self.uid);
-        let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready");
-        let pod = is_owned.then(|| Pod {
-            name: metadata.name.clone(),
-            ready: ready.is_some_and(|ready| ready.status == "True") && metadata.deletion_timestamp.is_none(),
-            transition: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
-        });
-        Some(PodUpdate { node: spec.node_name?, name: metadata.name, pod })
-    }
-
-    pub fn add_pod(&self, pods: &mut Pods, pod: WirePod) {
-        if let Some(update) = self.read_pod(pod) {
-            pods.update(&update.node, &update.name, update.pod);
+/// Tells `send` how the DaemonSet and its pods are, and then of each change, for ever.
+pub async fn follow(client: Client, watch_client: Client, id: DaemonSetId, mut send: impl FnMut(Update)) -> ! {
+    // This watch only prompts a read, so that a late event cannot bring a deleted DaemonSet back.
+    let config = Config::default().fields(&format!("metadata.name={}", id.name));
+    let changes = watch(&watch_client, |client| Api::<SlimDaemonSet>::namespaced(client, &id.namespace), config);
+    let mut changes = pin!(changes.ready_chunks(BATCH));
+    let (mut retry, mut log) = (Retry::default(), ProblemLog::default());
+    loop {
+        match follow_while_unchanged(&client, &watch_client, &id, &mut changes, &mut send).await {
+            Ok(()) => retry.succeeded(),
+            Err(cause) => {
+                send(Update::State(DaemonSetState::Unreadable(cause.with_advice())));
+                let pause = retry.failed(cause.retry_after());
+                log.will_retry(Error::ReadDaemonSet { id: id.to_string(), cause });
+                tokio::time::sleep(pause).await;
+            }
         }
     }
 }
 
-fn path(id: &DaemonSetId) -> String {
-    format!("/apis/apps/v1/namespaces/{}/daemonsets", id.namespace)
-}
-
-pub fn collection(id: &DaemonSetId) -> Collection {
-    Collection::at(path(id)).named(&id.name)
-}
-
-pub async fn get(client: &Client, id: &DaemonSetId) -> Result<Option<DaemonSet>, ApiError> {
-    let found = optional(client.get(&format!("{}/{}", path(id), id.name)).await)?;
-    Ok(found.and_then(WireDaemonSet::unless_terminating))
-}
-
-/// The DaemonSet and its pods as they are now.
-pub async fn read(client: &Client, id: &DaemonSetId) -> Result<DaemonSetState, ApiError> {
-    let Some(daemon_set) = get(client, id).await? else { return Ok(DaemonSetState::Missing) };
-    let mut pods = Pods::default();
-    daemon_set.pods(id).for_each(client, |pod| daemon_set.add_pod(&mut pods, pod)).await?;
-    Ok(daemon_set.with(pods))
+async fn follow_while_unchanged(
+    client: &Client,
+    watch_client: &Client,
+    id: &DaemonSetId,
+    changes: &mut (impl Stream + Unpin),
+    send: &mut impl FnMut(Update),
+) -> kube::Result<()> {
+    let Some(daemon_set) = DaemonSet::get(client, id).await? else {
+        send(Update::State(DaemonSetState::Missing));
+        changes.next().await;
+        return Ok(());
+    };
+    let mut pods = pin!(daemon_set.watch_pods(watch_client, &id.namespace).ready_chunks(BATCH));
+    let is_ready_pod =
+        |update: &_| matches!(update, Ok(Update::Pod(PodUpdate { pod: Some(Pod { ready: true, .. }), .. })));
+    loop {
+        let updates = tokio::select! {
+            _ = changes.next() => Vec::new(),
+            Some(updates) = pods.next() => updates,
+        };
+        // Pods go when their DaemonSet does, and their watch can be the first to tell. A node must not be tainted
+        // for that, so the DaemonSet is read again before any bad news is passed on.
+        let may_have_changed = updates.is_empty() || !updates.iter().all(is_ready_pod);
+        if may_have_changed && DaemonSet::get(client, id).await?.as_ref() != Some(&daemon_set) {
+            return Ok(());
+        }
+        for update in updates {
+            send(update?);
+        }
+    }
 }

@@ -1,86 +1,202 @@
-//! How a request fails, and what to do about it.
+//! Which request failed, what the failure means, and what the user can do about it.
 
 use std::time::Duration;
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum ApiError {
-    #[error("{message}")]
-    Refused { code: u16, message: String, retry_after: Option<Duration> },
-    #[error("no answer from the API server: {0}")]
-    Unreachable(String),
-    #[error("cannot read the API server's answer: {0}")]
-    Garbled(String),
-    #[error("this replica is not the leader")]
-    NotLeader,
-    #[error("the API server took the write but the node does not show it; a mutating webhook or policy undoes it")]
-    Undone,
+use super::client::NotLeader;
+use crate::{LEASE_NAME, pacing::LONGEST_RETRY};
+
+/// A request that failed, named for what it was meant to do. Its message ends with the remedy, where one is known.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot list nodes: {}", .0.with_advice())]
+    ListNodes(kube::Error),
+    #[error("cannot read the node: {}", .0.with_advice())]
+    GetNode(kube::Error),
+    #[error("cannot patch the node: {}", .0.with_advice())]
+    PatchNode(kube::Error),
+    #[error("cannot update the node's status: {}", .0.with_advice())]
+    UpdateNodeStatus(kube::Error),
+    #[error("cannot read rules: {}", advice_on_listing_rules(.0))]
+    ListRules(kube::Error),
+    #[error("cannot watch rules: {}", .0.with_advice())]
+    WatchRules(kube::Error),
+    #[error("cannot read the rule: {}", .0.with_advice())]
+    GetRule(kube::Error),
+    #[error("cannot update the finalizer: {}", .0.with_advice())]
+    UpdateFinalizer(kube::Error),
+    #[error("cannot update the status: {}", .0.with_advice())]
+    UpdateRuleStatus(kube::Error),
+    #[error("cannot read DaemonSet {id} or its pods: {}", .cause.with_advice())]
+    ReadDaemonSet { id: String, cause: kube::Error },
+    #[error("cannot publish events: {}", .0.describe())]
+    PublishEvent(kube::Error),
+    #[error("cannot claim Lease {LEASE_NAME}: {}", .0.with_advice())]
+    ClaimLease(kube::Error),
+    #[error("cannot hand the lease over: {}", .0.describe())]
+    ReleaseLease(kube::Error),
+    #[error("cannot check for a running controller: {}", .0.with_advice())]
+    FindController(kube::Error),
+    #[error("cannot check for the join gate: {}", .0.with_advice())]
+    FindJoinGate(kube::Error),
+    #[error("cannot check who asks for metrics: {}", .0.with_advice())]
+    ReviewToken(kube::Error),
 }
 
-impl ApiError {
-    pub fn unreachable(error: &dyn std::error::Error) -> Self {
-        Self::Unreachable(root_cause(error))
+impl Error {
+    pub fn cause(&self) -> &kube::Error {
+        match self {
+            Self::ListNodes(cause)
+            | Self::GetNode(cause)
+            | Self::PatchNode(cause)
+            | Self::UpdateNodeStatus(cause)
+            | Self::ListRules(cause)
+            | Self::WatchRules(cause)
+            | Self::GetRule(cause)
+            | Self::UpdateFinalizer(cause)
+            | Self::UpdateRuleStatus(cause)
+            | Self::ReadDaemonSet { cause, .. }
+            | Self::PublishEvent(cause)
+            | Self::ClaimLease(cause)
+            | Self::ReleaseLease(cause)
+            | Self::FindController(cause)
+            | Self::FindJoinGate(cause)
+            | Self::ReviewToken(cause) => cause,
+        }
     }
 
-    pub fn timed_out(deadline: Duration) -> Self {
-        Self::Unreachable(format!("timed out after {deadline:?}"))
-    }
-
+    /// The HTTP status code, if the API server answered.
     pub fn code(&self) -> Option<u16> {
+        self.cause().code()
+    }
+}
+
+fn advice_on_listing_rules(error: &kube::Error) -> String {
+    match error.code() {
+        Some(404) => "the NodeReadinessRule CRD is not installed. Run `kubectl apply -f crds`".to_owned(),
+        _ => error.with_advice(),
+    }
+}
+
+/// What a `kube::Error` means to whoever made the request.
+pub trait RequestError {
+    /// The HTTP status code, if the API server answered.
+    fn code(&self) -> Option<u16>;
+    /// How long the API server asked us to wait.
+    fn retry_after(&self) -> Option<Duration>;
+    /// Whether a write that failed this way may have landed all the same, or may still land.
+    fn leaves_doubt(&self) -> bool;
+    /// Whether RBAC refused the request. Admission answers 403 too, and is told apart by the wording.
+    fn lacks_permission(&self) -> bool;
+    /// Whether the request was refused for what it holds, so that a part of it might pass.
+    fn objects_to_content(&self) -> bool;
+    /// The cause in one line: the API server's own words, if it answered.
+    fn describe(&self) -> String;
+    /// The cause and its remedy in one line.
+    fn with_advice(&self) -> String;
+}
+
+impl RequestError for kube::Error {
+    fn code(&self) -> Option<u16> {
         match self {
-            Self::Refused { code, .. } => Some(*code),
+            Self::Api(status) => Some(status.code),
             _ => None,
         }
     }
 
-    pub fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Refused { retry_after, .. } => *retry_after,
-            _ => None,
-        }
+    fn retry_after(&self) -> Option<Duration> {
+        let Self::Api(status) = self else { return None };
+        let seconds = status.details.as_ref()?.retry_after_seconds;
+        (seconds > 0).then(|| Duration::from_secs(seconds.into()).min(LONGEST_RETRY))
     }
 
-    /// The write may have happened, or may still happen.
-    pub fn leaves_doubt(&self) -> bool {
-        !matches!(self, Self::NotLeader | Self::Undone | Self::Refused { code: ..500, .. })
+    fn leaves_doubt(&self) -> bool {
+        !was_never_sent(self) && self.code().is_none_or(|code| code >= 500)
     }
 
-    /// Refused by RBAC and not by admission, which answers 403 too.
-    pub fn lacks_permission(&self) -> bool {
-        matches!(self, Self::Refused { code: 403, message, .. } if message.contains("in API group"))
+    fn lacks_permission(&self) -> bool {
+        matches!(self, Self::Api(status) if status.code == 403 && status.message.contains("in API group"))
     }
 
-    /// Refused for what the request holds, so a smaller one might pass.
-    pub fn objects_to_content(&self) -> bool {
+    fn objects_to_content(&self) -> bool {
         matches!(self.code(), Some(400 | 403 | 413 | 422)) && !self.lacks_permission()
     }
 
-    /// The error and its remedy in one line.
-    pub fn with_advice(&self) -> String {
-        let advice = match self {
-            Self::Unreachable(_) => "Check its address in the kubeconfig, and the network",
-            Self::Refused { code: 401, .. } => "Check the credentials",
+    fn describe(&self) -> String {
+        match self {
+            Self::Api(status) => status.message.clone(),
+            _ if was_never_sent(self) => root_cause(self),
+            _ if is_unreadable(self) => format!("cannot read the API server's answer: {}", root_cause(self)),
+            _ => format!("no answer from the API server: {}", root_cause(self)),
+        }
+    }
+
+    fn with_advice(&self) -> String {
+        let advice = match self.code() {
+            Some(401) => "Check the credentials",
             _ if self.lacks_permission() => "Grant that permission; the roles are in config/rbac",
-            _ => return self.to_string(),
+            None if !was_never_sent(self) && !is_unreadable(self) => {
+                "Check its address in the kubeconfig, and the network"
+            }
+            _ => return self.describe(),
         };
-        format!("{self}. {advice}")
+        format!("{}. {advice}", self.describe())
     }
 }
 
-impl From<serde_json::Error> for ApiError {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Garbled(error.to_string())
+fn was_never_sent(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::Service(error) => error.is::<NotLeader>(),
+        error => matches!(error, kube::Error::BuildRequest(_)),
     }
 }
 
-/// The outer layers of an HTTP error say little more than "client error".
+fn is_unreadable(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::SerdeError(_) | kube::Error::FromUtf8(_))
+}
+
+/// The innermost error. The outer layers of an HTTP error say little more than "client error".
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-/// `None` for an object that does not exist.
-pub fn optional<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+/// Turns a 404 into `None`.
+pub(super) fn optional<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
         Err(error) if error.code() == Some(404) => Ok(None),
         other => other.map(Some),
+    }
+}
+
+/// The error for a list that names no version, as a gateway's stand-in for one might. It must not pass for an empty
+/// list, because no rules would mean that every node is released.
+pub(super) fn not_a_list() -> kube::Error {
+    kube::Error::SerdeError(serde::de::Error::missing_field("metadata.resourceVersion"))
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::core::Status;
+
+    use super::*;
+
+    fn refusal(code: u16, message: &str) -> kube::Error {
+        kube::Error::Api(Status::failure(message, "").with_code(code).boxed())
+    }
+
+    #[test]
+    fn only_a_write_that_was_refused_or_never_sent_is_known_not_to_have_landed() {
+        assert!(!refusal(409, "").leaves_doubt());
+        assert!(!kube::Error::Service(NotLeader.into()).leaves_doubt());
+        assert!(refusal(504, "").leaves_doubt());
+        assert!(kube::Error::Service("connection reset".into()).leaves_doubt());
+        assert!(not_a_list().leaves_doubt());
+    }
+
+    #[test]
+    fn rbac_and_admission_are_told_apart() {
+        let rbac = refusal(403, r#"cannot patch resource "nodes" in API group """#);
+        assert!(rbac.with_advice().ends_with("the roles are in config/rbac") && !rbac.objects_to_content());
+        let admission = refusal(403, "denied by policy");
+        assert!(admission.with_advice() == "denied by policy" && admission.objects_to_content());
     }
 }

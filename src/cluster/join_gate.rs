@@ -1,29 +1,31 @@
 //! Finding the join gate, under whatever name it was installed.
 
-use serde_json::Value;
-
-use super::{
-    client::Client,
-    error::{ApiError, optional},
-    watch::Collection,
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
+
+use super::{Error, error::optional, list::list};
 use crate::api::KIND;
 
 /// The name of a binding that puts the join gate into effect.
-pub async fn binding(client: &Client) -> Result<Option<String>, ApiError> {
-    let text = |object: &Value, pointer| object.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+pub async fn binding(client: &Client) -> Result<Option<String>, Error> {
+    let has = |object: &DynamicObject, pointer, value: &str| object.data.pointer(pointer).is_some_and(|v| v == value);
     for version in ["v1", "v1beta1"] {
-        let list = async |resource: &str| {
-            let collection = Collection::at(format!("/apis/admissionregistration.k8s.io/{version}/{resource}"));
-            optional(collection.list::<Value>(client).await).map(Option::unwrap_or_default)
-        };
-        let policies = list("mutatingadmissionpolicies").await?;
-        let gates = policies.iter().filter(|policy| text(policy, "/spec/paramKind/kind").as_deref() == Some(KIND));
-        let names: Vec<_> = gates.map(|policy| text(policy, "/metadata/name")).collect();
-        let bindings = list("mutatingadmissionpolicybindings").await?;
-        if let Some(binding) = bindings.iter().find(|binding| names.contains(&text(binding, "/spec/policyName"))) {
-            return Ok(text(binding, "/metadata/name"));
+        let policies = list_if_served(client, version, "MutatingAdmissionPolicy").await?;
+        let gates: Vec<_> = policies.iter().filter(|policy| has(policy, "/spec/paramKind/kind", KIND)).collect();
+        let binds_a_gate = |binding: &&_| gates.iter().any(|gate| has(binding, "/spec/policyName", &gate.name_any()));
+        let bindings = list_if_served(client, version, "MutatingAdmissionPolicyBinding").await?;
+        if let Some(binding) = bindings.iter().find(binds_a_gate) {
+            return Ok(Some(binding.name_any()));
         }
     }
     Ok(None)
+}
+
+/// The objects are dynamic because these kinds are newer than the oldest Kubernetes that is supported.
+async fn list_if_served(client: &Client, version: &str, kind: &str) -> Result<Vec<DynamicObject>, Error> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", version, kind));
+    let listed = list(&Api::all_with(client.clone(), &resource), ListParams::default(), |object| object).await;
+    Ok(optional(listed).map_err(Error::FindJoinGate)?.unwrap_or_default())
 }

@@ -2,27 +2,22 @@
 //!
 //! No wall clock is trusted: a lease expires when this process has seen it unchanged for its duration.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
     jiff::Timestamp,
 };
+use kube::{
+    Api, Client,
+    api::{ListParams, PostParams},
+};
 use tokio::time::{sleep, timeout, timeout_at};
 
-use super::{
-    client::Client,
-    error::{ApiError, optional},
-    lock,
-    pacing::Retry,
-    watch::Collection,
-};
+use super::{Error, RequestError, client::Fence, error::optional, list::list};
+use crate::{LEASE_NAME, pacing::ProblemLog};
 
-pub const LEASE_NAME: &str = "ba65f13e.readiness.node.x-k8s.io";
 const LEASE_SECONDS: i32 = 15;
 /// The 5 s between this and the lease's end are for writes that are already on their way.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -32,33 +27,16 @@ const STANDBY_POLL: Duration = Duration::from_secs(1);
 /// Short enough for a second try on a new connection within the renew deadline.
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 
-/// Until when this process may write.
-#[derive(Clone)]
-pub struct Fence(Arc<Mutex<Instant>>);
-
-impl Fence {
-    pub fn is_open(&self) -> bool {
-        Instant::now() < self.closes_at()
-    }
-
-    fn closes_at(&self) -> Instant {
-        *lock(&self.0)
-    }
-
-    fn close_at(&self, instant: Instant) {
-        *lock(&self.0) = instant;
-    }
-}
-
 /// The namespace in which some controller is renewing the Lease. Only a change proves that, so a Lease with a holder
 /// is watched for two renewals, or until it expires by the clock if that is later. `announce` is told how long.
-pub async fn renewed_in(client: &Client, announce: impl FnOnce(Duration)) -> Result<Option<String>, ApiError> {
+pub async fn renewed_in(client: &Client, announce: impl FnOnce(Duration)) -> Result<Option<String>, Error> {
     let held = async || {
+        let params = ListParams::default().fields(&format!("metadata.name={LEASE_NAME}"));
         let leases =
-            Collection::at("/apis/coordination.k8s.io/v1/leases").named(LEASE_NAME).list::<Lease>(client).await?;
+            list(&Api::<Lease>::all(client.clone()), params, |lease| lease).await.map_err(Error::FindController)?;
         let specs = leases.into_iter().filter_map(|lease| lease.metadata.namespace.zip(lease.spec));
         let is_held = |spec: &LeaseSpec| spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
-        Ok::<Vec<_>, ApiError>(specs.filter(|(_, spec)| is_held(spec)).collect())
+        Ok::<Vec<_>, Error>(specs.filter(|(_, spec)| is_held(spec)).collect())
     };
     let (first, began) = (held().await?, Instant::now());
     let age =
@@ -77,30 +55,18 @@ pub async fn renewed_in(client: &Client, announce: impl FnOnce(Duration)) -> Res
 }
 
 pub struct Elector {
-    client: Client,
-    leases: String,
+    leases: Api<Lease>,
     identity: String,
     fence: Fence,
     /// The lease as last seen, and since when it has been so.
     observed: Option<(LeaseSpec, Instant)>,
-    retry: Retry,
+    log: ProblemLog,
 }
 
 impl Elector {
-    /// `client` must not share a rate limit or connections with other work.
-    pub fn new(client: Client, namespace: &str, identity: String) -> Self {
-        Self {
-            client,
-            leases: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
-            identity,
-            fence: Fence(Arc::new(Mutex::new(Instant::now()))),
-            observed: None,
-            retry: Retry::default(),
-        }
-    }
-
-    pub fn fence(&self) -> Fence {
-        self.fence.clone()
+    /// `client` must not share a rate limit or connections with other work. `fence` is kept open while this process leads.
+    pub fn new(client: Client, namespace: &str, identity: String, fence: Fence) -> Self {
+        Self { leases: Api::namespaced(client, namespace), identity, fence, observed: None, log: ProblemLog::default() }
     }
 
     /// Returns once this process leads.
@@ -131,32 +97,26 @@ impl Elector {
         let release = async {
             // A renewal that was abandoned on its way can still land between the read and the write.
             loop {
-                let mut lease: Lease = self.client.get(&self.path()).await?;
+                let mut lease = self.leases.get(LEASE_NAME).await?;
                 let Some(spec) = lease.spec.as_mut().filter(|spec| self.holds(spec)) else { return Ok(()) };
                 spec.holder_identity = Some(String::new());
                 spec.lease_duration_seconds = Some(1);
-                match self.client.replace::<Lease>(&self.path(), &lease).await {
+                match self.leases.replace(LEASE_NAME, &PostParams::default(), &lease).await {
                     Err(error) if error.code() == Some(409) => {}
                     result => return result.map(drop),
                 }
             }
         };
-        if let Err(error) =
-            timeout(ATTEMPT_DEADLINE, release).await.unwrap_or(Err(ApiError::timed_out(ATTEMPT_DEADLINE)))
-        {
-            tracing::warn!("cannot hand the lease over, so it will expire in {LEASE_SECONDS}s: {error}");
+        if let Err(cause) = in_time(release).await {
+            tracing::warn!("{}. It will expire in {LEASE_SECONDS}s", Error::ReleaseLease(cause));
         }
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{LEASE_NAME}", self.leases)
     }
 
     fn holds(&self, spec: &LeaseSpec) -> bool {
         spec.holder_identity.as_ref() == Some(&self.identity)
     }
 
-    /// `None` when nobody else holds the lease.
+    /// How long another process's hold on the lease has left, or `None` if no other process holds it.
     fn expires_in(&self) -> Option<Duration> {
         let (spec, since) = self.observed.as_ref()?;
         spec.holder_identity.as_ref().filter(|holder| !holder.is_empty() && !self.holds(spec))?;
@@ -164,26 +124,25 @@ impl Elector {
         Some(Duration::from_secs(seconds).saturating_sub(since.elapsed()))
     }
 
-    /// Whether this process leads, or `None` if the API server did not say.
+    /// Tries once to take or renew the lease. Returns whether this process leads, or `None` if the API server did not say.
     async fn attempt(&mut self) -> Option<bool> {
         let began = Instant::now();
-        match timeout(ATTEMPT_DEADLINE, self.claim()).await.unwrap_or(Err(ApiError::timed_out(ATTEMPT_DEADLINE))) {
+        match in_time(self.claim()).await {
             Ok(true) => {
                 self.fence.close_at(began + RENEW_DEADLINE);
                 Some(true)
             }
             Ok(false) => Some(false),
             Err(error) if error.code() == Some(409) => None,
-            Err(error) => {
-                let line = format!("cannot claim Lease {LEASE_NAME}, and will keep trying: {}", error.with_advice());
-                self.retry.complain(line);
+            Err(cause) => {
+                self.log.will_retry(Error::ClaimLease(cause));
                 None
             }
         }
     }
 
-    async fn claim(&mut self) -> Result<bool, ApiError> {
-        let stored: Option<Lease> = optional(self.client.get(&self.path()).await)?;
+    async fn claim(&mut self) -> kube::Result<bool> {
+        let stored = optional(self.leases.get(LEASE_NAME).await)?;
         // A holder does not know at once that its Lease was deleted, so what was last seen must still expire.
         if let Some(spec) = stored.as_ref().map(|lease| lease.spec.clone().unwrap_or_default())
             && self.observed.as_ref().is_none_or(|(seen, _)| *seen != spec)
@@ -204,11 +163,16 @@ impl Elector {
         }
         spec.lease_duration_seconds = Some(LEASE_SECONDS);
         spec.renew_time = now;
-        let _: Lease = if exists {
-            self.client.replace(&self.path(), &lease).await?
+        if exists {
+            self.leases.replace(LEASE_NAME, &PostParams::default(), &lease).await?;
         } else {
-            self.client.create(&self.leases, &lease).await?
-        };
+            self.leases.create(&PostParams::default(), &lease).await?;
+        }
         Ok(true)
     }
+}
+
+/// Bounds a whole attempt, which is several requests, more tightly than the client bounds each of them.
+async fn in_time<T>(attempt: impl Future<Output = kube::Result<T>>) -> kube::Result<T> {
+    timeout(ATTEMPT_DEADLINE, attempt).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
 }

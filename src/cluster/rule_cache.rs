@@ -12,18 +12,15 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
+use futures::StreamExt;
+use kube::{Client, runtime::watcher::Event};
 use tokio::sync::{Notify, watch};
 
-use super::{
-    client::Client,
-    error::ApiError,
-    lock,
-    pacing::Retry,
-    rules::{self, StoredRule},
-    watch::Change,
-};
+use super::{Error, RequestError, metadata, rules, watch::Watched};
 use crate::{
+    pacing::{ProblemLog, Retry},
     policy::{rule::RuleSet, text::Text},
+    process::lock,
     telemetry::health::Watchdog,
 };
 
@@ -98,25 +95,22 @@ impl RuleCache {
         self.wanted.notify_one();
     }
 
-    pub async fn watch(&self, client: &Client, watchdog: Watchdog) -> ! {
-        let mut retry = Retry::default();
-        let sink = |change: Change<StoredRule>| {
+    pub async fn watch(&self, client: &Client, watchdog: Watchdog) {
+        let (mut changes, mut log) = (std::pin::pin!(rules::watch_metadata(client)), ProblemLog::default());
+        while let Some(change) = changes.next().await {
             watchdog.reset();
             match change {
                 // Any other cause stops the reads too, and they report it.
-                Change::Interrupted(error) if error.lacks_permission() => {
-                    retry.complain(format!("cannot watch rules, and will keep trying: {}", error.with_advice()));
-                }
-                Change::ListBegan | Change::Listed(_) | Change::Connected => return,
+                Watched::Interrupted(cause) if cause.lacks_permission() => log.will_retry(Error::WatchRules(cause)),
+                Watched::Event(Event::Init | Event::InitApply(_)) | Watched::Opened => continue,
                 _ => {}
             }
             self.want(Instant::now());
-        };
-        rules::metadata_collection().follow(client, None, sink).await
+        }
     }
 
     pub async fn serve_reads(&self) -> ! {
-        let mut retry = Retry::default();
+        let (mut retry, mut log) = (Retry::default(), ProblemLog::default());
         let mut in_contact_since = Some(Instant::now());
         loop {
             self.until_a_read_is_due().await;
@@ -132,8 +126,8 @@ impl RuleCache {
                 Err(error) => {
                     in_contact_since = None;
                     self.want(Instant::now());
-                    retry.complain(format!("cannot read rules, and will keep trying: {}", rules::advice(&error)));
-                    retry.wait_after(&error).await;
+                    log.will_retry(&error);
+                    tokio::time::sleep(retry.failed(error.cause().retry_after())).await;
                 }
             }
         }
@@ -148,25 +142,23 @@ impl RuleCache {
         }
     }
 
-    async fn read(&self) -> Result<(Arc<RuleSet>, HashMap<Text, u64>), ApiError> {
+    async fn read(&self) -> Result<(Arc<RuleSet>, HashMap<Text, u64>), Error> {
         let reload_whole = self.reload_whole.load(Ordering::SeqCst);
         if let Some(known) = self.current().filter(|_| !reload_whole) {
-            let listed: Vec<StoredRule> = rules::metadata_collection().list(&self.client).await?;
-            let is_known = |StoredRule { metadata, .. }: &StoredRule| {
-                known.rules.by_uid(&metadata.uid).is_some_and(|rule| metadata.describes(rule))
+            let listed = rules::list_metadata(&self.client).await?;
+            let is_known = |metadata| {
+                known.rules.by_uid(&rules::uid(metadata)).is_some_and(|rule| rules::describes(metadata, rule))
             };
             if listed.len() == known.versions.len() && listed.iter().all(is_known) {
-                let versions = listed.into_iter().map(|rule| (rule.metadata.uid, rule.metadata.resource_version));
+                let versions = listed.iter().map(|rule| (rules::uid(rule), metadata::version(rule)));
                 return Ok((known.rules.clone(), versions.collect()));
             }
         }
         // One list and not a GET for each change: a taint that passes between two rules must never be seen with neither.
-        let (mut compiled, mut versions) = (Vec::new(), HashMap::new());
-        let keep = |stored: StoredRule| {
-            compiled.push(stored.compile());
-            versions.insert(stored.metadata.uid, stored.metadata.resource_version);
+        let compile = |stored: rules::StoredRule| {
+            (stored.compile(), (rules::uid(&stored.metadata), metadata::version(&stored.metadata)))
         };
-        rules::collection().for_each(&self.client, keep).await?;
+        let (compiled, versions) = rules::list(&self.client, compile).await?.into_iter().unzip();
         if reload_whole {
             self.reload_whole.store(false, Ordering::SeqCst);
         }

@@ -1,205 +1,142 @@
-//! Paged lists and watches, decoded straight into slim types.
+//! kube's `watcher()`, made to say when it can be trusted.
 //!
-//! kube's watcher is not used because it holds whole pages, takes five minutes to notice a silent watch,
-//! and does not say when a watch has had a break.
+//! A stale heartbeat proves something only if nodes were watched all the while, so the stream also tells when a watch
+//! opens and when it breaks. It backs off after a failure, and it lists again when the cluster may have been restored.
 
-use std::time::{Duration, Instant};
-
-use kube::core::Status;
-use serde::{Deserialize, de::DeserializeOwned};
-use tokio::time::timeout;
-
-use super::{
-    client::{Client, JSON, METADATA, METADATA_LIST, read_more},
-    error::ApiError,
-    pacing::Retry,
-    page::read_page,
+use std::{
+    fmt::Debug,
+    time::{Duration, Instant},
 };
 
-/// The server ends each watch after this long, so one that outlasts it by `GRACE` has gone silent.
-const WATCH_SECONDS: u64 = 25;
-const GRACE: Duration = Duration::from_secs(5);
+use futures::{
+    Stream, StreamExt,
+    stream::{self, BoxStream},
+};
+use http::Request;
+use kube::{
+    Api, Client, Resource,
+    client::Body,
+    runtime::watcher::{self, Event, watcher},
+};
+use serde::de::DeserializeOwned;
+use tokio::{sync::mpsc, time::sleep};
 
-#[derive(Clone)]
-pub struct Collection {
-    pub path: String,
-    pub selectors: Vec<(&'static str, String)>,
-    pub metadata_only: bool,
-    pub page_size: usize,
+use super::{RequestError, client::WATCH_SECONDS, error::not_a_list};
+use crate::pacing::Retry;
+
+/// A server that is shutting down, or a proxy, can end every watch at once, and kube reopens it without a pause.
+const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_SHORT_WATCH: Duration = Duration::from_millis(250);
+
+pub enum Watched<K> {
+    Event(Event<K>),
+    /// A watch is open, so each change is seen from now on.
+    Opened,
+    /// Changes may go unseen until the next `Opened`.
+    Interrupted(kube::Error),
 }
 
-pub trait Versioned {
-    fn version(&self) -> u64;
+struct State<K> {
+    api: Api<K>,
+    config: watcher::Config,
+    events: BoxStream<'static, watcher::Result<Event<K>>>,
+    openings: mpsc::UnboundedReceiver<()>,
+    /// Whether the last watch to open has had no error.
+    is_healthy: bool,
+    retry: Retry,
+    pause: Duration,
 }
 
-pub enum Change<T> {
-    /// A full list begins. What it does not name by `ListDone` is gone.
-    ListBegan,
-    Listed(T),
-    ListDone,
-    /// A watch is open.
-    Connected,
-    Applied(T),
-    Deleted(T),
-    /// Changes may now go unseen until the next `Connected`.
-    Interrupted(ApiError),
+/// Lists and then watches, for ever. `api` says what to watch, with the client that it is given.
+pub fn watch<K, F>(client: &Client, api: F, config: watcher::Config) -> impl Stream<Item = Watched<K>> + use<K, F>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    F: FnOnce(Client) -> Api<K>,
+{
+    let (announce, openings) = mpsc::unbounded_channel();
+    let (api, config) = (api(announcing_watches(client.clone(), announce)), config.timeout(WATCH_SECONDS));
+    let events = watcher(api.clone(), config.clone()).boxed();
+    let state =
+        State { api, config, events, openings, is_healthy: false, retry: Retry::default(), pause: Duration::ZERO };
+    stream::unfold(state, |mut state| async { Some((state.next().await?, state)) })
 }
 
-#[derive(Deserialize)]
-struct Line<T> {
-    r#type: LineType,
-    object: T,
-}
-
-#[derive(Deserialize, PartialEq)]
-#[serde(rename_all = "UPPERCASE")]
-enum LineType {
-    Added,
-    Modified,
-    Deleted,
-    Bookmark,
-    Error,
-}
-
-impl Collection {
-    pub fn at(path: impl Into<String>) -> Self {
-        Self { path: path.into(), selectors: Vec::new(), metadata_only: false, page_size: 500 }
-    }
-
-    pub fn named(self, name: &str) -> Self {
-        Self { selectors: vec![("fieldSelector", format!("metadata.name={name}"))], ..self }
-    }
-
-    fn url(&self, parameters: &[(&str, &str)]) -> String {
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        format!("{}?{}", self.path, query.extend_pairs(&self.selectors).extend_pairs(parameters).finish())
-    }
-
-    /// A consistent list: it reflects every write that finished before it began. Returns its version.
-    pub async fn for_each<T: DeserializeOwned>(
-        &self,
-        client: &Client,
-        mut each: impl FnMut(T),
-    ) -> Result<String, ApiError> {
-        let accept = if self.metadata_only { METADATA_LIST } else { JSON };
-        let (limit, mut token) = (self.page_size.to_string(), String::new());
-        loop {
-            let body = client.stream(&self.url(&[("limit", &limit), ("continue", &token)]), accept).await?;
-            let page = read_page(body, &mut each).await?;
-            token = page.r#continue;
-            if token.is_empty() {
-                return Ok(page.resource_version);
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> State<K> {
+    async fn next(&mut self) -> Option<Watched<K>> {
+        if !self.pause.is_zero() {
+            sleep(std::mem::take(&mut self.pause)).await;
+        }
+        tokio::select! {
+            biased;
+            Some(()) = self.openings.recv() => {
+                if std::mem::replace(&mut self.is_healthy, true) {
+                    self.retry.succeeded();
+                }
+                Some(Watched::Opened)
             }
+            event = self.events.next() => Some(event?.map_or_else(|error| self.recover(error), Watched::Event)),
         }
     }
 
-    pub async fn list<T: DeserializeOwned>(&self, client: &Client) -> Result<Vec<T>, ApiError> {
-        let mut items = Vec::new();
-        self.for_each(client, |item| items.push(item)).await?;
-        Ok(items)
-    }
-
-    /// Lists, then watches, for ever. `what` names the objects in the log; `None` leaves complaints to the caller.
-    pub async fn follow<T>(&self, client: &Client, what: Option<&str>, mut sink: impl FnMut(Change<T>)) -> !
-    where
-        T: DeserializeOwned + Versioned,
-    {
-        let mut retry = Retry::default();
-        let mut resume_from = None;
-        loop {
-            let began = Instant::now();
-            let error = match self.list_and_watch(client, &mut resume_from, &mut sink).await {
-                Ok(()) if began.elapsed() > Duration::from_secs(1) => {
-                    retry.succeeded();
-                    continue;
-                }
-                // A server that is shutting down, or a proxy, can end every watch at once.
-                Ok(()) => {
-                    tokio::time::sleep(Duration::from_millis(250)).await;
-                    continue;
-                }
-                Err(error) => error,
-            };
-            match what {
-                Some(what) if error.code() == Some(410) => tracing::info!("the watch of {what} expired; listing again"),
-                Some(what) => {
-                    retry.complain(format!("cannot watch {what}, and will keep trying: {}", error.with_advice()))
-                }
-                None => {}
-            }
-            sink(Change::Interrupted(error.clone()));
-            retry.wait_after(&error).await;
+    fn recover(&mut self, error: watcher::Error) -> Watched<K> {
+        if !can_resume_after(&error) {
+            self.events = watcher(self.api.clone(), self.config.clone()).boxed();
         }
-    }
-
-    async fn list_and_watch<T: DeserializeOwned + Versioned>(
-        &self,
-        client: &Client,
-        resume_from: &mut Option<String>,
-        sink: &mut impl FnMut(Change<T>),
-    ) -> Result<(), ApiError> {
-        // A watch that cannot be opened starts over with a list: a server that was away may be back from a backup,
-        // with lower versions.
-        let mut version = match resume_from.take() {
-            Some(version) => version,
-            None => {
-                sink(Change::ListBegan);
-                let version = self.for_each(client, |item| sink(Change::Listed(item))).await?;
-                sink(Change::ListDone);
-                version
-            }
-        };
-        let url = self.url(&[
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("timeoutSeconds", &WATCH_SECONDS.to_string()),
-            ("resourceVersion", &version),
-        ]);
-        let mut body = match client.stream(&url, if self.metadata_only { METADATA } else { JSON }).await {
-            Ok(body) => body,
-            Err(error) => {
-                // A busy server is not helped by a list, and neither is a missing permission.
-                *resume_from = matches!(error.code(), Some(401 | 403 | 429 | 500)).then_some(version);
-                return Err(error);
-            }
-        };
-        sink(Change::Connected);
-        let events = async {
-            let mut buffer = Vec::new();
-            while read_more(&mut body, &mut buffer).await? {
-                let whole_lines = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-                let lines = buffer.drain(..whole_lines);
-                for line in
-                    str::from_utf8(lines.as_slice()).map_err(|error| ApiError::Garbled(error.to_string()))?.lines()
-                {
-                    version = deliver(line, sink)?.to_string();
-                }
-            }
-            Ok(())
-        };
-        let deadline = Duration::from_secs(WATCH_SECONDS) + GRACE;
-        let result = timeout(deadline, events)
-            .await
-            .unwrap_or_else(|_| Err(ApiError::Unreachable("the watch went silent".to_owned())));
-        *resume_from = matches!(result, Ok(()) | Err(ApiError::Unreachable(_))).then_some(version);
-        result
+        let cause = cause_of(error);
+        tracing::debug!(url = self.api.resource_url(), "a watch was interrupted: {}", cause.describe());
+        (self.is_healthy, self.pause) = (false, self.retry.failed(cause.retry_after()));
+        Watched::Interrupted(cause)
     }
 }
 
-/// Returns the version that the line has brought the watch to.
-fn deliver<T: DeserializeOwned + Versioned>(line: &str, sink: &mut impl FnMut(Change<T>)) -> Result<u64, ApiError> {
-    let Line { r#type, object } = match serde_json::from_str::<Line<T>>(line) {
-        Ok(event) if event.r#type != LineType::Error => event,
-        unexpected => {
-            let status = serde_json::from_str::<Line<Status>>(line).map_err(|e| unexpected.err().unwrap_or(e))?.object;
-            return Err(ApiError::Refused { code: status.code, message: status.message, retry_after: None });
-        }
-    };
-    let version = object.version();
-    match r#type {
-        LineType::Added | LineType::Modified => sink(Change::Applied(object)),
-        LineType::Deleted => sink(Change::Deleted(object)),
-        LineType::Bookmark | LineType::Error => {}
+/// Whether to go on from the last version seen. Otherwise everything is listed again, because a server that was away
+/// may be back from a backup, with lower versions. kube by itself lists again only after a 410.
+fn can_resume_after(error: &watcher::Error) -> bool {
+    match error {
+        // A list would not help a busy server, nor mend a missing permission.
+        watcher::Error::WatchStartFailed(cause) => matches!(cause.code(), Some(401 | 403 | 429 | 500)),
+        // If the server has gone with the connection, the next watch fails to start.
+        watcher::Error::WatchFailed(cause) => matches!(cause, kube::Error::ReadEvents(_)),
+        _ => false,
     }
-    Ok(version)
+}
+
+fn cause_of(error: watcher::Error) -> kube::Error {
+    match error {
+        watcher::Error::WatchFailed(kube::Error::ReadEvents(error)) if is_silence(&error) => {
+            kube::Error::Service("the watch went silent".into())
+        }
+        watcher::Error::InitialListFailed(cause)
+        | watcher::Error::WatchStartFailed(cause)
+        | watcher::Error::WatchFailed(cause) => cause,
+        watcher::Error::WatchError(status) => kube::Error::Api(status),
+        watcher::Error::NoResourceVersion => not_a_list(),
+    }
+}
+
+fn is_silence(error: &(dyn std::error::Error + 'static)) -> bool {
+    error.is::<tower_http::timeout::TimeoutError>() || error.source().is_some_and(is_silence)
+}
+
+/// Wraps `client` so that `announce` hears of each watch that opens, which the watcher keeps to itself.
+fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Client {
+    let (namespace, mut last_began) = (client.default_namespace().to_owned(), None);
+    let service = tower::service_fn(move |request: Request<Body>| {
+        // `Api` marks each request with the name of its verb.
+        let is_watch = request.extensions().get::<&str>() == Some(&"watch");
+        let last_began = std::mem::replace(&mut last_began, is_watch.then(Instant::now));
+        let (client, announce) = (client.clone(), announce.clone());
+        async move {
+            if is_watch && last_began.is_some_and(|began| began.elapsed() < SHORTEST_WATCH) {
+                sleep(PAUSE_AFTER_SHORT_WATCH).await;
+            }
+            let response = client.send(request).await?;
+            if is_watch && announce.send(()).is_ok() {
+                // This lets the stream pass the announcement on before the watch's first event.
+                tokio::task::yield_now().await;
+            }
+            Ok::<_, kube::Error>(response)
+        }
+    });
+    Client::new(service, namespace)
 }

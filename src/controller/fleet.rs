@@ -6,12 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kube::runtime::watcher::Event;
+
 use super::{
     entry::{Attempts, Entry},
     queue::{Lane, Queue},
 };
 use crate::{
-    cluster::{self, rule_cache::Snapshot, watch::Change},
+    cluster::{self, nodes::SlimNode, rule_cache::Snapshot, watch::Watched},
     policy::{Context, Forecast, counts::NodeState, daemon_set::DaemonSets, node::Node, rule::RuleSet, text::Text},
 };
 
@@ -103,29 +105,31 @@ impl Fleet {
         }
     }
 
-    pub fn apply(&mut self, change: Change<Node>) {
+    pub fn apply(&mut self, change: Watched<SlimNode>) {
         match change {
-            Change::ListBegan => {
+            Watched::Event(Event::Init) => {
                 (self.listing_since, self.view.watching_since) = (Some(Instant::now()), None);
                 self.nodes.values_mut().for_each(|entry| entry.is_in_latest_list = false);
             }
-            Change::Listed(node) => self.observe_listed(node),
-            Change::ListDone => {
+            Watched::Event(Event::InitApply(SlimNode { node, .. })) => self.observe_listed(node),
+            Watched::Event(Event::InitDone) => {
                 self.nodes.retain(|_, entry| entry.is_in_latest_list);
                 self.listed_since = self.listing_since;
                 self.revision += 1;
             }
-            Change::Connected if self.view.watching_since.is_none() => {
+            Watched::Opened if self.view.watching_since.is_none() => {
                 self.view.watching_since = Some(Instant::now());
                 self.revision += 1;
             }
-            Change::Connected => {}
-            Change::Applied(node) if self.nodes.get(&node.name).is_none_or(|old| old.node.version < node.version) => {
+            Watched::Opened => {}
+            Watched::Event(Event::Apply(SlimNode { node, .. }))
+                if self.nodes.get(&node.name).is_none_or(|old| old.node.version < node.version) =>
+            {
                 self.store(node);
             }
-            Change::Applied(_) => {}
-            Change::Deleted(node) => self.forget(&node),
-            Change::Interrupted(_) => self.view.watching_since = None,
+            Watched::Event(Event::Apply(_)) => {}
+            Watched::Event(Event::Delete(SlimNode { node, .. })) => self.forget(&node),
+            Watched::Interrupted(_) => self.view.watching_since = None,
         }
     }
 

@@ -8,6 +8,7 @@ mod fleet;
 mod gauges;
 mod node_writer;
 mod queue;
+mod refusal;
 mod report;
 mod rule_feed;
 mod rule_metrics;
@@ -19,6 +20,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::StreamExt;
+use kube::Client;
 use tokio::{
     sync::Notify,
     task::JoinSet,
@@ -26,7 +29,8 @@ use tokio::{
 };
 
 use crate::{
-    cluster::{client::Client, events, lock, nodes, rule_cache::RuleCache},
+    cluster::{events, nodes, rule_cache::RuleCache},
+    process::lock,
     telemetry::{health::Health, metrics::METRICS},
 };
 use fleet::Fleet;
@@ -92,23 +96,24 @@ impl Controller {
     }
 
     /// Keeps the caches current.
-    pub async fn observe(&self) -> ! {
+    pub async fn observe(&self) {
         tokio::select! {
             never = self.rules.serve_reads() => never,
-            never = self.rules.watch(&self.watch_client, self.health.watchdog("rule watch")) => never,
-            never = self.watch_nodes() => never,
+            () = self.rules.watch(&self.watch_client, self.health.watchdog("rule watch")) => {},
+            () = self.watch_nodes() => {},
         }
     }
 
-    async fn watch_nodes(&self) -> ! {
-        let (watchdog, collection) = (self.health.watchdog("node watch"), nodes::collection());
+    async fn watch_nodes(&self) {
+        let watchdog = self.health.watchdog("node watch");
         loop {
             let sink = |change| {
                 watchdog.reset();
                 self.fleet().apply(change);
+                std::future::ready(())
             };
             tokio::select! {
-                never = collection.follow(&self.watch_client, Some("nodes"), sink) => never,
+                () = nodes::watch(&self.watch_client).for_each(sink) => return,
                 () = self.relist.notified() => {}
             }
         }

@@ -5,13 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Leadership, entry::Entry, fleet::Fleet, queue::Lane, report::failure_reason, schedule::wake_at};
+use super::{
+    Leadership, entry::Entry, fleet::Fleet, queue::Lane, refusal::Refusal, report::failure_reason, schedule::wake_at,
+};
 use crate::{
-    cluster::{
-        error::ApiError,
-        nodes,
-        pacing::{LONGEST_RETRY, backoff, jitter},
-    },
+    cluster::nodes,
+    pacing::{LONGEST_RETRY, backoff},
     policy::{
         Context,
         change::TaintChange,
@@ -41,7 +40,7 @@ struct Job {
     known_through: u64,
 }
 
-type Refusals = Vec<(TaintChange, ApiError)>;
+type Refusals = Vec<(TaintChange, Refusal)>;
 
 pub async fn work(leadership: Arc<Leadership>) {
     loop {
@@ -68,11 +67,11 @@ impl Leadership {
         self.controller.rules.newer_than(changed_at).await;
         let Some(mut job) = self.prepare(name) else { return "success" };
         let refusals = self.write_parts(&mut job).await;
-        let is_setback = |error: &ApiError| matches!(error.code(), Some(409 | 429));
+        let is_setback = |error: &Refusal| matches!(error.code, Some(409 | 429));
         let setback = refusals.iter().map(|(_, error)| error).find(|error| is_setback(error));
-        if let Some(throttled) = setback.filter(|error| error.code() == Some(429)) {
+        if let Some(throttled) = setback.filter(|error| error.code == Some(429)) {
             // Holding on to the worker is what slows the whole wave down.
-            tokio::time::sleep(throttled.retry_after().unwrap_or(Duration::from_secs(1))).await;
+            tokio::time::sleep(throttled.retry_after.unwrap_or(Duration::from_secs(1))).await;
         }
         self.conclude(&job, &refusals, setback.is_some())
     }
@@ -104,7 +103,7 @@ impl Leadership {
         let changes = std::mem::take(&mut job.changes);
         match self.write(job, &changes).await {
             Ok(()) => Vec::new(),
-            Err(error) if error.objects_to_content() && changes.len() > 1 => {
+            Err(error) if error.objects_to_content && changes.len() > 1 => {
                 let mut refusals = Vec::new();
                 for change in changes {
                     let result = self.write(job, std::slice::from_ref(&change)).await;
@@ -116,20 +115,20 @@ impl Leadership {
         }
     }
 
-    async fn write(&self, job: &mut Job, changes: &[TaintChange]) -> Result<(), ApiError> {
-        let (now, refusal) = match nodes::write(&self.client, &job.node, changes).await {
+    async fn write(&self, job: &mut Job, changes: &[TaintChange]) -> Result<(), Refusal> {
+        let (now, refusal) = match nodes::patch(&self.client, &job.node, changes).await.map_err(Refusal::from) {
             Ok(written) => {
                 job.known_through = written.version;
-                (written, ApiError::Undone)
+                (written, Refusal::undone())
             }
-            Err(error) if error.leaves_doubt() || matches!(error.code(), Some(404 | 409)) => {
+            Err(error) if error.leaves_doubt || matches!(error.code, Some(404 | 409)) => {
                 if let Some(entry) =
-                    self.controller.fleet().nodes.get_mut(&job.node.name).filter(|_| error.leaves_doubt())
+                    self.controller.fleet().nodes.get_mut(&job.node.name).filter(|_| error.leaves_doubt)
                 {
                     entry.attempts.in_doubt = Some((job.node.version, Instant::now()));
                 }
                 match nodes::get(&self.client, &job.node.name).await {
-                    Ok(Some(fetched)) if error.leaves_doubt() => (fetched, error),
+                    Ok(Some(fetched)) if error.leaves_doubt => (fetched, error),
                     Ok(Some(fetched)) => {
                         self.controller.fleet().observe_fetched(fetched);
                         return Err(error);
@@ -154,7 +153,7 @@ impl Leadership {
         if undone.is_empty() { Ok(()) } else { Err(refusal) }
     }
 
-    fn conclude(&self, job: &Job, refusals: &[(TaintChange, ApiError)], is_setback: bool) -> &'static str {
+    fn conclude(&self, job: &Job, refusals: &[(TaintChange, Refusal)], is_setback: bool) -> &'static str {
         let (fleet, report, name) = (&mut *self.controller.fleet(), &self.controller.report, &job.node.name);
         let spacing = retry_spacing(fleet, refusals);
         let Some(entry) = fleet.nodes.get_mut(name).filter(|entry| entry.node.uid == job.node.uid) else {
@@ -180,7 +179,7 @@ impl Leadership {
                     wake_at(context.tick, if next.changes.is_empty() { next.wake_in } else { Some(Duration::ZERO) });
                 ("success", None)
             } else {
-                let delay = backoff(entry.attempts.failed_in_a_row, LONGEST_RETRY).max(spacing);
+                let delay = backoff(entry.attempts.failed_in_a_row, LONGEST_RETRY, fastrand::u64(..)).max(spacing);
                 entry.wake_at = sooner(entry.wake_at, wake_at(context.tick, Some(delay)));
                 ("error", None)
             }
@@ -203,15 +202,18 @@ impl Leadership {
 }
 
 /// The least wait before a retry: what the server asked for, and longer the more nodes are failing.
-fn retry_spacing(fleet: &Fleet, refusals: &[(TaintChange, ApiError)]) -> Duration {
+fn retry_spacing(fleet: &Fleet, refusals: &[(TaintChange, Refusal)]) -> Duration {
     let Some((_, error)) = refusals.first() else { return Duration::ZERO };
     let failing = fleet.backlog() + fleet.nodes.values().filter(|entry| entry.is_failing()).count();
-    let spread = jitter(RETRY_SPACING.saturating_mul(failing.try_into().unwrap_or(u32::MAX)).min(LONGEST_RETRY));
-    spread.max(error.retry_after().unwrap_or_default())
+    let spread = RETRY_SPACING
+        .saturating_mul(failing.try_into().unwrap_or(u32::MAX))
+        .min(LONGEST_RETRY)
+        .mul_f64(1.0 - fastrand::f64() / 5.0);
+    spread.max(error.retry_after.unwrap_or_default())
 }
 
 /// Replaces the node's failures with these, and forgets the evidence that has done its job.
-fn note_failures(entry: &mut Entry, refusals: &[(TaintChange, ApiError)], context: &Context) {
+fn note_failures(entry: &mut Entry, refusals: &[(TaintChange, Refusal)], context: &Context) {
     let attempts = &mut entry.attempts;
     let rules = refusals.iter().flat_map(|(change, error)| change.rules.iter().map(move |step| (step, error)));
     let failures = rules.map(|(step, error)| {

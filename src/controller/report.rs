@@ -5,14 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{entry::Entry, rule_metrics::RuleMetrics};
+use super::{entry::Entry, refusal::Refusal, rule_metrics::RuleMetrics};
 use crate::{
-    cluster::{
-        error::ApiError,
-        events::{Outbox, Reason},
-        lock,
-        pacing::RateLimit,
-    },
+    cluster::events::{Outbox, Reason},
+    pacing::RateLimit,
     policy::{
         Context,
         change::{Action, RuleChange, TaintChange},
@@ -22,6 +18,7 @@ use crate::{
         rule::Rule,
         time::brief,
     },
+    process::lock,
 };
 
 pub struct Report {
@@ -133,9 +130,8 @@ impl Report {
         self.outbox.summarize(rule, Reason::HOLD_TIMED_OUT, &node.name, &note);
     }
 
-    pub fn conflicts(&self, refusals: &[(TaintChange, ApiError)], context: &Context) {
-        for step in refusals.iter().filter(|(_, error)| error.code() == Some(409)).flat_map(|(change, _)| &change.rules)
-        {
+    pub fn conflicts(&self, refusals: &[(TaintChange, Refusal)], context: &Context) {
+        for step in refusals.iter().filter(|(_, error)| error.code == Some(409)).flat_map(|(change, _)| &change.rules) {
             let operation = match step.action {
                 Some(Action::Added(_)) => "add_taint",
                 Some(Action::Removed(..)) => "remove_taint",
@@ -147,7 +143,7 @@ impl Report {
         }
     }
 
-    pub fn refused(&self, entry: &Entry, refusals: &[(TaintChange, ApiError)], context: &Context) {
+    pub fn refused(&self, entry: &Entry, refusals: &[(TaintChange, Refusal)], context: &Context) {
         let (node, tries) = (&entry.node, entry.attempts.failed_in_a_row);
         for (step, error) in
             refusals.iter().flat_map(|(change, error)| change.rules.iter().map(move |step| (step, error)))
@@ -167,7 +163,7 @@ impl Report {
                     node = &*node.name,
                     rule = &**name,
                     tries,
-                    cause = error.with_advice(),
+                    cause = error.with_advice,
                     "{}",
                     reason.name
                 );

@@ -21,8 +21,9 @@ use kube::{
 use super::{Leadership, rule_reconciler::LastWritten};
 use crate::{
     api::NodeReadinessRule,
-    cluster::{lock, rule_cache::Snapshot},
+    cluster::rule_cache::Snapshot,
     policy::{rule::Rule, text::Text},
+    process::lock,
     telemetry::metrics::METRICS,
 };
 

@@ -13,11 +13,11 @@ use prometheus::{
 };
 
 use crate::{
-    cluster::lock,
     policy::{
         rule::{Rule, RuleSet},
         text::Text,
     },
+    process::lock,
     telemetry::metrics::declare,
 };
 

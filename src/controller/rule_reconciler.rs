@@ -5,16 +5,18 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kube::core::ObjectMeta;
+
 use super::{Leadership, fleet::Fleet};
 use crate::{
-    api::{FINALIZER, RuleStatus},
+    api::RuleStatus,
     cluster::{
-        self, Metadata,
-        error::ApiError,
+        self, Error, RequestError,
         events::Reason,
-        pacing::{LONGEST_RETRY, backoff},
+        metadata,
         rules::{self, StoredRule},
     },
+    pacing::{LONGEST_RETRY, backoff},
     policy::{
         plan::has_work,
         rule::{Rule, ValidSpec},
@@ -33,7 +35,7 @@ const WAVE: usize = 250;
 
 #[derive(Default)]
 pub struct LastWritten {
-    metadata: Option<Metadata>,
+    metadata: Option<ObjectMeta>,
     /// As it was sent, which is more than is stored if the CRD is upstream's.
     status: RuleStatus,
     /// Of the stored status, to tell whether someone else has written it.
@@ -49,7 +51,7 @@ pub struct LastWritten {
 }
 
 /// What to report it as, and the error.
-type Trouble = (Reason, ApiError);
+type Trouble = (Reason, Error);
 
 impl LastWritten {
     fn remember(&mut self, stored: StoredRule) {
@@ -92,10 +94,11 @@ impl Leadership {
                 self.controller.report.rule_trouble(
                     rule,
                     reason,
-                    &format!("Cannot update the {what}: {}", error.with_advice()),
+                    &format!("Cannot update the {what}: {}", error.cause().with_advice()),
                 );
                 (last.metadata, last.failures) = (None, last.failures.saturating_add(1));
-                let delay = backoff(last.failures, LONGEST_RETRY).max(error.retry_after().unwrap_or_default());
+                let delay = backoff(last.failures, LONGEST_RETRY, fastrand::u64(..))
+                    .max(error.cause().retry_after().unwrap_or_default());
                 last.retry_at = Some(Instant::now() + delay);
                 ("error", delay)
             }
@@ -103,11 +106,11 @@ impl Leadership {
     }
 
     async fn reconcile(&self, rule: &Rule, version: u64, last: &mut LastWritten) -> Result<Duration, Trouble> {
-        if last.metadata.as_ref().is_none_or(|known| known.resource_version < version) {
+        if last.metadata.as_ref().is_none_or(|known| metadata::version(known) < version) {
             let stored = rules::get(&self.client, &rule.name).await.map_err(|e| (Reason::STATUS_UPDATE_ERROR, e))?;
             stored.into_iter().for_each(|stored| last.remember(stored));
         }
-        let Some(metadata) = last.metadata.clone().filter(|metadata| metadata.describes(rule)) else {
+        let Some(metadata) = last.metadata.clone().filter(|metadata| rules::describes(metadata, rule)) else {
             last.metadata = None;
             self.controller.rules.newer_than(Instant::now()).await;
             return Ok(SOON);
@@ -123,8 +126,8 @@ impl Leadership {
     }
 
     /// Returns whether the rule has been let go.
-    async fn keep_finalizer(&self, rule: &Rule, metadata: Metadata, last: &mut LastWritten) -> Result<bool, ApiError> {
-        let has_ours = metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER);
+    async fn keep_finalizer(&self, rule: &Rule, metadata: ObjectMeta, last: &mut LastWritten) -> Result<bool, Error> {
+        let has_ours = rules::has_our_finalizer(&metadata);
         let wanted = !rule.terminating || (has_ours && !is_done_with(&self.controller.fleet(), rule));
         if wanted != has_ours {
             last.remember(rules::set_finalizer(&self.client, &metadata, wanted).await?);
@@ -136,7 +139,7 @@ impl Leadership {
         Ok(has_ours && !wanted)
     }
 
-    async fn keep_status(&self, rule: &Rule, last: &mut LastWritten) -> Result<Duration, ApiError> {
+    async fn keep_status(&self, rule: &Rule, last: &mut LastWritten) -> Result<Duration, Error> {
         if let Some(left) = left_until(last.status_not_before) {
             return Ok(left);
         }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::{ArgAction, Parser, Subcommand, builder::BoolishValueParser, value_parser};
 use tracing::level_filters::LevelFilter;
 
-use crate::{cluster::pacing::RateLimit, server::BindAddress, telemetry::logging::Encoder};
+use crate::{pacing::RateLimit, server::BindAddress, telemetry::logging::Encoder};
 
 /// Keeps a taint on each node until a NodeReadinessRule is met.
 #[derive(Debug, Parser)]

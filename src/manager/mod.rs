@@ -4,17 +4,19 @@ mod flags;
 
 use std::{path::Path, process::ExitCode, sync::Arc, time::Instant};
 
+use anyhow::anyhow;
 use clap::Parser;
+use kube::Client;
 use tokio::task::JoinSet;
 
 use crate::{
     CONTROLLER_NAME, VERSION, api,
     cluster::{
-        client::{Client, load_config},
+        client::{self, Fence, Options, load_config},
         lease::Elector,
     },
     controller::{Controller, Settings},
-    process::{self, Fatal},
+    process,
     server::{self, Certificate},
     telemetry::logging,
 };
@@ -37,7 +39,7 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
 
-async fn run(flags: &Flags) -> Result<(), Fatal> {
+async fn run(flags: &Flags) -> anyhow::Result<()> {
     let (started, stop) = (Instant::now(), process::stop_signal()?);
     logging::start(flags.zap_log_level, flags.zap_encoder);
     let config = load_config(given(&flags.kubeconfig).map(Path::new), None).await?;
@@ -45,7 +47,7 @@ async fn run(flags: &Flags) -> Result<(), Fatal> {
     if !flags.without_effect().is_empty() {
         tracing::warn!("these flags are accepted and have no effect: {}", flags.without_effect().join(", "));
     }
-    let connect = || Client::new(config.clone(), CONTROLLER_NAME);
+    let connect = |options| client::connect(config.clone(), CONTROLLER_NAME, options);
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| CONTROLLER_NAME.to_owned());
     let instance = format!("{host}_{:016x}", fastrand::u64(..));
     let settings = Settings {
@@ -55,11 +57,16 @@ async fn run(flags: &Flags) -> Result<(), Fatal> {
         status_node_limit: flags.status_node_limit.into(),
         instance: instance.clone(),
     };
-    let client = connect()?.limited(flags.rate_limit());
-    let controller = Controller::new(settings, client.clone(), connect()?);
-    let mut servers = start_servers(flags, &controller, connect()?).await?;
+    let fence = flags.leader_elect.then(Fence::closed);
+    let client = connect(Options { rate_limit: flags.rate_limit(), fence: fence.clone(), ..Options::default() })?;
+    let controller =
+        Controller::new(settings, client.clone(), connect(Options { is_for_watches: true, ..Options::default() })?);
+    let mut servers = start_servers(flags, &controller, connect(Options::default())?).await?;
     let namespace = given(&flags.leader_election_namespace).unwrap_or(&config.default_namespace);
-    let mut elector = if flags.leader_elect { Some(Elector::new(connect()?, namespace, instance)) } else { None };
+    let mut elector = match fence {
+        Some(fence) => Some(Elector::new(connect(Options::default())?, namespace, instance, fence)),
+        None => None,
+    };
 
     let lead = async {
         match &mut elector {
@@ -73,9 +80,9 @@ async fn run(flags: &Flags) -> Result<(), Fatal> {
         controller.drain().await;
     };
     let result = tokio::select! {
-        never = controller.observe() => never,
-        death = lead => Err(death.into()),
-        Some(ended) = servers.join_next() => Err(format!("a server ended: {ended:?}").into()),
+        () = controller.observe() => Err(anyhow!("a watch ended")),
+        death = lead => Err(anyhow!(death)),
+        Some(ended) = servers.join_next() => Err(anyhow!("a server ended: {ended:?}")),
         () = stop => Ok(()),
     };
     if let Some(elector) = elector {
@@ -91,7 +98,7 @@ async fn lead_when_elected(controller: &Arc<Controller>, client: &Client, electo
         elector.acquire().await;
         tracing::info!("this replica is now the leader");
         tokio::select! {
-            death = controller.lead(client.fenced(elector.fence()), Instant::now()) => return death,
+            death = controller.lead(client.clone(), Instant::now()) => return death,
             () = elector.keep() => tracing::error!("the lease was lost, so this replica has stopped writing"),
         }
         controller.step_down();
@@ -102,7 +109,7 @@ async fn start_servers(
     flags: &Flags,
     controller: &Arc<Controller>,
     reviewer: Client,
-) -> Result<JoinSet<Result<(), Fatal>>, Fatal> {
+) -> anyhow::Result<JoinSet<anyhow::Result<()>>> {
     let mut servers = JoinSet::new();
     if let Some(listener) = flags.health_probe_bind_address.listen("probes")? {
         servers.spawn(server::serve(listener, server::probes(controller.clone()), None));

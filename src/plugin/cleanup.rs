@@ -5,31 +5,26 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, stream};
+use kube::Client;
 use serde::Serialize;
 
 use super::{
     Answer,
-    facts::{Facts, all_nodes, cannot},
+    facts::Facts,
     layout::{CAUTION, GOOD, PLAIN, Page, some_of},
 };
 use crate::{
-    api::FINALIZER,
-    cluster::{
-        client::Client,
-        error::{ApiError, optional},
-        join_gate, lease, nodes,
-        rules::{self, StoredRule},
-    },
+    cluster::{RequestError, join_gate, lease, nodes, rules},
     policy::{
         Forecast,
-        change::TaintEdit,
+        change::{TaintEdit, UNDONE},
         node::Node,
         preview::erase,
         rule::Rule,
         text::{Text, counted, printable},
     },
-    process::Fatal,
 };
 
 const CONCURRENT_WRITES: usize = 16;
@@ -55,14 +50,18 @@ struct Leftovers {
     node: Node,
 }
 
-pub async fn prepare(client: &Client, is_confirmed: bool) -> Result<Cleanup, Fatal> {
+pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Cleanup> {
     refuse_while_installed(client).await?;
     let stored =
-        optional(rules::collection().list::<StoredRule>(client).await).map_err(|e| cannot("list rules", &e))?;
-    let stored = stored.unwrap_or_default();
-    let facts =
-        Facts::about(client, stored.iter().map(|rule| Rule { terminating: true, ..rule.compile() }).collect()).await;
-    let leftovers = all_nodes(client).await?.into_iter().filter_map(|node| {
+        match rules::list(client, |stored| (stored.compile(), rules::has_our_finalizer(&stored.metadata))).await {
+            // The CRD may have been uninstalled too.
+            Err(error) if error.code() == Some(404) => Vec::new(),
+            listed => listed?,
+        };
+    let finalizers = stored.iter().filter(|(_, has_ours)| *has_ours).map(|(rule, _)| rule.name.clone()).collect();
+    let as_deleted = stored.into_iter().map(|(rule, _)| Rule { terminating: true, ..rule });
+    let facts = Facts::about(client, as_deleted.collect()).await;
+    let leftovers = nodes::list(client).await?.into_iter().filter_map(|node| {
         let changes = erase(&node, &facts.context(Forecast::Now));
         let taints = changes.iter().filter_map(|change| match &change.taint {
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),
@@ -71,37 +70,30 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> Result<Cleanup, Fat
         let (name, annotations) = (node.name.clone(), node.records.len() + node.markers.len());
         (!changes.is_empty()).then(|| Leftovers { name, taints: taints.collect(), annotations, node })
     });
-    let finalized =
-        stored.iter().filter(|rule| rule.metadata.finalizers.iter().any(|finalizer| finalizer == FINALIZER));
-    let finalizers = finalized.map(|rule| rule.metadata.name.clone()).collect();
     Ok(Cleanup { nodes: leftovers.collect(), finalizers, facts, is_confirmed })
 }
 
-async fn refuse_while_installed(client: &Client) -> Result<(), Fatal> {
-    if let Some(binding) =
-        join_gate::binding(client).await.map_err(|error| cannot("check for the join gate", &error))?
-    {
-        return Err(format!(
+async fn refuse_while_installed(client: &Client) -> anyhow::Result<()> {
+    if let Some(binding) = join_gate::binding(client).await? {
+        bail!(
             "the join gate is bound, and would taint each new node with nothing to release it. \
              First run `kubectl delete mutatingadmissionpolicybinding {binding}`"
-        )
-        .into());
+        );
     }
     let announce = |wait: Duration| {
         eprintln!("Watching the Lease for up to {}s, in case a controller is running...", wait.as_secs())
     };
-    match lease::renewed_in(client, announce).await.map_err(|error| cannot("check for a running controller", &error))? {
+    match lease::renewed_in(client, announce).await? {
         None => Ok(()),
-        Some(namespace) => Err(format!(
+        Some(namespace) => bail!(
             "a controller is renewing its Lease in namespace {namespace}, and would put the taints back. \
              Delete the rules while it runs, or remove it first"
-        )
-        .into()),
+        ),
     }
 }
 
 impl Cleanup {
-    pub async fn carry_out(&self, client: &Client) -> Result<(), Fatal> {
+    pub async fn carry_out(&self, client: &Client) -> anyhow::Result<()> {
         let writes = self.nodes.iter().map(async |left| (&left.name, self.clean(client, left.node.clone()).await));
         let mut results = stream::iter(writes).buffer_unordered(CONCURRENT_WRITES);
         let (mut cleaned, mut failures, mut shown_at) = (0, BTreeMap::new(), Instant::now());
@@ -116,40 +108,41 @@ impl Cleanup {
             }
         }
         if let Some((name, error)) = failures.first_key_value() {
-            let (count, cause) = (counted(failures.len(), "node"), printable(&error.with_advice()));
-            return Err(format!("{count} could not be cleaned, so the finalizers stay. {name}: {cause}").into());
+            let (count, cause) = (counted(failures.len(), "node"), printable(&error.to_string()));
+            bail!("{count} could not be cleaned, so the finalizers stay. {name}: {cause}");
         }
         for name in &self.finalizers {
-            let_go(client, name)
-                .await
-                .map_err(|error| cannot(&format!("remove the finalizer of rule {name}"), &error))?;
+            let_go(client, name).await.with_context(|| format!("rule {name}"))?;
             eprintln!("Removed the finalizer of rule {name}.");
         }
         Ok(())
     }
 
-    async fn clean(&self, client: &Client, mut node: Node) -> Result<(), ApiError> {
+    async fn clean(&self, client: &Client, mut node: Node) -> anyhow::Result<()> {
         let mut tries = 1;
         loop {
             let changes = erase(&node, &self.facts.context(Forecast::Now));
-            match optional(nodes::write(client, &node, &changes).await) {
-                Ok(Some(written)) if !changes.iter().all(|change| change.is_applied_to(&written)) => {
-                    return Err(ApiError::Undone);
+            match nodes::patch(client, &node, &changes).await {
+                Ok(written) => {
+                    ensure!(changes.iter().all(|change| change.is_applied_to(&written)), UNDONE);
+                    return Ok(());
                 }
+                Err(error) if error.code() == Some(404) => return Ok(()),
                 Err(error) if matches!(error.code(), Some(409 | 429)) && tries < TRIES => {
-                    tokio::time::sleep(error.retry_after().unwrap_or_default()).await;
+                    tokio::time::sleep(error.cause().retry_after().unwrap_or_default()).await;
                     let Some(fetched) = nodes::get(client, &node.name).await? else { return Ok(()) };
                     (node, tries) = (fetched, tries + 1);
                 }
-                result => return result.map(drop),
+                Err(error) => return Err(error.into()),
             }
         }
     }
 }
 
-async fn let_go(client: &Client, name: &str) -> Result<(), ApiError> {
+async fn let_go(client: &Client, name: &str) -> anyhow::Result<()> {
     let Some(rule) = rules::get(client, name).await? else { return Ok(()) };
-    rules::set_finalizer(client, &rule.metadata, false).await.map(drop)
+    rules::set_finalizer(client, &rule.metadata, false).await?;
+    Ok(())
 }
 
 impl Answer for Cleanup {

@@ -1,30 +1,29 @@
 //! `explain`: why one node is held.
 
+use anyhow::bail;
 use k8s_openapi::api::core::v1::NodeCondition;
+use kube::{Client, api::DynamicObject};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::{
     Answer,
-    facts::{Facts, all_nodes, cannot},
+    facts::Facts,
     layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
     next_step::{exemption_command, next_step},
 };
 use crate::{
-    api::ConditionStatus,
-    cluster::{client::Client, error::optional, nodes},
+    api::{ConditionStatus, syntax},
+    cluster::nodes::{self, SlimNode},
     policy::{
         Context, Forecast,
         counts::unowned_taints,
         daemon_set::DaemonSetState,
-        node::Node,
         preview::{self, NodeCopy},
         record::{Began, Record},
         requirement::{Finding, Found, Requirement, Source, Verdict},
         rule::Rule,
         text::{Text, counted, printable, shorten},
     },
-    process::Fatal,
 };
 
 /// A reporter can write a message of any length.
@@ -91,17 +90,14 @@ struct Subject<'a> {
     context: Context<'a>,
 }
 
-pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
+pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
     let facts = Facts::read(client).await?;
     let name = name.strip_prefix("node/").unwrap_or(name);
-    let found =
-        optional(client.get::<Box<RawValue>>(&nodes::path(name)).await).map_err(|e| cannot("read the node", &e))?;
-    let json = found.filter(|_| !name.is_empty());
-    let json = json.ok_or_else(|| format!("there is no node named {name:?}. `kubectl get nodes` lists them"))?;
-    let (node, words): (Node, Words) = (serde_json::from_str(json.get())?, serde_json::from_str(json.get())?);
+    let json = serde_json::to_value(read_node(client, name).await?)?;
+    let (node, words) = (SlimNode::deserialize(&json)?.node, Words::deserialize(&json)?);
     let (mut member, context) = (NodeCopy::new(node, &facts.rules), facts.context(Forecast::Now));
     if preview::waits_for_budget(&member, &context) {
-        let mut fleet = facts.fleet_of(all_nodes(client).await?);
+        let mut fleet = facts.fleet_of(nodes::list(client).await?);
         preview::admit(&mut fleet, &context);
         member.memory =
             fleet.into_iter().find(|other| other.node.uid == member.node.uid).map_or(member.memory, |m| m.memory);
@@ -123,6 +119,16 @@ pub async fn ask(client: &Client, name: &str) -> Result<Explanation, Fatal> {
         exemption_command: (!holders.is_empty()).then(|| exemption_command(&member.node, &holders)),
         rules,
     })
+}
+
+async fn read_node(client: &Client, name: &str) -> anyhow::Result<DynamicObject> {
+    if syntax::is_dns_subdomain(name) {
+        match nodes::get_whole(client, name).await {
+            Err(error) if error.code() == Some(404) => {}
+            result => return Ok(result?),
+        }
+    }
+    bail!("there is no node named {name:?}. `kubectl get nodes` lists them")
 }
 
 impl Subject<'_> {

@@ -5,25 +5,19 @@ use std::{
     time::{Duration, Instant},
 };
 
+use kube::Client;
+
 use crate::{
     api::RuleStatus,
-    cluster::{
-        self,
-        client::Client,
-        daemon_sets,
-        error::ApiError,
-        nodes,
-        rules::{self, StoredRule},
-    },
+    cluster::{self, daemon_sets, rules},
     policy::{
         Context, Forecast,
-        daemon_set::{DaemonSetState, DaemonSets},
+        daemon_set::DaemonSets,
         node::Node,
         preview::NodeCopy,
         rule::{Rule, RuleSet},
         text::Text,
     },
-    process::Fatal,
 };
 
 pub struct Facts {
@@ -33,29 +27,11 @@ pub struct Facts {
     statuses: HashMap<Text, RuleStatus>,
 }
 
-pub fn cannot(what: &str, error: &ApiError) -> Fatal {
-    format!("cannot {what}: {}", error.with_advice()).into()
-}
-
-pub async fn stored_rules(client: &Client) -> Result<Vec<StoredRule>, Fatal> {
-    rules::collection()
-        .list(client)
-        .await
-        .map_err(|error| format!("cannot list rules: {}", rules::advice(&error)).into())
-}
-
-/// In name order.
-pub async fn all_nodes(client: &Client) -> Result<Vec<Node>, Fatal> {
-    let mut nodes: Vec<Node> = nodes::collection().list(client).await.map_err(|error| cannot("list nodes", &error))?;
-    nodes.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(nodes)
-}
-
 impl Facts {
-    pub async fn read(client: &Client) -> Result<Self, Fatal> {
-        let stored = stored_rules(client).await?;
-        let mut facts = Self::about(client, stored.iter().map(StoredRule::compile).collect()).await;
-        facts.statuses = stored.iter().map(|rule| (rule.metadata.uid.clone(), rule.status())).collect();
+    pub async fn read(client: &Client) -> anyhow::Result<Self> {
+        let read = |stored: rules::StoredRule| (stored.compile(), (rules::uid(&stored.metadata), stored.status()));
+        let (rules, statuses) = rules::list(client, read).await?.into_iter().unzip();
+        let facts = Self { statuses, ..Self::about(client, rules).await };
         Ok(facts)
     }
 
@@ -63,8 +39,8 @@ impl Facts {
     pub async fn about(client: &Client, rules: Vec<Rule>) -> Self {
         let (rules, mut daemon_sets) = (RuleSet::new(rules), DaemonSets::new());
         for id in rules.daemon_sets() {
-            let agent = daemon_sets::read(client, &id).await;
-            daemon_sets.insert(id, agent.unwrap_or_else(|error| DaemonSetState::Unreadable(error.with_advice())));
+            let state = daemon_sets::read(client, &id).await;
+            daemon_sets.insert(id, state);
         }
         Self { rules, daemon_sets, statuses: HashMap::new() }
     }

@@ -5,13 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::{Context, anyhow, ensure};
 use serde_json::{Value, json};
 
 use super::yaml::{self, Located, Tree};
 use crate::{
     api::{API_VERSION, KIND, RuleSpec, syntax, validation},
     policy::text::printable,
-    process::Fatal,
 };
 
 const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
@@ -22,20 +22,21 @@ pub struct Manifest {
     object: Located,
 }
 
-pub fn read(paths: &[PathBuf]) -> Result<Vec<Manifest>, Fatal> {
+pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
     let mut manifests = Vec::new();
     for path in paths {
         let (file, documents) = if path == Path::new("-") {
             ("standard input".to_owned(), yaml::documents(std::io::stdin()))
         } else {
-            let input = File::open(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            let input = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
             (path.display().to_string(), yaml::documents(input))
         };
-        for document in documents.map_err(|error| printable(&format!("{file}: {error}")))? {
-            collect(document, &file, &mut manifests)?;
+        for document in documents.map_err(|error| anyhow!(printable(&format!("{file}: {error}"))))? {
+            collect(document, &file, &mut manifests).map_err(anyhow::Error::msg)?;
         }
     }
-    if manifests.is_empty() { Err(format!("the input has no {KIND} in it").into()) } else { Ok(manifests) }
+    ensure!(!manifests.is_empty(), "the input has no {KIND} in it");
+    Ok(manifests)
 }
 
 fn collect(object: Located, file: &str, manifests: &mut Vec<Manifest>) -> Result<(), String> {

@@ -13,11 +13,12 @@ mod yaml;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use kube::Client;
 use serde::Serialize;
 
 use crate::{
-    cluster::client::{Client, load_config},
-    process::{self, Fatal},
+    cluster::client::{self, load_config},
+    process,
 };
 use layout::Page;
 
@@ -113,7 +114,7 @@ pub fn run_plugin() -> ExitCode {
 }
 
 impl Arguments {
-    async fn run(self) -> Result<ExitCode, Fatal> {
+    async fn run(self) -> anyhow::Result<ExitCode> {
         match &self.command {
             Command::Status { rule } => self.show(&status::ask(&self.connect().await?, rule.as_deref()).await?),
             Command::Explain { node } => self.show(&explain::ask(&self.connect().await?, node).await?),
@@ -135,11 +136,12 @@ impl Arguments {
         }
     }
 
-    async fn connect(&self) -> Result<Client, Fatal> {
-        Ok(Client::new(load_config(self.kubeconfig.as_deref(), self.context.clone()).await?, NAME)?)
+    async fn connect(&self) -> anyhow::Result<Client> {
+        let config = load_config(self.kubeconfig.as_deref(), self.context.clone()).await?;
+        Ok(client::connect(config, NAME, client::Options::default())?)
     }
 
-    fn show(&self, answer: &impl Answer) -> Result<ExitCode, Fatal> {
+    fn show(&self, answer: &impl Answer) -> anyhow::Result<ExitCode> {
         process::print(&match self.output {
             Some(Format::Json) => serde_json::to_string_pretty(answer)? + "\n",
             Some(Format::Yaml) => serde_saphyr::to_string(answer)?,

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::bail;
+use kube::Client;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::{
     Answer,
-    facts::{Facts, all_nodes, cannot, stored_rules},
+    facts::Facts,
     layout::{CAUTION, GOOD, PLAIN, Page, STRONG, some_of},
     manifest::Manifest,
 };
 use crate::{
     api::DryRunResults,
-    cluster::{self, client::Client, error::optional, rules},
+    cluster::{self, nodes, rules},
     policy::{
         Context, Forecast, advice,
         change::RuleChange,
@@ -26,7 +27,6 @@ use crate::{
         status::dry_run_results,
         text::{Text, counted, printable},
     },
-    process::Fatal,
 };
 
 #[derive(Serialize)]
@@ -61,13 +61,12 @@ struct NodePlan {
     remove_taints: Vec<String>,
 }
 
-pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Plan, Fatal> {
-    let stored = stored_rules(client).await?;
+pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan> {
+    let stored = rules::list(client, |stored| stored).await?;
     let mut rules: Vec<_> = stored.iter().map(rules::StoredRule::compile).collect();
     let (mut actions, mut problems) = (Vec::new(), Vec::new());
     for manifest in manifests {
-        let whole =
-            optional(client.get::<Value>(&rules::path(&manifest.name)).await).map_err(|e| cannot("read rules", &e))?;
+        let whole = rules::get_whole(client, &manifest.name).await?.map(serde_json::to_value).transpose()?;
         let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
         let compiled = ValidSpec::compile(&spec);
         actions.push(match rules.iter_mut().zip(&stored).find(|(rule, _)| *rule.name == manifest.name) {
@@ -83,11 +82,11 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> Result<Plan, Fatal>
         });
     }
     if !problems.is_empty() {
-        return Err(format!("the API server would refuse this:\n  {}", problems.join("\n  ")).into());
+        bail!("the API server would refuse this:\n  {}", problems.join("\n  "));
     }
 
     let facts = Facts::about(client, rules).await;
-    let (before, context) = (facts.fleet_of(all_nodes(client).await?), facts.context(Forecast::Settled));
+    let (before, context) = (facts.fleet_of(nodes::list(client).await?), facts.context(Forecast::Settled));
     let mut after = before.clone();
     preview::settle(&mut after, &context);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);

@@ -2,15 +2,17 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use anyhow::bail;
+use kube::Client;
 use serde::Serialize;
 
 use super::{
     Answer,
-    facts::{Facts, all_nodes},
+    facts::Facts,
     layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age, some_of},
 };
 use crate::{
-    cluster::client::Client,
+    cluster::nodes,
     policy::{
         Context, Forecast,
         counts::{Counts, unowned_taints},
@@ -21,7 +23,6 @@ use crate::{
         status::readiness,
         text::{Text, counted, printable},
     },
-    process::Fatal,
 };
 
 const TOP_BLOCKERS: usize = 5;
@@ -80,14 +81,17 @@ struct UnownedTaint {
     nodes: Vec<Text>,
 }
 
-pub async fn ask(client: &Client, name: Option<&str>) -> Result<Overview, Fatal> {
-    // Together, because large statuses take the API server a while too.
-    let (facts, nodes) = tokio::join!(Facts::read(client), all_nodes(client));
-    let facts = facts?;
-    if let Some(name) = name.filter(|name| facts.rules.by_name(name).is_none()) {
-        return Err(format!("there is no rule named {name:?}. `kubectl get nrr` lists them").into());
-    }
-    let (fleet, context) = (facts.fleet_of(nodes?), facts.context(Forecast::Now));
+pub async fn ask(client: &Client, name: Option<&str>) -> anyhow::Result<Overview> {
+    let facts = async {
+        let facts = Facts::read(client).await?;
+        if let Some(name) = name.filter(|name| facts.rules.by_name(name).is_none()) {
+            bail!("there is no rule named {name:?}. `kubectl get nrr` lists them");
+        }
+        Ok(facts)
+    };
+    // Rules and nodes are read at the same time, because large statuses take the API server a while too.
+    let (facts, nodes) = tokio::try_join!(facts, async { Ok(nodes::list(client).await?) })?;
+    let (fleet, context) = (facts.fleet_of(nodes), facts.context(Forecast::Now));
     let asked = || facts.rules.iter().filter(|rule| name.is_none_or(|name| name == &*rule.name));
     let mut rules: Vec<_> = asked().map(|rule| overview(rule, &fleet, &facts, name.is_some(), &context)).collect();
     rules.sort_by_key(|rule| (Reverse(rule.held), rule.ready));

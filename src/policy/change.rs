@@ -9,6 +9,10 @@ use super::{
     text::Text,
 };
 
+/// What to say of a write that the API server accepted, and that the node it returned does not show.
+pub const UNDONE: &str =
+    "the API server took the write but the node does not show it; a mutating webhook or policy undoes it";
+
 /// The changes that concern one taint, or the sweeping of annotations that concern none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaintChange {

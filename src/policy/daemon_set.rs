@@ -42,6 +42,28 @@ pub struct Pod {
     pub transition: Moment,
 }
 
+/// A pod that has changed. `pod` is `None` if it is gone.
+#[derive(Clone, Debug)]
+pub struct PodUpdate {
+    pub node: Text,
+    pub name: Text,
+    pub pod: Option<Pod>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Update {
+    State(DaemonSetState),
+    Pod(PodUpdate),
+}
+
+impl Extend<PodUpdate> for Pods {
+    fn extend<I: IntoIterator<Item = PodUpdate>>(&mut self, updates: I) {
+        for PodUpdate { node, name, pod } in updates {
+            self.update(&node, &name, pod);
+        }
+    }
+}
+
 impl fmt::Display for DaemonSetId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)

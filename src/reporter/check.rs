@@ -12,7 +12,7 @@ use hyper_util::{
 use rustls::{ClientConfig, RootCertStore};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{cluster::error::root_cause, policy::text::printable, process::Fatal};
+use crate::{cluster::root_cause, policy::text::printable};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// Enough to say what is wrong, and little enough for every Node in the cluster to carry.
@@ -33,13 +33,13 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn new(endpoint: Uri) -> Result<Self, Fatal> {
+    pub fn new(endpoint: Uri) -> anyhow::Result<Self> {
         #[allow(deprecated, reason = "kube uses ring, and one crypto provider is enough")]
         let tls = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
         let tls = tls.with_safe_default_protocol_versions()?;
         let tls = match endpoint.scheme_str() {
             Some("https") => tls.with_native_roots().map_err(|error| {
-                format!("cannot load CA certificates for CHECK_ENDPOINT: {error}. Point SSL_CERT_FILE at them")
+                anyhow::anyhow!("cannot load CA certificates for CHECK_ENDPOINT: {error}. Point SSL_CERT_FILE at them")
             })?,
             _ => tls.with_root_certificates(RootCertStore::empty()),
         };

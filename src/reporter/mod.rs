@@ -8,21 +8,15 @@ use std::{process::ExitCode, time::Duration};
 
 use axum::routing::get;
 use clap::Parser;
+use kube::Client;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts, Registry};
-use serde::de::IgnoredAny;
 use tokio::time::MissedTickBehavior;
 use tracing::level_filters::LevelFilter;
 
 use crate::{
-    cluster::{
-        self,
-        client::{Client, load_config},
-        error::ApiError,
-        nodes,
-        pacing::Retry,
-    },
-    process::{self, Fatal},
-    server,
+    cluster::{self, RequestError, client, nodes},
+    pacing::ProblemLog,
+    process, server,
     telemetry::{
         logging::{self, Encoder},
         metrics::{declare, process_registry},
@@ -49,10 +43,10 @@ pub fn run_reporter() -> ExitCode {
     process::run(1, run(settings))
 }
 
-async fn run(settings: Settings) -> Result<ExitCode, Fatal> {
+async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     let stop = process::stop_signal()?;
     logging::start(settings.verbosity.filter(|level| *level > 0).map(|_| LevelFilter::DEBUG), Encoder::Console);
-    let mut config = load_config(settings.kubeconfig.as_deref(), None).await?;
+    let mut config = client::load_config(settings.kubeconfig.as_deref(), None).await?;
     if let Some(user) = settings.user_to_impersonate() {
         (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user), None);
     }
@@ -65,7 +59,7 @@ async fn run(settings: Settings) -> Result<ExitCode, Fatal> {
         Err(problem) => tracing::error!("{problem}. Reporting goes on without them"),
     }
     let reporter = Reporter {
-        client: Client::new(config, NAME)?,
+        client: client::connect(config, NAME, client::Options::default())?,
         checker: Checker::new(settings.check_endpoint.clone())?,
         heartbeat_period: settings.heartbeat_period(),
         settings,
@@ -90,7 +84,7 @@ impl Reporter {
         let duration = declare(registry, Histogram::with_opts(duration));
 
         let (mut ticks, mut log, mut last_reason) =
-            (tokio::time::interval(self.settings.check_interval()), Retry::default(), "");
+            (tokio::time::interval(self.settings.check_interval()), ProblemLog::default(), "");
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -104,12 +98,10 @@ impl Reporter {
                 tracing::info!(detail = seen.message, "{}", seen.reason);
             }
             let result = self.write(&seen).await.unwrap_or_else(|error| {
+                let (node, cause) = (&self.settings.node_name, error.cause());
                 let hint =
-                    if error.lacks_permission() { ". Grant get on nodes and update on nodes/status" } else { "" };
-                log.complain(format!(
-                    "cannot update node {}, and will keep trying: {error}{hint}",
-                    self.settings.node_name
-                ));
+                    if cause.lacks_permission() { ". Grant get on nodes and update on nodes/status" } else { "" };
+                log.will_retry(format_args!("cannot update node {node}: {}{hint}", cause.describe()));
                 "error"
             });
             writes.with_label_values(&[result]).inc();
@@ -117,17 +109,22 @@ impl Reporter {
     }
 
     /// Returns the result, as `condition_writes_total` names it.
-    async fn write(&self, seen: &Observation) -> Result<&'static str, ApiError> {
-        let (path, mut conflicts) = (nodes::path(&self.settings.node_name), 0);
+    async fn write(&self, seen: &Observation) -> Result<&'static str, cluster::Error> {
+        let (name, mut conflicts) = (&self.settings.node_name, 0);
         loop {
-            let mut node = self.client.get(&path).await?;
-            if !condition::update(&mut node, &self.settings.condition_type, seen, self.heartbeat_period, cluster::now())
-            {
+            let mut node = nodes::get_whole(&self.client, name).await?;
+            if !condition::update(
+                &mut node.data,
+                &self.settings.condition_type,
+                seen,
+                self.heartbeat_period,
+                cluster::now(),
+            ) {
                 return Ok("skipped");
             }
-            match self.client.replace::<IgnoredAny>(&format!("{path}/status"), &node).await {
+            match nodes::replace_status(&self.client, name, &node).await {
                 Err(error) if error.code() == Some(409) && conflicts < CONFLICT_LIMIT => conflicts += 1,
-                result => return result.map(|_| "success"),
+                result => return result.map(|()| "success"),
             }
         }
     }

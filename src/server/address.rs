@@ -27,7 +27,7 @@ impl FromStr for BindAddress {
 
 impl BindAddress {
     /// `what` names the server in the log.
-    pub fn listen(&self, what: &str) -> Result<Option<TcpListener>, String> {
+    pub fn listen(&self, what: &str) -> anyhow::Result<Option<TcpListener>> {
         let Some(last) = self.0.last() else { return Ok(None) };
         let listen = || {
             let listener = TcpListener::bind(&*self.0)?;
@@ -35,7 +35,7 @@ impl BindAddress {
             tracing::info!("serving {what} on {}", listener.local_addr()?);
             Ok(Some(listener))
         };
-        listen().map_err(|error: std::io::Error| format!("cannot serve {what} on {last}: {error}"))
+        listen().map_err(|error: std::io::Error| anyhow::anyhow!("cannot serve {what} on {last}: {error}"))
     }
 }
 

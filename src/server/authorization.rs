@@ -9,11 +9,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{StatusCode, header};
-use k8s_openapi::api::{authentication::v1::TokenReview, authorization::v1::SubjectAccessReview};
-use serde_json::json;
+use kube::Client;
 use tokio::sync::Semaphore;
 
-use crate::cluster::{client::Client, error::ApiError, lock, pacing::Retry};
+use crate::{
+    cluster::{self, reviews},
+    pacing::ProblemLog,
+    process::lock,
+};
 
 /// Anyone who can reach the port can ask for a review, and must not be able to flood the API server that way.
 const CONCURRENT_REVIEWS: usize = 4;
@@ -21,7 +24,7 @@ const CONCURRENT_REVIEWS: usize = 4;
 struct Reviewer {
     client: Client,
     turns: Semaphore,
-    log: Mutex<Retry>,
+    log: Mutex<ProblemLog>,
 }
 
 pub fn require_scrape_permission(routes: Router, client: Client) -> Router {
@@ -41,31 +44,16 @@ async fn guard(State(reviewer): State<Arc<Reviewer>>, request: Request, next: Ne
         Ok(StatusCode::OK) => next.run(request).await,
         Ok(refusal) => (refusal, refusal.to_string()).into_response(),
         Err(error) => {
-            lock(&reviewer.log).complain(format!("cannot check who asks for metrics: {}", error.with_advice()));
+            lock(&reviewer.log).error(error);
             (StatusCode::INTERNAL_SERVER_ERROR, "the token could not be checked").into_response()
         }
     }
 }
 
 impl Reviewer {
-    async fn review(&self, token: &str) -> Result<StatusCode, ApiError> {
+    async fn review(&self, token: &str) -> Result<StatusCode, cluster::Error> {
         let _turn = self.turns.acquire().await;
-        let question = json!({"spec": {"token": token}});
-        let answer: TokenReview = self.client.create("/apis/authentication.k8s.io/v1/tokenreviews", &question).await?;
-        let Some(user) =
-            answer.status.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
-        else {
-            return Ok(StatusCode::UNAUTHORIZED);
-        };
-        let question = json!({"spec": {
-            "user": user.username,
-            "uid": user.uid,
-            "groups": user.groups,
-            "extra": user.extra,
-            "nonResourceAttributes": {"verb": "get", "path": "/metrics"},
-        }});
-        let answer: SubjectAccessReview =
-            self.client.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &question).await?;
-        Ok(if answer.status.is_some_and(|status| status.allowed) { StatusCode::OK } else { StatusCode::FORBIDDEN })
+        let Some(user) = reviews::authenticate(&self.client, token).await? else { return Ok(StatusCode::UNAUTHORIZED) };
+        Ok(if reviews::may_get(&self.client, user, "/metrics").await? { StatusCode::OK } else { StatusCode::FORBIDDEN })
     }
 }

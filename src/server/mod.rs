@@ -16,7 +16,7 @@ use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
 use prometheus::{TEXT_FORMAT, TextEncoder, proto::MetricFamily};
 
-use crate::{controller::Controller, process::Fatal};
+use crate::controller::Controller;
 
 pub fn probes(controller: Arc<Controller>) -> Router {
     async fn healthz(State(controller): State<Arc<Controller>>) -> (StatusCode, String) {
@@ -43,7 +43,7 @@ pub fn metrics(gather: impl Fn() -> Vec<MetricFamily> + Clone + Send + Sync + 's
 }
 
 /// Returns only if the server cannot go on.
-pub async fn serve(listener: TcpListener, routes: Router, certificate: Option<Certificate>) -> Result<(), Fatal> {
+pub async fn serve(listener: TcpListener, routes: Router, certificate: Option<Certificate>) -> anyhow::Result<()> {
     let (server, service) = (axum_server::from_tcp(listener)?, routes.into_make_service());
     let Some(certificate) = certificate else { return Ok(server.serve(service).await?) };
     tokio::select! {

@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 
-use crate::{cluster::pacing::Retry, process::Fatal};
+use crate::pacing::ProblemLog;
 
 /// Polled, because the kubelet swaps a mounted Secret through symbolic links that file notifications lose track of.
 const POLL: Duration = Duration::from_secs(1);
@@ -19,26 +20,26 @@ pub struct Certificate {
     source: Option<(PathBuf, Pem)>,
 }
 
-fn read(directory: &Path) -> Result<Pem, String> {
+fn read(directory: &Path) -> anyhow::Result<Pem> {
     let file = |name| {
         let path = directory.join(name);
-        std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+        std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
     };
     Ok((file("tls.crt")?, file("tls.key")?))
 }
 
-fn unusable(directory: &Path, error: &std::io::Error) -> String {
-    format!("cannot use tls.crt and tls.key in {}: {error}", directory.display())
+fn unusable(directory: &Path) -> String {
+    format!("cannot use tls.crt and tls.key in {}", directory.display())
 }
 
 impl Certificate {
-    pub async fn load(directory: &Path) -> Result<Self, Fatal> {
+    pub async fn load(directory: &Path) -> anyhow::Result<Self> {
         let (chain, key) = read(directory)?;
-        let config = RustlsConfig::from_pem(chain.clone(), key.clone()).await.map_err(|e| unusable(directory, &e))?;
+        let config = RustlsConfig::from_pem(chain.clone(), key.clone()).await.with_context(|| unusable(directory))?;
         Ok(Self { config, source: Some((directory.to_owned(), (chain, key))) })
     }
 
-    pub async fn self_signed() -> Result<Self, Fatal> {
+    pub async fn self_signed() -> anyhow::Result<Self> {
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
         let config = RustlsConfig::from_pem(made.cert.pem().into(), made.signing_key.serialize_pem().into()).await?;
         Ok(Self { config, source: None })
@@ -52,7 +53,7 @@ impl Certificate {
         let Some((directory, mut current)) = self.source.clone() else {
             match std::future::pending::<std::convert::Infallible>().await {}
         };
-        let mut retry = Retry::default();
+        let mut log = ProblemLog::default();
         loop {
             tokio::time::sleep(POLL).await;
             let problem = match read(&directory) {
@@ -63,11 +64,11 @@ impl Certificate {
                         current = pem;
                         continue;
                     }
-                    Err(error) => unusable(&directory, &error),
+                    Err(error) => anyhow::Error::new(error).context(unusable(&directory)),
                 },
                 Err(problem) => problem,
             };
-            retry.complain(format!("{problem}. The last certificate stays in use"));
+            log.error(format_args!("{problem:#}. The last certificate stays in use"));
         }
     }
 }

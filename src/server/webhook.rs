@@ -10,8 +10,10 @@ use axum::{
     extract::{DefaultBodyLimit, State},
     routing::post,
 };
-use serde::Deserialize;
-use serde_json::{Value, json};
+use kube::core::{
+    DynamicObject, Status,
+    admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+};
 
 use crate::{
     cluster::rules::StoredRule,
@@ -28,40 +30,31 @@ const BODY_LIMIT: usize = 7 << 20;
 /// Under the 10 s for which the API server waits, so that the user gets a reason and not a timeout.
 const READ_DEADLINE: Duration = Duration::from_secs(4);
 
-#[derive(Deserialize)]
-struct Review {
-    request: ReviewRequest,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ReviewRequest {
-    uid: String,
-    object: Option<StoredRule>,
-    old_object: Option<StoredRule>,
-}
-
 pub fn webhook(controller: Arc<Controller>) -> Router {
     Router::new().route(PATH, post(review)).layer(DefaultBodyLimit::max(BODY_LIMIT)).with_state(controller)
 }
 
-async fn review(State(controller): State<Arc<Controller>>, Json(Review { request }): Json<Review>) -> Json<Value> {
-    let is_edited = |new: &&StoredRule| request.old_object.as_ref().is_none_or(|old| old.spec() != new.spec());
-    let rule = request.object.as_ref().filter(is_edited).map(StoredRule::compile);
-    let refusal = match &rule {
-        Some(rule) => refusal(&controller, rule).await,
-        None => None,
+async fn review(
+    State(controller): State<Arc<Controller>>,
+    Json(review): Json<AdmissionReview<StoredRule>>,
+) -> Json<AdmissionReview<DynamicObject>> {
+    let response = match review.try_into() {
+        Ok(request) => respond(&controller, &request).await,
+        Err(error) => AdmissionResponse::invalid(error),
     };
-    Json(json!({
-        "apiVersion": "admission.k8s.io/v1",
-        "kind": "AdmissionReview",
-        "response": {
-            "uid": request.uid,
-            "allowed": refusal.is_none(),
-            "status": refusal.map(|message| json!({"code": 403, "reason": "Forbidden", "message": message})),
-            "warnings": Vec::from_iter(rule.as_ref().and_then(Rule::valid).and_then(eviction_warning)),
-        },
-    }))
+    Json(response.into_review())
+}
+
+async fn respond(controller: &Controller, request: &AdmissionRequest<StoredRule>) -> AdmissionResponse {
+    let mut response = AdmissionResponse::from(request);
+    // Only an edit of the spec is checked, so that a finalizer can always be removed.
+    let is_edited = |new: &&StoredRule| request.old_object.as_ref().is_none_or(|old| old.spec() != new.spec());
+    let Some(rule) = request.object.as_ref().filter(is_edited).map(StoredRule::compile) else { return response };
+    response.warnings = rule.valid().and_then(eviction_warning).map(|warning| vec![warning.to_owned()]);
+    if let Some(message) = refusal(controller, &rule).await {
+        (response.allowed, response.result) = (false, Status::failure(&message, "Forbidden").with_code(403));
+    }
+    response
 }
 
 async fn refusal(controller: &Controller, rule: &Rule) -> Option<String> {

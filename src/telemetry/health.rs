@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::cluster::lock;
+use crate::process::lock;
 
 /// Well above the longest that a loop can wait on a request and its back-off. An outage is not a hang.
 const PATIENCE: Duration = Duration::from_secs(180);

@@ -4,7 +4,7 @@ use std::{sync::LazyLock, time::Duration};
 
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, core::Collector};
 
-use crate::cluster::lease::LEASE_NAME;
+use crate::LEASE_NAME;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -39,7 +39,9 @@ pub fn declare<M: Collector + Clone + 'static>(registry: &Registry, metric: prom
 pub fn process_registry(prefix: &str) -> Registry {
     let registry = Registry::new();
     #[cfg(target_os = "linux")]
-    let _ = registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self()));
+    if let Err(error) = registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self())) {
+        tracing::warn!("the process_* metrics are missing: {error}");
+    }
     let build = Opts::new(format!("{prefix}_build_info"), "Always 1.").const_label("version", crate::VERSION);
     declare(&registry, IntGauge::with_opts(build)).set(1);
     registry

@@ -61,7 +61,19 @@ fn the_api_server_calls_the_webhook_also_after_its_certificate_is_replaced() {
     register(&cluster, &standby, &replacement);
     let direct = Api::new(&format!("https://{}", standby.address_of("the webhook")), Some(&replacement), None);
     let existing = cluster.rule("existing");
-    let review = json!({"request": {"uid": "1", "object": existing, "oldObject": existing}});
+    let review = json!({
+        "apiVersion": "admission.k8s.io/v1",
+        "kind": "AdmissionReview",
+        "request": {
+            "uid": "1",
+            "kind": {"group": "readiness.node.x-k8s.io", "version": "v1alpha1", "kind": "NodeReadinessRule"},
+            "resource": {"group": "readiness.node.x-k8s.io", "version": "v1alpha1", "resource": "nodereadinessrules"},
+            "operation": "UPDATE",
+            "userInfo": {},
+            "object": existing,
+            "oldObject": existing,
+        },
+    });
     assert_eq!(direct.create(PATH, &review)["response"]["allowed"], true);
     wait_until("the webhook to be called again", is_refused);
     // The server may hang up before the client has sent it all.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::NodeReadinessRule;
 
-pub fn crd_yaml() -> Result<String, Box<dyn std::error::Error + Send + Sync>> {
+pub fn crd_yaml() -> anyhow::Result<String> {
     let mut crd = serde_json::to_value(NodeReadinessRule::crd())?;
     tidy(&mut crd);
     Ok(format!("# Generated from src/api by `make crds`.\n{}", serde_saphyr::to_string(&crd)?))

@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 
 use super::{Notice, Reason, Subject};
 use crate::{
-    cluster::lock,
     policy::text::{Text, shorten},
+    process::lock,
     telemetry::metrics::METRICS,
 };
 

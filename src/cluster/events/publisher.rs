@@ -6,8 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
-use serde::de::IgnoredAny;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1::Event},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+    jiff::Timestamp,
+};
+use kube::{
+    Api, Client,
+    api::{ObjectMeta, Patch, PatchParams, PostParams},
+};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -15,16 +22,14 @@ use super::{Notice, Outbox};
 use crate::{
     CONTROLLER_NAME,
     api::{API_VERSION, KIND},
-    cluster::{
-        client::Client,
-        error::{ApiError, optional},
-        pacing::{RateLimit, Retry},
-    },
+    cluster::{Error, RequestError, error::optional},
+    pacing::{ProblemLog, RateLimit, Retry},
     policy::text::shorten,
     telemetry::metrics::METRICS,
 };
 
-const PATH: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
+/// Nodes and rules have no namespace, and the API server takes events about such objects only here.
+const NAMESPACE: &str = "default";
 /// 100 events a second, after a burst of 500.
 const INTERVAL: Duration = Duration::from_millis(10);
 const BURST: u32 = 500;
@@ -40,7 +45,7 @@ struct Series {
 }
 
 struct Publisher {
-    client: Client,
+    events: Api<Event>,
     instance: String,
     hasher: RandomState,
     series: HashMap<u64, Series>,
@@ -49,8 +54,13 @@ struct Publisher {
 /// `nodes_are_waiting` says whether taints still have to be written.
 pub async fn publish(outbox: &Outbox, client: Client, instance: &str, nodes_are_waiting: impl Fn() -> bool) -> ! {
     let instance = shorten(instance, 128);
-    let mut publisher = Publisher { client, instance, hasher: RandomState::new(), series: HashMap::new() };
-    let (mut rate, mut retry) = (RateLimit::new(INTERVAL, BURST), Retry::default());
+    let mut publisher = Publisher {
+        events: Api::namespaced(client, NAMESPACE),
+        instance,
+        hasher: RandomState::new(),
+        series: HashMap::new(),
+    };
+    let (mut rate, mut retry, mut log) = (RateLimit::new(INTERVAL, BURST), Retry::default(), ProblemLog::default());
     loop {
         let yielding_since = Instant::now();
         while nodes_are_waiting() && yielding_since.elapsed() < LONGEST_YIELD {
@@ -67,49 +77,63 @@ pub async fn publish(outbox: &Outbox, client: Client, instance: &str, nodes_are_
         }
         match publisher.send(&notice).await {
             Ok(()) => retry.succeeded(),
-            Err(error) => {
+            Err(cause) => {
                 METRICS.events_dropped.inc();
-                retry.complain(match error.lacks_permission() {
-                    true => "events are refused. Grant create and patch on events in the API group events.k8s.io, \
-                             which upstream's role lacks before v0.5; the roles are in config/rbac"
-                        .to_owned(),
-                    // The words name the event, and would make each line a new one.
-                    false if error.objects_to_content() => "events are refused by admission or a quota".to_owned(),
-                    false => format!("cannot publish events: {error}"),
-                });
-                tracing::debug!("dropped an event: {error}");
-                retry.wait_after(&error).await;
+                tracing::debug!("dropped an event: {}", cause.describe());
+                let pause = retry.failed(cause.retry_after());
+                log.error(explain(cause));
+                sleep(pause).await;
             }
         }
     }
 }
 
+fn explain(cause: kube::Error) -> String {
+    if cause.lacks_permission() {
+        "events are refused. Grant create and patch on events in the API group events.k8s.io, \
+         which upstream's role lacks before v0.5; the roles are in config/rbac"
+            .to_owned()
+    } else if cause.objects_to_content() {
+        // The API server's words name the event, so each line would be new, and none would be held back as a repeat.
+        "events are refused by admission or a quota".to_owned()
+    } else {
+        Error::PublishEvent(cause).to_string()
+    }
+}
+
 impl Publisher {
-    async fn send(&mut self, notice: &Notice) -> Result<(), ApiError> {
+    async fn send(&mut self, notice: &Notice) -> kube::Result<()> {
         let key = self.hasher.hash_one(notice);
         let now = MicroTime(Timestamp::now());
         if let Some(series) = self.series.get_mut(&key).filter(|series| series.last.elapsed() < SERIES_LIFE) {
             (series.count, series.last) = (series.count.saturating_add(1), Instant::now());
-            let path = format!("{PATH}/{}", event_name(notice, series.id));
-            let patch = json!({"series": {"count": series.count, "lastObservedTime": now}});
-            if optional(self.client.patch::<IgnoredAny>(&path, &patch).await)?.is_some() {
+            let name = event_name(notice, series.id);
+            let patch = Patch::Merge(json!({"series": {"count": series.count, "lastObservedTime": now}}));
+            if optional(self.events.patch(&name, &PatchParams::default(), &patch).await)?.is_some() {
                 return Ok(());
             }
         }
         let (Notice { subject, reason, note }, id) = (notice, fastrand::u64(..));
         let (api_version, kind) = if subject.is_node { ("v1", "Node") } else { (API_VERSION, KIND) };
-        let event = json!({
-            "metadata": {"name": event_name(notice, id)},
-            "eventTime": now,
-            "type": if reason.is_warning { "Warning" } else { "Normal" },
-            "reason": reason.name,
-            "action": reason.action,
-            "note": note,
-            "regarding": {"apiVersion": api_version, "kind": kind, "name": subject.name, "uid": subject.uid},
-            "reportingController": CONTROLLER_NAME,
-            "reportingInstance": self.instance,
-        });
-        self.client.create::<IgnoredAny>(PATH, &event).await?;
+        let event = Event {
+            metadata: ObjectMeta { name: Some(event_name(notice, id)), ..ObjectMeta::default() },
+            event_time: Some(now),
+            type_: Some(if reason.is_warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(reason.name.to_owned()),
+            action: Some(reason.action.to_owned()),
+            note: Some(note.to_string()),
+            regarding: Some(ObjectReference {
+                api_version: Some(api_version.to_owned()),
+                kind: Some(kind.to_owned()),
+                name: Some(subject.name.to_string()),
+                uid: Some(subject.uid.to_string()),
+                ..ObjectReference::default()
+            }),
+            reporting_controller: Some(CONTROLLER_NAME.to_owned()),
+            reporting_instance: Some(self.instance.clone()),
+            ..Event::default()
+        };
+        self.events.create(&PostParams::default(), &event).await?;
         if self.series.len() >= SERIES_CAPACITY {
             self.series.retain(|_, series| series.count > 1 && series.last.elapsed() < SERIES_LIFE && fastrand::bool());
         }

@@ -1,0 +1,45 @@
+//! The metadata of slim types, which skips `managedFields`, labels and annotations.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Deserializer, de};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Wire {
+    name: Option<String>,
+    uid: Option<String>,
+    #[serde(deserialize_with = "parse_version")]
+    resource_version: u64,
+    generation: Option<i64>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    finalizers: Option<Vec<String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+}
+
+/// Decodes only the fields that this program reads. Use it with `#[serde(deserialize_with)]`.
+pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    let wire = Wire::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name: wire.name,
+        uid: wire.uid,
+        resource_version: Some(wire.resource_version.to_string()),
+        generation: wire.generation,
+        creation_timestamp: wire.creation_timestamp,
+        deletion_timestamp: wire.deletion_timestamp,
+        finalizers: wire.finalizers,
+        owner_references: wire.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+/// The versions of one kind of resource are increasing integers, which is how a late event is told from a new one.
+pub(super) fn parse_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+}
+
+/// The `resourceVersion` as a number. [`slim`] has already refused any that is not one.
+pub fn version(metadata: &ObjectMeta) -> u64 {
+    metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or_default()
+}

@@ -1,0 +1,81 @@
+//! Reading and writing Nodes.
+
+mod slim;
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::core::v1::Node as CoreNode;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams, PostParams},
+    runtime::watcher,
+};
+pub use slim::SlimNode;
+
+use super::{
+    Error, RequestError,
+    error::optional,
+    list,
+    watch::{self, Watched},
+};
+use crate::{
+    pacing::ProblemLog,
+    policy::{
+        change::{self, TaintChange},
+        node::Node,
+    },
+};
+
+/// kube holds a page whole, twice over, and a node is about 10 KB. Larger pages save little time.
+const WATCH_PAGE: u32 = 250;
+/// The plugin has memory to spare, and someone is waiting for it.
+const LIST_PAGE: u32 = 500;
+
+fn api(client: &Client) -> Api<SlimNode> {
+    Api::all(client.clone())
+}
+
+/// Follows all nodes for ever, and logs what interrupts that.
+pub fn watch(client: &Client) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+    let mut log = ProblemLog::default();
+    watch::watch(client, Api::all, watcher::Config::default().page_size(WATCH_PAGE)).map(move |watched| {
+        let Watched::Interrupted(cause) = watched else { return watched };
+        if cause.code() == Some(410) {
+            tracing::info!("the watch of nodes expired; listing again");
+        } else {
+            log.will_retry(format_args!("cannot watch nodes: {}", cause.with_advice()));
+        }
+        Watched::Interrupted(cause)
+    })
+}
+
+/// All nodes, in name order.
+pub async fn list(client: &Client) -> Result<Vec<Node>, Error> {
+    let params = ListParams::default().limit(LIST_PAGE);
+    let mut nodes = list::list(&api(client), params, |slim| slim.node).await.map_err(Error::ListNodes)?;
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(nodes)
+}
+
+pub async fn get(client: &Client, name: &str) -> Result<Option<Node>, Error> {
+    Ok(optional(api(client).get(name).await).map_err(Error::GetNode)?.map(|slim| slim.node))
+}
+
+/// Makes the changes in one write, which fails with a conflict unless the node is still at the version of `node`.
+pub async fn patch(client: &Client, node: &Node, changes: &[TaintChange]) -> Result<Node, Error> {
+    let patch = Patch::Merge(change::patch(node, changes));
+    Ok(api(client).patch(&node.name, &PatchParams::default(), &patch).await.map_err(Error::PatchNode)?.node)
+}
+
+fn whole_api(client: &Client) -> Api<DynamicObject> {
+    Api::all_with(client.clone(), &ApiResource::erase::<CoreNode>(&()))
+}
+
+/// The node as plain JSON, so that writing it back keeps the fields that this version does not know.
+pub async fn get_whole(client: &Client, name: &str) -> Result<DynamicObject, Error> {
+    whole_api(client).get(name).await.map_err(Error::GetNode)
+}
+
+pub async fn replace_status(client: &Client, name: &str, node: &DynamicObject) -> Result<(), Error> {
+    let replaced = whole_api(client).replace_status(name, &PostParams::default(), node).await;
+    replaced.map(drop).map_err(Error::UpdateNodeStatus)
+}

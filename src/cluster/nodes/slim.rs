@@ -1,0 +1,150 @@
+//! Decoding a Node without ever allocating its images, `managedFields` or other people's annotations.
+
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::api::core::v1::Node as CoreNode;
+use kube::{Resource, core::ObjectMeta};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+
+use crate::{
+    api::ConditionStatus,
+    cluster::metadata::parse_version,
+    policy::{
+        node::{Condition, Node, Taint},
+        record::{EXEMPT_KEY, MARKER_PREFIX, RECORD_PREFIX, Record},
+        text::Text,
+        time::Moment,
+    },
+};
+
+/// What kube decodes a Node into. It cannot be serialized, so it can never replace a whole Node by mistake.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = CoreNode)]
+#[serde(from = "Wire")]
+pub struct SlimNode {
+    /// Holds only the version, from which the watcher resumes.
+    metadata: ObjectMeta,
+    pub node: Node,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Wire {
+    metadata: WireMetadata,
+    spec: WireSpec,
+    status: WireStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WireMetadata {
+    name: Text,
+    uid: Text,
+    #[serde(deserialize_with = "parse_version")]
+    resource_version: u64,
+    creation_timestamp: Option<Moment>,
+    labels: BTreeMap<Text, Text>,
+    annotations: OurAnnotations,
+}
+
+#[derive(Default)]
+struct OurAnnotations {
+    records: Vec<(Text, Option<Record>)>,
+    markers: Vec<Text>,
+    exempt_from: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireSpec {
+    taints: Vec<Taint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireStatus {
+    conditions: Vec<WireCondition>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WireCondition {
+    #[serde(default)]
+    r#type: Text,
+    #[serde(default)]
+    status: Text,
+    last_heartbeat_time: Option<Moment>,
+    last_transition_time: Option<Moment>,
+}
+
+impl From<Wire> for SlimNode {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let mut node = Node {
+            name: metadata.name,
+            uid: metadata.uid,
+            version: metadata.resource_version,
+            created: metadata.creation_timestamp.unwrap_or_default(),
+            labels: metadata.labels.into_iter().collect(),
+            taints: spec.taints,
+            conditions: status.conditions.into_iter().map(Condition::from).collect(),
+            records: metadata.annotations.records,
+            markers: metadata.annotations.markers,
+            exempt_from: metadata.annotations.exempt_from,
+        };
+        node.taints.shrink_to_fit();
+        node.records.shrink_to_fit();
+        node.markers.shrink_to_fit();
+        Self {
+            metadata: ObjectMeta { resource_version: Some(node.version.to_string()), ..ObjectMeta::default() },
+            node,
+        }
+    }
+}
+
+impl From<WireCondition> for Condition {
+    fn from(wire: WireCondition) -> Self {
+        Self {
+            type_: wire.r#type,
+            status: match &*wire.status {
+                "True" => Some(ConditionStatus::True),
+                "False" => Some(ConditionStatus::False),
+                "Unknown" => Some(ConditionStatus::Unknown),
+                _ => None,
+            },
+            heartbeat: wire.last_heartbeat_time.unwrap_or_default(),
+            transition: wire.last_transition_time.unwrap_or_default(),
+            seen_changing: None,
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for OurAnnotations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for OurAnnotations {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of annotations")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut annotations: A) -> Result<Self, A::Error> {
+        while let Some(key) = annotations.next_key::<String>()? {
+            if let Some(uid) = key.strip_prefix(RECORD_PREFIX) {
+                self.records.push((uid.into(), Record::parse(&annotations.next_value::<String>()?)));
+            } else if key == EXEMPT_KEY {
+                self.exempt_from = Some(annotations.next_value()?);
+            } else {
+                self.markers.extend(key.strip_prefix(MARKER_PREFIX).map(Text::from));
+                annotations.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,131 @@
+//! The two slim forms in which rules are read.
+
+use std::{
+    borrow::Cow,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
+
+use kube::{
+    Resource,
+    core::{ClusterResourceScope, ObjectMeta},
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    api::{NodeReadinessRule, RuleSpec, RuleStatus, TaintStatus},
+    cluster::metadata,
+    policy::{
+        rule::{Rule, ValidSpec},
+        text::Text,
+        time::Moment,
+    },
+};
+
+/// A rule as stored. Its spec and status are decoded on demand, so that a rule which makes no sense fails no list.
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = NodeReadinessRule)]
+#[serde(default)]
+pub struct StoredRule {
+    #[serde(deserialize_with = "metadata::slim")]
+    pub metadata: ObjectMeta,
+    spec: Option<Box<RawValue>>,
+    status: Option<Box<RawValue>>,
+}
+
+/// A rule's metadata alone. kube's `PartialObjectMeta` would also decode `managedFields`, which names every node in
+/// the status.
+#[derive(Clone, Debug, Deserialize)]
+pub struct RuleMetadata {
+    #[serde(deserialize_with = "metadata::slim")]
+    pub metadata: ObjectMeta,
+}
+
+impl StoredRule {
+    pub fn spec(&self) -> Result<RuleSpec, String> {
+        let mut json = serde_json::Deserializer::from_str(self.spec.as_deref().map_or("{}", RawValue::get));
+        serde_path_to_error::deserialize(&mut json).map_err(|error| {
+            let cause = error.inner().to_string();
+            format!("spec.{}: {}", error.path(), cause.split(" at line ").next().unwrap_or_default())
+        })
+    }
+
+    /// A status that cannot be read counts as empty, and so the controller writes a new one over it.
+    pub fn status(&self) -> RuleStatus {
+        serde_json::from_str(self.status.as_deref().map_or("{}", RawValue::get)).unwrap_or_else(|error| {
+            tracing::warn!(rule = self.metadata.name, "the rule's status cannot be read, and is ignored: {error}");
+            RuleStatus::default()
+        })
+    }
+
+    /// A hash of the status, which tells whether it has changed without decoding it.
+    pub fn status_digest(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(self.status.as_deref().map(RawValue::get))
+    }
+
+    pub fn compile(&self) -> Rule {
+        Rule {
+            name: self.metadata.name.as_deref().unwrap_or_default().into(),
+            uid: uid(&self.metadata),
+            generation: self.metadata.generation.unwrap_or_default(),
+            created: self.metadata.creation_timestamp.as_ref().map(|time| time.0.into()).unwrap_or_default(),
+            terminating: self.metadata.deletion_timestamp.is_some(),
+            spec: self.spec().and_then(|spec| ValidSpec::compile(&spec)),
+            upstream_holds: upstream_holds(self.status()),
+        }
+    }
+}
+
+/// Upstream keeps no record on a node. Its status, known by having no summary, is the only sign of its holds.
+fn upstream_holds(status: RuleStatus) -> Vec<(Text, Moment)> {
+    let entries = status.node_evaluations.filter(|_| status.summary.is_none()).into_iter().flatten();
+    let present = entries.filter(|entry| entry.taint_status == TaintStatus::Present);
+    let mut holds: Vec<_> = present.map(|e| (e.node_name.as_str().into(), e.last_evaluation_time.0.into())).collect();
+    holds.sort();
+    holds
+}
+
+pub fn uid(metadata: &ObjectMeta) -> Text {
+    metadata.uid.as_deref().unwrap_or_default().into()
+}
+
+/// Whether `rule` was compiled from the spec that this metadata belongs to.
+pub fn describes(metadata: &ObjectMeta, rule: &Rule) -> bool {
+    metadata.uid.as_deref() == Some(&rule.uid)
+        && metadata.generation.unwrap_or_default() == rule.generation
+        && metadata.deletion_timestamp.is_some() == rule.terminating
+}
+
+/// Written by hand because the derive cannot set `metadata_api`, which makes `Api` ask for metadata alone.
+impl Resource for RuleMetadata {
+    type DynamicType = ();
+    type Scope = ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        NodeReadinessRule::kind(&())
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        NodeReadinessRule::group(&())
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        NodeReadinessRule::version(&())
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        NodeReadinessRule::plural(&())
+    }
+
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
