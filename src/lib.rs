@@ -5,6 +5,7 @@
 mod api;
 mod cluster;
 mod controller;
+mod fleet;
 mod manager;
 mod pacing;
 mod plugin;

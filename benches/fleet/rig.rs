@@ -15,7 +15,7 @@ const LONGEST_WAVE: Duration = Duration::from_secs(1800);
 
 #[derive(Default)]
 struct Seen {
-    /// By node: its number of taints, and when that last changed.
+    /// For each node, its number of taints and when that last changed.
     taints: HashMap<String, (usize, Instant)>,
     /// How many nodes have each number of taints.
     tally: HashMap<usize, usize>,
@@ -47,7 +47,7 @@ struct Taints {
 pub struct Rig {
     pub cluster: Cluster,
     pub nodes: usize,
-    /// With the controller's token, so that the floor passes the same authorization and fairness queues.
+    /// This client has the controller's token, so that the floor passes the same authorization and fairness queues.
     pub bare: Api,
     program: PathBuf,
     seen: Arc<(Mutex<Seen>, Condvar)>,
@@ -181,7 +181,7 @@ impl Rig {
         wait_eq(|| self.cluster.api.list(RULES).len(), 0);
     }
 
-    /// With only flags that upstream has too.
+    /// Starts the controller, with only flags that upstream has too.
     pub fn start_controller(&self) -> Running {
         let [probes, metrics] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = isolated(self.program.clone());
@@ -208,7 +208,7 @@ impl Rig {
 }
 
 impl Running {
-    /// `VmHWM` for the peak, `VmRSS` for now.
+    /// Reads the process's memory. The field is `VmHWM` for the peak, and `VmRSS` for now.
     pub fn mebibytes(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.daemon.id())).unwrap();
         status.split_once(&format!("{field}:")).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap()

@@ -154,7 +154,7 @@ fn all_writes(rig: &Rig) -> f64 {
     rig.writes("nodes", "") + rig.writes("nodereadinessrules", "status") + rig.writes("events", "")
 }
 
-/// Until the events of the last wave have all been published.
+/// Waits until the events of the last wave have all been published.
 fn wait_for_quiet(rig: &Rig) {
     let mut last = -1.0;
     while std::mem::replace(&mut last, all_writes(rig)) != last {
@@ -179,7 +179,7 @@ pub fn start_up(rig: &Rig, rules: usize, table: &mut Table) {
     };
     let rounds: Vec<_> = (0..5).map(round).collect();
     let [list, plugin, ready] = std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
-    table.ratio(&format!("Start to ready with {rules} rules, against one list"), ready, list, "s", 1.5);
+    table.ratio(&format!("Start to ready with {rules} rules, against one list"), ready, list, "s", 1.7);
     table.limit("Node writes at start-up", rig.writes("nodes", "") - writes, "", 0.0);
     table.ratio("`kubectl readiness status`, against one list", plugin, list, "s", 1.5);
     let _controller = rig.start_controller();

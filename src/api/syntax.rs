@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-/// Managed Cluster Autoscalers cannot be told about other start-up taints than the last two.
+/// The prefixes of the taints that a rule may use. The last two are here because a managed Cluster Autoscaler knows
+/// no other start-up taints.
 pub const MANAGED_PREFIXES: [&str; 3] = [
     "readiness.k8s.io/",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
@@ -13,7 +14,7 @@ pub fn is_managed_key(key: &str) -> bool {
     MANAGED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// Alphanumeric at both ends, with `-_.` allowed inside; of any length but zero.
+/// Whether the text is not empty, is alphanumeric at both ends, and has only those characters and `-_.` inside.
 pub fn has_name_characters(text: &str) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.starts_with(alphanumeric)
@@ -39,7 +40,7 @@ pub fn is_qualified_name(text: &str) -> bool {
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
-/// A Go duration with no sign. kube's parser alone would read `""` as zero and exceed Go's range.
+/// Parses a Go duration with no sign. kube's parser alone would read `""` as zero and exceed Go's range.
 pub fn parse_duration(text: &str) -> Option<Duration> {
     if !text.starts_with(|c: char| c.is_ascii_digit() || c == '.') {
         return None;
@@ -48,7 +49,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     i64::try_from(duration.as_nanos()).is_ok().then_some(duration)
 }
 
-/// `"10%"` as 10, from 0 to 100.
+/// Parses `"10%"` as 10. The number must be from 0 to 100.
 pub fn parse_percentage(text: &str) -> Option<usize> {
     let percent: usize = text.strip_suffix('%')?.parse().ok()?;
     (percent <= 100 && text == format!("{percent}%")).then_some(percent)

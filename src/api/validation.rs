@@ -40,7 +40,7 @@ pub mod message {
 pub struct Problem {
     pub field: String,
     pub message: String,
-    /// The rule has no clear meaning, so it cannot be enforced even if it is already stored.
+    /// Whether the problem leaves the rule with no clear meaning, so that even a stored rule cannot be enforced.
     pub fatal: bool,
 }
 
@@ -80,7 +80,8 @@ pub fn problems(spec: &RuleSpec) -> Vec<Problem> {
     found.0
 }
 
-/// What the API server would refuse in an edit. As there, a problem that the stored rule already has is let through.
+/// What the API server would refuse in an edit. Like the API server, this lets through a problem that the stored rule
+/// already has.
 pub fn edit_problems(stored: &RuleSpec, edited: &RuleSpec) -> Vec<Problem> {
     let known = problems(stored);
     let mut found = Problems(problems(edited).into_iter().filter(|problem| !known.contains(problem)).collect());

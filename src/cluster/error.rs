@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::client::NotLeader;
 use crate::{LEASE_NAME, pacing::LONGEST_RETRY};
 
 /// A request that failed, named for what it was meant to do. Its message ends with the remedy, where one is known.
@@ -42,6 +41,11 @@ pub enum Error {
     ReviewToken(kube::Error),
 }
 
+/// The error with which the fence refuses a write, before it is sent.
+#[derive(Debug, thiserror::Error)]
+#[error("this replica is not the leader")]
+pub struct NotLeader;
+
 impl Error {
     pub fn cause(&self) -> &kube::Error {
         match self {
@@ -67,6 +71,11 @@ impl Error {
     /// The HTTP status code, if the API server answered.
     pub fn code(&self) -> Option<u16> {
         self.cause().code()
+    }
+
+    /// Whether the object has changed or gone since it was read, so that a fresh read is all that is needed.
+    pub fn is_conflict_or_gone(&self) -> bool {
+        matches!(self.code(), Some(404 | 409))
     }
 }
 

@@ -39,8 +39,9 @@ pub async fn renewed_in(client: &Client, announce: impl FnOnce(Duration)) -> Res
         Ok::<Vec<_>, Error>(specs.filter(|(_, spec)| is_held(spec)).collect())
     };
     let (first, began) = (held().await?, Instant::now());
-    let age =
-        |spec: &LeaseSpec| spec.renew_time.as_ref().map_or(Duration::MAX, |time| super::now().since(time.0.into()));
+    let age = |spec: &LeaseSpec| {
+        spec.renew_time.as_ref().map_or(Duration::MAX, |time| super::now().wall.since(time.0.into()))
+    };
     let Some(youngest) = first.iter().map(|(_, spec)| age(spec)).min() else { return Ok(None) };
     let duration = Duration::from_secs(LEASE_SECONDS.unsigned_abs().into());
     let wait = duration.saturating_sub(youngest).max(RETRY_PERIOD * 5 / 2);

@@ -3,7 +3,6 @@
 //! [`client`] builds the `kube::Client`, and [`watch`] wraps `watcher()`. The other files each serve one kind of object.
 
 pub mod client;
-pub mod daemon_sets;
 mod error;
 pub mod events;
 pub mod join_gate;
@@ -14,13 +13,16 @@ pub mod nodes;
 pub mod reviews;
 pub mod rule_cache;
 pub mod rules;
+pub mod sources;
 pub mod watch;
+
+use std::time::Instant;
 
 pub use error::{Error, RequestError, root_cause};
 use k8s_openapi::jiff::Timestamp;
 
-use crate::policy::time::Moment;
+use crate::policy::time::Now;
 
-pub fn now() -> Moment {
-    Timestamp::now().into()
+pub fn now() -> Now {
+    Now { wall: Timestamp::now().into(), instant: Instant::now() }
 }

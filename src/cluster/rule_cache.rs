@@ -1,53 +1,42 @@
 //! The rules, readable without a lock and as fresh as the reader needs.
 //!
-//! Only consistent lists fill the cache. The watch just asks for one, so a late event cannot roll anything back.
+//! Only consistent lists fill the cache. The watch just asks for one, so a late event cannot roll anything back. All
+//! who ask at about the same time share one list, of metadata alone unless a rule has changed.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Instant};
 
-use arc_swap::ArcSwapOption;
-use futures::StreamExt;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use futures::{FutureExt, Stream, StreamExt, stream};
 use kube::{Client, runtime::watcher::Event};
-use tokio::sync::{Notify, watch};
+use tokio::{sync::Notify, time::sleep};
 
 use super::{Error, RequestError, metadata, rules, watch::Watched};
 use crate::{
     pacing::{ProblemLog, Retry},
-    policy::{rule::RuleSet, text::Text},
-    process::lock,
+    policy::{rule::RuleSet, takeover::UpstreamHolds, text::Text},
     telemetry::health::Watchdog,
 };
 
-/// While a rule reads heartbeats, the API server is asked this often, so that an outage is noticed even when the
-/// node watch stays open through it.
-const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// A read this slow counts as an outage.
-const STALL: Duration = Duration::from_secs(2);
-
+#[derive(Clone)]
 pub struct Snapshot {
-    /// The same allocation for as long as no rule changes.
+    /// This is the same allocation for as long as no rule changes.
     pub rules: Arc<RuleSet>,
+    pub upstream_holds: Arc<UpstreamHolds>,
     /// Each rule's `resourceVersion`, by UID.
     pub versions: HashMap<Text, u64>,
-    /// The rules reflect every edit that had finished by then.
+    /// When the read began. The rules reflect every edit that had finished by then.
     pub as_of: Instant,
-    /// Since when every read has been answered promptly.
-    pub in_contact_since: Instant,
+    /// When the last read began that took in whole rules, with their statuses.
+    pub statuses_as_of: Instant,
 }
 
 pub struct RuleCache {
     client: Client,
     current: ArcSwapOption<Snapshot>,
-    published: watch::Sender<()>,
+    published: Notify,
     wanted: Notify,
-    wanted_as_of: Mutex<Instant>,
-    reload_whole: AtomicBool,
+    last_read_began: ArcSwap<Instant>,
+    statuses_wanted_after: ArcSwap<Instant>,
 }
 
 impl RuleCache {
@@ -55,10 +44,10 @@ impl RuleCache {
         Self {
             client,
             current: ArcSwapOption::empty(),
-            published: watch::Sender::new(()),
+            published: Notify::new(),
             wanted: Notify::new(),
-            wanted_as_of: Mutex::new(Instant::now()),
-            reload_whole: AtomicBool::new(false),
+            last_read_began: ArcSwap::from_pointee(Instant::now()),
+            statuses_wanted_after: ArcSwap::from_pointee(Instant::now()),
         }
     }
 
@@ -66,37 +55,39 @@ impl RuleCache {
         self.current.load_full()
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<()> {
-        self.published.subscribe()
-    }
-
-    /// Waits for a read that began after `instant`, however long the API server is away. Waiters share reads.
-    pub async fn newer_than(&self, instant: Instant) -> Arc<Snapshot> {
-        let mut published = self.subscribe();
-        loop {
-            if let Some(snapshot) = self.current().filter(|snapshot| snapshot.as_of > instant) {
-                return snapshot;
-            }
-            self.want(instant);
-            // The sender lives in `self`, so this cannot fail.
-            let _ = published.changed().await;
+    /// Asks for a read, unless one has begun since `after`.
+    pub fn request(&self, after: Instant) {
+        if **self.last_read_began.load() <= after {
+            self.wanted.notify_one();
         }
     }
 
-    /// Reads the statuses again too. A new leader must: its predecessor may have been upstream.
-    pub async fn reload(&self) {
-        self.reload_whole.store(true, Ordering::SeqCst);
-        self.newer_than(Instant::now()).await;
-    }
-
-    fn want(&self, instant: Instant) {
-        let mut wanted_as_of = lock(&self.wanted_as_of);
-        *wanted_as_of = instant.max(*wanted_as_of);
+    /// Asks for a read that takes in the statuses too, unless one has done so since `after`.
+    pub fn request_statuses(&self, after: Instant) {
+        self.statuses_wanted_after.store(Arc::new(after));
         self.wanted.notify_one();
     }
 
+    /// Asks for a read that begins after `instant`, and waits for it however long the API server is away.
+    pub async fn newer_than(&self, instant: Instant) -> Arc<Snapshot> {
+        self.request(instant);
+        self.published_after(Some(instant)).await
+    }
+
+    /// Waits for a snapshot whose read began after `instant`, without asking for one. Any snapshot does for `None`.
+    pub async fn published_after(&self, instant: Option<Instant>) -> Arc<Snapshot> {
+        loop {
+            let published = self.published.notified();
+            match self.current().filter(|snapshot| Some(snapshot.as_of) > instant) {
+                Some(snapshot) => return snapshot,
+                None => published.await,
+            }
+        }
+    }
+
+    /// Asks for a read whenever a rule changes.
     pub async fn watch(&self, client: &Client, watchdog: Watchdog) {
-        let (mut changes, mut log) = (std::pin::pin!(rules::watch_metadata(client)), ProblemLog::default());
+        let (mut changes, mut log) = (pin!(rules::watch_metadata(client)), ProblemLog::default());
         while let Some(change) = changes.next().await {
             watchdog.reset();
             match change {
@@ -105,63 +96,66 @@ impl RuleCache {
                 Watched::Event(Event::Init | Event::InitApply(_)) | Watched::Opened => continue,
                 _ => {}
             }
-            self.want(Instant::now());
+            self.request(Instant::now());
         }
     }
 
-    pub async fn serve_reads(&self) -> ! {
-        let (mut retry, mut log) = (Retry::default(), ProblemLog::default());
-        let mut in_contact_since = Some(Instant::now());
-        loop {
-            self.until_a_read_is_due().await;
-            let as_of = Instant::now();
-            match self.read().await {
-                Ok((rules, versions)) => {
+    /// Makes the reads that are asked for, and yields the snapshot of each. Nothing is read unless this is polled.
+    ///
+    /// A read that fails is logged, yields `None`, and is tried again.
+    pub fn reads(&self) -> impl Stream<Item = Option<Arc<Snapshot>>> {
+        self.wanted.notify_one();
+        stream::unfold((Retry::default(), ProblemLog::default(), None), move |(mut retry, mut log, pause)| async move {
+            match pause {
+                Some(pause) => sleep(pause).await,
+                None => self.wanted.notified().await,
+            }
+            // The read that is about to begin serves every request so far.
+            self.wanted.notified().now_or_never();
+            let (snapshot, pause) = match self.read().await {
+                Ok(snapshot) => {
                     retry.succeeded();
-                    in_contact_since = in_contact_since.filter(|_| as_of.elapsed() < STALL);
-                    let in_contact_since = *in_contact_since.get_or_insert_with(Instant::now);
-                    self.current.store(Some(Arc::new(Snapshot { rules, versions, as_of, in_contact_since })));
-                    self.published.send_replace(());
+                    (Some(self.publish(snapshot)), None)
                 }
                 Err(error) => {
-                    in_contact_since = None;
-                    self.want(Instant::now());
                     log.will_retry(&error);
-                    tokio::time::sleep(retry.failed(error.cause().retry_after())).await;
+                    (None, Some(retry.failed(error.cause().retry_after())))
                 }
-            }
-        }
+            };
+            Some((snapshot, (retry, log, pause)))
+        })
     }
 
-    async fn until_a_read_is_due(&self) {
-        while let Some(snapshot) = self.current().filter(|snapshot| snapshot.as_of > *lock(&self.wanted_as_of)) {
-            tokio::select! {
-                () = self.wanted.notified() => {}
-                () = tokio::time::sleep(PROBE_INTERVAL), if snapshot.rules.reads_heartbeats() => return,
-            }
-        }
+    fn publish(&self, snapshot: Snapshot) -> Arc<Snapshot> {
+        let snapshot = Arc::new(snapshot);
+        self.current.store(Some(snapshot.clone()));
+        self.published.notify_waiters();
+        snapshot
     }
 
-    async fn read(&self) -> Result<(Arc<RuleSet>, HashMap<Text, u64>), Error> {
-        let reload_whole = self.reload_whole.load(Ordering::SeqCst);
-        if let Some(known) = self.current().filter(|_| !reload_whole) {
+    async fn read(&self) -> Result<Snapshot, Error> {
+        let as_of = Instant::now();
+        self.last_read_began.store(Arc::new(as_of));
+        if let Some(known) = self.current().filter(|known| known.statuses_as_of > **self.statuses_wanted_after.load()) {
             let listed = rules::list_metadata(&self.client).await?;
             let is_known = |metadata| {
                 known.rules.by_uid(&rules::uid(metadata)).is_some_and(|rule| rules::describes(metadata, rule))
             };
             if listed.len() == known.versions.len() && listed.iter().all(is_known) {
-                let versions = listed.iter().map(|rule| (rules::uid(rule), metadata::version(rule)));
-                return Ok((known.rules.clone(), versions.collect()));
+                let versions = listed.iter().map(|rule| (rules::uid(rule), metadata::version(rule))).collect();
+                return Ok(Snapshot { versions, as_of, ..Snapshot::clone(&known) });
             }
         }
-        // One list and not a GET for each change: a taint that passes between two rules must never be seen with neither.
+        // This is one list and not a get of each changed rule, so that a taint which passes from one rule to another
+        // is never seen with neither.
+        let (mut versions, mut upstream_holds) = (HashMap::new(), UpstreamHolds::default());
         let compile = |stored: rules::StoredRule| {
-            (stored.compile(), (rules::uid(&stored.metadata), metadata::version(&stored.metadata)))
+            let rule = stored.compile();
+            versions.insert(rule.uid.clone(), metadata::version(&stored.metadata));
+            upstream_holds.read(&rule, &stored.status());
+            rule
         };
-        let (compiled, versions) = rules::list(&self.client, compile).await?.into_iter().unzip();
-        if reload_whole {
-            self.reload_whole.store(false, Ordering::SeqCst);
-        }
-        Ok((Arc::new(RuleSet::new(compiled)), versions))
+        let rules = Arc::new(RuleSet::new(rules::list(&self.client, compile).await?));
+        Ok(Snapshot { rules, upstream_holds: Arc::new(upstream_holds), versions, as_of, statuses_as_of: as_of })
     }
 }

@@ -1,31 +1,35 @@
-//! The scrape. Gauges are counted from the fleet at that moment, so none can drift or outlive its rule.
+//! The scrape. Gauges are read from the fleet at that moment, so none can outlive its rule.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use prometheus::{Gauge, GaugeVec, Opts, Registry, proto::MetricFamily};
 
-use super::{Controller, fleet::Fleet, queue::Queue, rule_metrics::opts};
+use super::{Operator, rule_metrics::opts};
 use crate::{
     api::EnforcementMode,
+    fleet::Fleet,
     policy::{
-        counts::{Counts, unowned_taints},
         rule::{Rule, RuleSet},
+        status::{Counts, Tally, oldest_hold, unowned_taints},
     },
     telemetry::metrics::{METRICS, declare},
 };
 
-impl Controller {
-    pub fn gather_metrics(&self) -> Vec<MetricFamily> {
-        let (fleet, gauges) = (self.fleet(), Registry::new());
-        METRICS.nodes.depth.set(fleet.queue.as_ref().map_or(0, Queue::depth).try_into().unwrap_or(i64::MAX));
-        let mut families = METRICS.registry.gather();
-        if fleet.queue.is_some() {
-            count_rules(&gauges, &fleet.view.rules);
-            count_unowned(&gauges, &fleet);
-            for rule in fleet.view.rules.iter() {
-                count_nodes(&gauges, rule, &Counts::take(rule, fleet.members(), &fleet.view.context()));
-                families.extend(self.report.metrics.of(rule).gather());
-            }
+impl Operator {
+    pub async fn gather_metrics(self: Arc<Self>) -> Vec<MetricFamily> {
+        self.clone().ask(move |fleet| self.gather_from(fleet)).await
+    }
+
+    fn gather_from(&self, fleet: &Fleet) -> Vec<MetricFamily> {
+        METRICS.nodes.depth.set(fleet.queue_depth().try_into().unwrap_or(i64::MAX));
+        let (mut families, gauges) = (METRICS.registry.gather(), Registry::new());
+        if fleet.leads() {
+            count_rules(&gauges, fleet.context().rules);
+            count_unowned(&gauges, fleet);
+        }
+        for (rule, tally) in fleet.tallies() {
+            count_nodes(&gauges, rule, tally, fleet);
+            families.extend(self.recorder.metrics.of(rule).gather());
         }
         merge(families.into_iter().chain(gauges.gather()))
     }
@@ -49,20 +53,25 @@ fn count_rules(gauges: &Registry, rules: &RuleSet) {
     let kinds = declare(gauges, GaugeVec::new(kinds, &["enforcement_mode", "dry_run"]));
     for mode in [EnforcementMode::Continuous, EnforcementMode::BootstrapOnly] {
         for dry_run in [false, true] {
-            let count = rules.iter().filter_map(Rule::valid).filter(|t| t.mode == mode && t.dry_run == dry_run).count();
+            let count = rules
+                .iter()
+                .filter_map(Rule::valid)
+                .filter(|spec| spec.mode == mode && spec.dry_run == dry_run)
+                .count();
             kinds.with_label_values(&[mode.as_str(), &dry_run.to_string()]).set(count as f64);
         }
     }
 }
 
 fn count_unowned(gauges: &Registry, fleet: &Fleet) {
-    let unowned = fleet.members().flat_map(|member| unowned_taints(member.node, &fleet.view.rules)).count();
+    let unowned = fleet.nodes().flat_map(|node| unowned_taints(node, fleet.context().rules)).count();
     let gauge =
         Gauge::new("node_readiness_unowned_taints", "Taints under a managed prefix that no rule holds or selects.");
     declare(gauges, gauge).set(unowned as f64);
 }
 
-fn count_nodes(gauges: &Registry, rule: &Rule, counts: &Counts) {
+fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: &Fleet) {
+    let (counts, oldest_hold) = (Counts::of(rule, tally), oldest_hold(rule, fleet.nodes(), fleet.context().now.wall));
     let gauge = |name, help, value: f64| declare(gauges, Gauge::with_opts(opts(rule, name, help))).set(value);
     let split = |name, help, label, counts: &[(&str, usize)]| {
         let series = declare(gauges, GaugeVec::new(opts(rule, name, help), &[label]));
@@ -74,7 +83,7 @@ fn count_nodes(gauges: &Registry, rule: &Rule, counts: &Counts) {
     gauge("deferred_nodes", "Failing nodes that wait for room in the budget.", summary.deferred as f64);
     gauge("timed_out_nodes", "Nodes held for longer than holdTimeout.", summary.timed_out as f64);
     gauge("exempt_nodes", "Matched nodes that are exempt.", summary.exempt as f64);
-    gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", counts.oldest_hold.as_secs_f64());
+    gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", oldest_hold.as_secs_f64());
 
     let Some(spec) = rule.valid() else { return };
     if !spec.dry_run {
@@ -89,7 +98,7 @@ fn count_nodes(gauges: &Registry, rule: &Rule, counts: &Counts) {
     let states =
         [("ready", summary.matched - counts.tainted), ("not_ready", not_ready), ("bootstrapping", bootstrapping)];
     split("nodes_by_state", "Matched nodes, by whether they carry the taint.", "state", &states);
-    let zeros = spec.requirements.iter().map(|requirement| (&*requirement.name, 0));
+    let zeros = spec.requirements.iter().map(|requirement| (&**requirement.name(), 0));
     let blocked: Vec<_> = zeros.chain(counts.blockers.iter().map(|((name, _), count)| (&**name, *count))).collect();
     split("blocked_nodes", "Held nodes, by unmet requirement.", "condition", &blocked);
 }

@@ -1,196 +1,134 @@
-//! The running controller. Every replica observes; the leader also writes.
+//! The async shell round the fleet. Every replica observes, and the leader also writes.
 //!
-//! Nodes have one writer, [`node_writer`], and so have rules, [`rule_reconciler`]. A change of rule only queues nodes.
+//! Each object has one writer. Nodes are written by the [`driver`], which owns the [`Fleet`] and carries out its
+//! effects. Rules are written by a kube `Controller`, in [`rule_controller`].
 
-mod daemon_sets;
-mod entry;
-mod fleet;
+mod driver;
 mod gauges;
-mod node_writer;
-mod queue;
-mod refusal;
-mod report;
-mod rule_feed;
+mod recorder;
+mod rule_controller;
 mod rule_metrics;
 mod rule_reconciler;
-mod schedule;
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::StreamExt;
+pub use driver::Driver;
+use driver::{Activity, Message};
 use kube::Client;
+use recorder::Recorder;
 use tokio::{
-    sync::Notify,
-    task::JoinSet,
-    time::{sleep, timeout},
+    sync::{mpsc, oneshot, watch},
+    time::timeout,
 };
 
 use crate::{
-    cluster::{events, nodes, rule_cache::RuleCache},
-    process::lock,
+    cluster::{events, rule_cache::RuleCache},
+    fleet::{Fleet, Input},
     telemetry::{health::Health, metrics::METRICS},
 };
-use fleet::Fleet;
-use queue::Queue;
-use report::Report;
 
-/// How finely timers fire and budgets are shared out.
-const TICK: Duration = Duration::from_millis(100);
-/// For writes and events that are on their way at shutdown. It adds to the time without a leader.
+/// How long writes and events that are on their way get at shutdown. It adds to the time without a leader.
 const DRAIN: Duration = Duration::from_millis(500);
 
 pub struct Settings {
     pub node_workers: u16,
     pub rule_workers: u16,
     pub status_node_limit: usize,
-    /// Names this replica in events.
+    /// The name of this replica in events.
     pub instance: String,
 }
 
-pub struct Controller {
+/// The handle that the servers, the election and the rule `Controller` share.
+pub struct Operator {
     settings: Settings,
-    /// Has connections of its own, so that a watch never waits behind a wave of writes.
-    watch_client: Client,
+    /// With leader election, this client writes only while the Lease is held.
+    client: Client,
     pub rules: RuleCache,
     pub health: Health,
-    fleet: Mutex<Fleet>,
-    relist: Notify,
-    report: Report,
+    recorder: Recorder,
+    inbox: mpsc::UnboundedSender<Message>,
+    activity: watch::Sender<Activity>,
 }
 
-/// One unbroken spell as the leader.
-struct Leadership {
-    controller: Arc<Controller>,
-    /// Writes only while the lease is held.
-    client: Client,
-    has_work: Arc<Notify>,
-}
-
-impl Controller {
-    pub fn new(settings: Settings, client: Client, watch_client: Client) -> Arc<Self> {
-        Arc::new(Self {
+impl Operator {
+    /// Nothing happens until the driver is run. `watch_client` has connections of its own, so that a watch never
+    /// waits behind a wave of writes.
+    pub fn new(settings: Settings, client: Client, watch_client: Client) -> (Arc<Self>, Driver) {
+        let (inbox, messages) = mpsc::unbounded_channel();
+        let operator = Arc::new(Self {
             settings,
-            watch_client,
-            rules: RuleCache::new(client),
+            rules: RuleCache::new(client.clone()),
+            client,
             health: Health::default(),
-            fleet: Mutex::default(),
-            relist: Notify::new(),
-            report: Report::new(),
-        })
-    }
-
-    /// The fleet, under the newest rules that have been read.
-    fn fleet(&self) -> MutexGuard<'_, Fleet> {
-        let mut fleet = lock(&self.fleet);
-        if self.rules.current().is_some_and(|snapshot| fleet.use_rules(&snapshot)) {
-            self.report.metrics.keep_only(&fleet.view.rules);
-        }
-        fleet
+            recorder: Recorder::new(),
+            inbox,
+            activity: watch::Sender::default(),
+        });
+        (operator.clone(), Driver::new(operator, messages, watch_client))
     }
 
     pub fn is_ready(&self) -> bool {
-        self.rules.current().is_some() && self.fleet().listed_since.is_some()
+        self.activity.borrow().is_ready
     }
 
-    /// Keeps the caches current.
-    pub async fn observe(&self) {
-        tokio::select! {
-            never = self.rules.serve_reads() => never,
-            () = self.rules.watch(&self.watch_client, self.health.watchdog("rule watch")) => {},
-            () = self.watch_nodes() => {},
-        }
-    }
-
-    async fn watch_nodes(&self) {
-        let watchdog = self.health.watchdog("node watch");
-        loop {
-            let sink = |change| {
-                watchdog.reset();
-                self.fleet().apply(change);
-                std::future::ready(())
-            };
-            tokio::select! {
-                () = nodes::watch(&self.watch_client).for_each(sink) => return,
-                () = self.relist.notified() => {}
-            }
-        }
-    }
-
-    /// Writes until it is dropped. Nobody else has written since `alone_since`. Returns only if a task has died.
-    pub async fn lead(self: &Arc<Self>, client: Client, alone_since: Instant) -> String {
+    /// Writes until it is dropped, after which the caller must [`Self::step_down`]. No other replica has written since
+    /// `alone_since`. It returns only if the rule `Controller` has ended, which it never should.
+    pub async fn lead(self: &Arc<Self>, alone_since: Instant) {
         METRICS.is_leader.set(1);
-        let leadership = Arc::new(Leadership { controller: self.clone(), client, has_work: Arc::default() });
-        while !self.is_ready() {
-            sleep(Duration::from_millis(5)).await;
-        }
-        self.rules.reload().await;
-        self.fleet().begin_leading(Queue::new(self.settings.node_workers.into(), leadership.has_work.clone()));
-        let mut tasks = JoinSet::new();
-        for _ in 0..self.settings.node_workers {
-            tasks.spawn(node_writer::work(leadership.clone()));
-        }
-        tasks.spawn(rule_feed::run(leadership.clone()));
-        tasks.spawn(daemon_sets::follow_required(leadership.clone()));
-        let nodes_are_waiting = || self.fleet().backlog() > 0;
-        let publish =
-            events::publish(&self.report.outbox, leadership.client.clone(), &self.settings.instance, nodes_are_waiting);
+        let (news, rules_with_news) = futures::channel::mpsc::unbounded();
+        self.send(Message::Lead { alone_since, news });
+        self.until(|activity| activity.leads).await;
+        let lull = async || self.until(|activity| !activity.has_nodes_in_line).await;
         tokio::select! {
-            ended = tasks.join_next() => format!("a core task ended: {ended:?}"),
-            never = publish => never,
-            never = self.keep_time(alone_since) => never,
+            () = rule_controller::run(self.clone(), rules_with_news) => {}
+            never = events::publish(&self.recorder.outbox, self.client.clone(), &self.settings.instance, lull) => never,
         }
     }
 
-    /// For after [`Self::lead`] has been dropped.
-    pub fn step_down(&self) {
+    pub async fn step_down(&self) {
         METRICS.is_leader.set(0);
-        self.fleet().stop_leading();
+        METRICS.rules.depth.set(0);
+        self.send(Message::Input(Input::Deposed));
+        self.until(|activity| !activity.leads).await;
     }
 
-    /// Starts no more node writes, and gives those on their way a moment to finish.
+    /// Starts no more node writes, and gives those on their way, and their events, a moment to finish.
     pub async fn drain(&self) {
-        self.fleet().queue.iter_mut().for_each(Queue::close);
-        let is_busy = || self.fleet().queue.as_ref().is_some_and(|q| q.is_busy() || !self.report.outbox.is_empty());
-        let idle = async {
-            while is_busy() {
-                sleep(Duration::from_millis(10)).await;
+        self.send(Message::Input(Input::Stopping));
+        let drained = async {
+            self.until(|activity| activity.has_stopped).await;
+            if self.activity.borrow().leads {
+                self.recorder.outbox.until_idle().await;
             }
         };
-        let _ = timeout(DRAIN, idle).await;
+        if timeout(DRAIN, drained).await.is_err() {
+            tracing::info!("stopping without waiting for the last writes and events");
+        }
     }
 
-    async fn keep_time(&self, alone_since: Instant) -> ! {
-        let (watchdog, mut published) = (self.health.watchdog("timers"), self.rules.subscribe());
-        let (mut shared_out, mut asked_for_list) = (None, false);
-        let mut ticks = tokio::time::interval(TICK);
-        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        loop {
-            let is_tick = tokio::select! {
-                _ = ticks.tick() => true,
-                _ = published.changed() => false,
-            };
-            watchdog.reset();
-            // Taking the fleet is what starts the sweep for a change of rule.
-            let mut fleet = self.fleet();
-            if !is_tick {
-                continue;
-            }
-            fleet.fire_timers();
-            // Time alone can make room too, when an unanswered write can no longer land.
-            let is_current = |(revision, at): (u64, Instant)| revision == fleet.revision && at.elapsed() < 50 * TICK;
-            if !fleet.view.rules.has_budgets() || shared_out.is_some_and(is_current) {
-                continue;
-            }
-            // A watch can lag, so only a list shows for certain what the last leader spent.
-            if fleet.listed_since.is_some_and(|since| since >= alone_since) {
-                fleet.share_out_budgets();
-                shared_out = Some((fleet.revision, Instant::now()));
-            } else if !std::mem::replace(&mut asked_for_list, true) {
-                self.relist.notify_one();
-            }
+    /// Asks the driver a question about the fleet.
+    async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&Fleet) -> T + Send + 'static) -> T {
+        let (reply, answer) = oneshot::channel();
+        // The reply has nowhere to go if the asker has given up, as a scrape that timed out does.
+        self.send(Message::Ask(Box::new(|fleet| drop(reply.send(question(fleet))))));
+        match answer.await {
+            Ok(answer) => answer,
+            // The driver ends only when the process does.
+            Err(_) => std::future::pending().await,
         }
+    }
+
+    fn send(&self, message: Message) {
+        if self.inbox.send(message).is_err() {
+            tracing::debug!("a message came after the driver had stopped");
+        }
+    }
+
+    async fn until(&self, is_wanted: impl FnMut(&Activity) -> bool) {
+        // This fails only when the sender is gone, and the sender is a field of `self`.
+        drop(self.activity.subscribe().wait_for(is_wanted).await);
     }
 }

@@ -24,7 +24,7 @@ use crate::{
 const LATENCY_BUCKETS: [f64; 12] = [0.01, 0.05, 0.1, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const BOOTSTRAP_BUCKETS: [f64; 9] = [1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0];
 
-/// By UID, so that a rule which is created again starts afresh.
+/// The series are kept by UID, so that a rule which is created again starts afresh.
 #[derive(Default)]
 pub struct RuleMetrics(Mutex<HashMap<Text, Arc<Series>>>);
 

@@ -15,7 +15,7 @@ use crate::{
         client::{self, Fence, Options, load_config},
         lease::Elector,
     },
-    controller::{Controller, Settings},
+    controller::{Operator, Settings},
     process,
     server::{self, Certificate},
     telemetry::logging,
@@ -34,7 +34,7 @@ pub fn run_controller() -> ExitCode {
     })
 }
 
-/// Go reads an empty value as none, and charts pass them.
+/// Treats an empty flag as absent. Upstream does, and Helm charts pass empty flags.
 fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.is_empty())
 }
@@ -59,9 +59,9 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
     };
     let fence = flags.leader_elect.then(Fence::closed);
     let client = connect(Options { rate_limit: flags.rate_limit(), fence: fence.clone(), ..Options::default() })?;
-    let controller =
-        Controller::new(settings, client.clone(), connect(Options { is_for_watches: true, ..Options::default() })?);
-    let mut servers = start_servers(flags, &controller, connect(Options::default())?).await?;
+    let (operator, driver) =
+        Operator::new(settings, client, connect(Options { is_for_watches: true, ..Options::default() })?);
+    let mut servers = start_servers(flags, &operator, connect(Options::default())?).await?;
     let namespace = given(&flags.leader_election_namespace).unwrap_or(&config.default_namespace);
     let mut elector = match fence {
         Some(fence) => Some(Elector::new(connect(Options::default())?, namespace, instance, fence)),
@@ -70,18 +70,18 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
 
     let lead = async {
         match &mut elector {
-            Some(elector) => lead_when_elected(&controller, &client, elector).await,
-            None => controller.lead(client.clone(), started).await,
+            Some(elector) => lead_when_elected(&operator, elector).await,
+            None => operator.lead(started).await,
         }
     };
     let stop = async {
         stop.await;
         tracing::info!("stopping");
-        controller.drain().await;
+        operator.drain().await;
     };
     let result = tokio::select! {
-        () = controller.observe() => Err(anyhow!("a watch ended")),
-        death = lead => Err(anyhow!(death)),
+        () = driver.run() => Err(anyhow!("a watch ended")),
+        () = lead => Err(anyhow!("the rule controller ended")),
         Some(ended) = servers.join_next() => Err(anyhow!("a server ended: {ended:?}")),
         () = stop => Ok(()),
     };
@@ -91,32 +91,32 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
     result
 }
 
-/// Returns only if a task has died. A leader that loses the lease stands by, with its caches still warm.
-async fn lead_when_elected(controller: &Arc<Controller>, client: &Client, elector: &mut Elector) -> String {
+/// Returns only if the rule controller has ended. A leader that loses the Lease stands by, with its caches still warm.
+async fn lead_when_elected(operator: &Arc<Operator>, elector: &mut Elector) {
     loop {
         tracing::info!("standing by for the lease");
         elector.acquire().await;
         tracing::info!("this replica is now the leader");
         tokio::select! {
-            death = controller.lead(client.clone(), Instant::now()) => return death,
+            () = operator.lead(Instant::now()) => return,
             () = elector.keep() => tracing::error!("the lease was lost, so this replica has stopped writing"),
         }
-        controller.step_down();
+        operator.step_down().await;
     }
 }
 
 async fn start_servers(
     flags: &Flags,
-    controller: &Arc<Controller>,
+    operator: &Arc<Operator>,
     reviewer: Client,
 ) -> anyhow::Result<JoinSet<anyhow::Result<()>>> {
     let mut servers = JoinSet::new();
     if let Some(listener) = flags.health_probe_bind_address.listen("probes")? {
-        servers.spawn(server::serve(listener, server::probes(controller.clone()), None));
+        servers.spawn(server::serve(listener, server::probes(operator.clone()), None));
     }
     if let Some(listener) = flags.metrics_bind_address.listen("metrics")? {
-        let source = controller.clone();
-        let routes = server::metrics(move || source.gather_metrics());
+        let source = operator.clone();
+        let routes = server::metrics(move || source.clone().gather_metrics());
         if flags.metrics_secure {
             let certificate = match given(&flags.metrics_cert_dir) {
                 Some(directory) => Certificate::load(Path::new(directory)).await?,
@@ -135,7 +135,7 @@ async fn start_servers(
         && let Some(listener) = flags.webhook_bind_address.listen("the webhook")?
     {
         let certificate = Certificate::load(&flags.webhook_cert_dir).await?;
-        servers.spawn(server::serve(listener, server::webhook(controller.clone()), Some(certificate)));
+        servers.spawn(server::serve(listener, server::webhook(operator.clone()), Some(certificate)));
     }
     Ok(servers)
 }

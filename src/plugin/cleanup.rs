@@ -12,16 +12,18 @@ use serde::Serialize;
 
 use super::{
     Answer,
-    facts::Facts,
+    facts::{Facts, with_status},
     layout::{CAUTION, GOOD, PLAIN, Page, some_of},
 };
 use crate::{
     cluster::{RequestError, join_gate, lease, nodes, rules},
     policy::{
-        Forecast,
-        change::{TaintEdit, UNDONE},
         node::Node,
-        preview::erase,
+        plan::{
+            Forecast,
+            change::{TaintEdit, UNDONE},
+        },
+        preview::{NodeCopy, erase},
         rule::Rule,
         text::{Text, counted, printable},
     },
@@ -53,15 +55,15 @@ struct Leftovers {
 pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Cleanup> {
     refuse_while_installed(client).await?;
     let stored =
-        match rules::list(client, |stored| (stored.compile(), rules::has_our_finalizer(&stored.metadata))).await {
+        match rules::list(client, |stored| (with_status(&stored), rules::has_our_finalizer(&stored.metadata))).await {
             // The CRD may have been uninstalled too.
             Err(error) if error.code() == Some(404) => Vec::new(),
             listed => listed?,
         };
-    let finalizers = stored.iter().filter(|(_, has_ours)| *has_ours).map(|(rule, _)| rule.name.clone()).collect();
-    let as_deleted = stored.into_iter().map(|(rule, _)| Rule { terminating: true, ..rule });
-    let facts = Facts::about(client, as_deleted.collect()).await;
-    let leftovers = nodes::list(client).await?.into_iter().filter_map(|node| {
+    let finalizers = stored.iter().filter(|(_, has_ours)| *has_ours).map(|((rule, _), _)| rule.name.clone()).collect();
+    let as_deleted = stored.into_iter().map(|((rule, status), _)| (Rule { terminating: true, ..rule }, status));
+    let mut facts = Facts::about(client, as_deleted.collect()).await;
+    let leftovers = facts.take_in(nodes::list(client).await?).into_iter().filter_map(|NodeCopy { node, .. }| {
         let changes = erase(&node, &facts.context(Forecast::Now));
         let taints = changes.iter().filter_map(|change| match &change.taint {
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),

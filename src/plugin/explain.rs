@@ -15,18 +15,17 @@ use crate::{
     api::{ConditionStatus, syntax},
     cluster::nodes::{self, SlimNode},
     policy::{
-        Context, Forecast,
-        counts::unowned_taints,
-        daemon_set::DaemonSetState,
+        node::{Began, Record},
+        plan::{Context, Forecast},
         preview::{self, NodeCopy},
-        record::{Began, Record},
-        requirement::{Finding, Found, Requirement, Source, Verdict},
-        rule::Rule,
+        requirements::{Finding, Requirement},
+        rule::{Rule, ValidSpec},
+        status::unowned_taints,
         text::{Text, counted, printable, shorten},
     },
 };
 
-/// A reporter can write a message of any length.
+/// A message is cut to this, because a reporter can write one of any length.
 const MESSAGE_BYTES: usize = 1000;
 
 #[derive(Serialize)]
@@ -44,7 +43,7 @@ pub struct Explanation {
 struct RuleView {
     name: Text,
     selected: bool,
-    /// The rule's taint is on the node on its account, recorded or not.
+    /// Whether the taint is on the node on this rule's account, with a record or without.
     held: bool,
     taint: Option<String>,
     held_seconds: Option<u64>,
@@ -63,14 +62,14 @@ struct RequirementView {
     found: &'static str,
     /// The `defaultStatus` that stands in for a condition which is not reported.
     counts_as: Option<ConditionStatus>,
-    /// Since the last transition.
+    /// The time since the last transition.
     age_seconds: Option<u64>,
     heartbeat_age_seconds: Option<u64>,
     reason: Option<String>,
     message: Option<String>,
 }
 
-/// The words that the slim node leaves out.
+/// The reasons and messages of the conditions, which the slim node leaves out.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Words {
@@ -84,39 +83,40 @@ struct WordsStatus {
 }
 
 struct Subject<'a> {
-    member: &'a NodeCopy,
+    copy: &'a NodeCopy,
     words: &'a Words,
     facts: &'a Facts,
     context: Context<'a>,
 }
 
 pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
-    let facts = Facts::read(client).await?;
+    let mut facts = Facts::read(client).await?;
     let name = name.strip_prefix("node/").unwrap_or(name);
     let json = serde_json::to_value(read_node(client, name).await?)?;
     let (node, words) = (SlimNode::deserialize(&json)?.node, Words::deserialize(&json)?);
-    let (mut member, context) = (NodeCopy::new(node, &facts.rules), facts.context(Forecast::Now));
-    if preview::waits_for_budget(&member, &context) {
-        let mut fleet = facts.fleet_of(nodes::list(client).await?);
-        preview::admit(&mut fleet, &context);
-        member.memory =
-            fleet.into_iter().find(|other| other.node.uid == member.node.uid).map_or(member.memory, |m| m.memory);
+    let mut copy = facts.take_in(vec![node]).remove(0);
+    if copy.waits_for_budget(&facts.context(Forecast::Now)) {
+        let mut fleet = facts.take_in(nodes::list(client).await?);
+        preview::share_budgets(&mut fleet, &facts.context(Forecast::Now));
+        let listed = fleet.into_iter().find(|listed| listed.node.uid == copy.node.uid);
+        copy.memory = listed.map_or(copy.memory, |listed| listed.memory);
     }
 
-    let subject = Subject { member: &member, words: &words, facts: &facts, context };
-    let orphans = member.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
+    let context = facts.context(Forecast::Now);
+    let subject = Subject { copy: &copy, words: &words, facts: &facts, context };
+    let orphans = copy.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
     let orphans = orphans.filter_map(|(_, record)| subject.orphan(record.as_ref()?));
     let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
     rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
     let obeys_exemption =
-        |rule: &Rule| rule.valid().is_some_and(|spec| !spec.dry_run) && !member.node.is_exempt_from(&rule.name);
+        |rule: &Rule| rule.valid().is_some_and(|spec| !spec.dry_run) && !copy.node.is_exempt_from(&rule.name);
     let holders = rules.iter().filter(|view| view.held && facts.rules.by_name(&view.name).is_some_and(obeys_exemption));
     let holders: Vec<_> = holders.map(|view| &*view.name).collect();
     Ok(Explanation {
-        node: member.node.name.clone(),
+        node: copy.node.name.clone(),
         held: rules.iter().any(|rule| rule.held),
-        unowned_taints: unowned_taints(&member.node, &facts.rules).map(ToString::to_string).collect(),
-        exemption_command: (!holders.is_empty()).then(|| exemption_command(&member.node, &holders)),
+        unowned_taints: unowned_taints(&copy.node, &facts.rules).map(ToString::to_string).collect(),
+        exemption_command: (!holders.is_empty()).then(|| exemption_command(&copy.node, &holders)),
         rules,
     })
 }
@@ -133,12 +133,14 @@ async fn read_node(client: &Client, name: &str) -> anyhow::Result<DynamicObject>
 
 impl Subject<'_> {
     fn rule(&self, rule: &Rule) -> RuleView {
-        let (NodeCopy { node, memory, .. }, context) = (self.member, &self.context);
+        let (NodeCopy { node, memory, .. }, context) = (self.copy, &self.context);
         let (record, selected) = (rule.hold_on(node), rule.selects(node));
         let concerning = rule.valid().filter(|_| selected || record.is_some());
-        let findings = concerning.into_iter().flat_map(|spec| spec.findings(node, context));
-        let mut requirements: Vec<_> =
-            findings.map(|(requirement, finding)| self.requirement(requirement, finding)).collect();
+        let mut requirements = Vec::new();
+        if let Some(spec) = concerning {
+            let findings = context.findings(spec, node);
+            requirements.extend(findings.map(|(requirement, finding)| self.requirement(spec, requirement, finding)));
+        }
         requirements.sort_by_key(|requirement| requirement.met);
         let failures = self.facts.status_of(rule).into_iter().flat_map(|status| status.failed_nodes.iter().flatten());
         let mut failures = failures.filter(|failure| failure.node_name == *node.name);
@@ -151,7 +153,7 @@ impl Subject<'_> {
             selected,
             held: record.is_some() || is_unrecorded,
             taint: rule.valid().map(|spec| &spec.taint).or(record.map(|record| &record.taint)).map(ToString::to_string),
-            held_seconds: record.map(|record| context.now.since(node.held_since(record)).as_secs()),
+            held_seconds: record.map(|record| context.now.wall.since(node.held_since(record)).as_secs()),
             began: record.map(|record| record.began),
             requirements,
             failure: failures.next().map(|failure| printable(&format!("{}: {}", failure.reason, failure.message))),
@@ -160,13 +162,13 @@ impl Subject<'_> {
     }
 
     fn orphan(&self, record: &Record) -> Option<RuleView> {
-        let node = &self.member.node;
+        let node = &self.copy.node;
         node.has_taint(&record.taint).then(|| RuleView {
             name: record.rule.clone(),
             selected: false,
             held: true,
             taint: Some(record.taint.to_string()),
-            held_seconds: Some(self.context.now.since(node.held_since(record)).as_secs()),
+            held_seconds: Some(self.context.now.wall.since(node.held_since(record)).as_secs()),
             began: Some(record.began),
             requirements: Vec::new(),
             failure: None,
@@ -175,32 +177,23 @@ impl Subject<'_> {
         })
     }
 
-    fn requirement(&self, requirement: &Requirement, finding: Finding) -> RequirementView {
-        let (node, now) = (&self.member.node, self.context.now);
-        let words = self.words.status.conditions.iter().find(|condition| condition.type_ == *requirement.name);
-        let (words, pod) = match &requirement.source {
-            Source::Condition => (words, None),
-            Source::DaemonSet(id) => match self.context.daemon_sets.get(id) {
-                Some(DaemonSetState::Found { pods, .. }) => (
-                    None,
-                    pods.best_on(&node.name)
-                        .map(|pod| format!("kubectl describe pod -n {} {}", id.namespace, pod.name)),
-                ),
-                _ => (None, None),
-            },
-        };
+    fn requirement(&self, spec: &ValidSpec, requirement: &dyn Requirement, finding: Finding) -> RequirementView {
+        let (node, now) = (&self.copy.node, self.context.now.wall);
+        let conditions = &self.words.status.conditions;
+        let words = requirement.condition_type().and_then(|type_| conditions.iter().find(|c| c.type_ == **type_));
+        let command = requirement.command_for_details(node, &self.context.setting(spec));
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time.as_ref());
         RequirementView {
-            name: requirement.name.clone(),
-            met: finding.verdict == Verdict::Met,
-            wanted: requirement.required,
-            found: finding.found.describe(),
-            counts_as: (finding.found == Found::NotReported).then_some(requirement.default),
+            name: requirement.name().clone(),
+            met: finding.is_met(),
+            wanted: requirement.required_status(),
+            found: finding.found.words,
+            counts_as: finding.counts_as,
             age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
             heartbeat_age_seconds: heartbeat.map(|time| now.since(time.0.into()).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
-            message: pod.or_else(|| clean(&words?.message)),
+            message: command.or_else(|| clean(&words?.message)),
         }
     }
 }

@@ -1,61 +1,73 @@
-//! Reading what a decision needs, with errors that say what to do.
+//! Reading all that a decision needs, once.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use kube::Client;
 
 use crate::{
     api::RuleStatus,
-    cluster::{self, daemon_sets, rules},
+    cluster::{
+        self,
+        rules::{self, StoredRule},
+        sources,
+    },
     policy::{
-        Context, Forecast,
-        daemon_set::DaemonSets,
         node::Node,
+        plan::{Context, Forecast},
         preview::NodeCopy,
+        requirements::sources::Sources,
         rule::{Rule, RuleSet},
+        takeover::{Takeover, UpstreamHolds},
         text::Text,
     },
 };
 
 pub struct Facts {
     pub rules: RuleSet,
-    daemon_sets: DaemonSets,
-    /// By UID. Only the controller knows which writes fail, and it says so here.
+    sources: Sources,
+    takeover: Takeover,
+    /// Each rule's status, by UID. Only the controller knows which writes fail, and it says so there.
     statuses: HashMap<Text, RuleStatus>,
+}
+
+/// A stored rule, compiled, with its status.
+pub fn with_status(stored: &StoredRule) -> (Rule, RuleStatus) {
+    (stored.compile(), stored.status())
 }
 
 impl Facts {
     pub async fn read(client: &Client) -> anyhow::Result<Self> {
-        let read = |stored: rules::StoredRule| (stored.compile(), (rules::uid(&stored.metadata), stored.status()));
-        let (rules, statuses) = rules::list(client, read).await?.into_iter().unzip();
-        let facts = Self { statuses, ..Self::about(client, rules).await };
-        Ok(facts)
+        Ok(Self::about(client, rules::list(client, |stored| with_status(&stored)).await?).await)
     }
 
-    /// A DaemonSet that cannot be read spoils only its own rules' answers, which say so.
-    pub async fn about(client: &Client, rules: Vec<Rule>) -> Self {
-        let (rules, mut daemon_sets) = (RuleSet::new(rules), DaemonSets::new());
-        for id in rules.daemon_sets() {
-            let state = daemon_sets::read(client, &id).await;
-            daemon_sets.insert(id, state);
+    /// Reads the sources of these rules. One that cannot be read spoils only its own rules' answers, which say so.
+    pub async fn about(client: &Client, rules: Vec<(Rule, RuleStatus)>) -> Self {
+        let (statuses, rules) = rules.into_iter().map(|(rule, status)| ((rule.uid.clone(), status), rule)).unzip();
+        let (rules, mut sources) = (RuleSet::new(rules), Sources::default());
+        for source in rules.sources() {
+            sources.apply(sources::read(client, source).await);
         }
-        Self { rules, daemon_sets, statuses: HashMap::new() }
+        Self { rules, sources, takeover: Takeover::default(), statuses }
     }
 
     pub fn status_of(&self, rule: &Rule) -> Option<&RuleStatus> {
         self.statuses.get(&rule.uid)
     }
 
-    /// As a controller that has long been running sees it.
-    pub fn context(&self, forecast: Forecast<'static>) -> Context<'_> {
-        let (now, tick) = (cluster::now(), Instant::now());
-        Context { rules: &self.rules, daemon_sets: &self.daemon_sets, now, tick, watched_for: Duration::MAX, forecast }
+    /// Copies the nodes as a controller would have them on starting, with the holds that it would inherit.
+    pub fn take_in(&mut self, nodes: Vec<Node>) -> Vec<NodeCopy> {
+        let mut reported = UpstreamHolds::default();
+        for rule in self.rules.iter() {
+            self.status_of(rule).into_iter().for_each(|status| reported.read(rule, status));
+        }
+        self.takeover = Takeover::default();
+        self.takeover.search(&self.rules, &reported, nodes.iter());
+        nodes.into_iter().map(NodeCopy::from).collect()
     }
 
-    pub fn fleet_of(&self, nodes: Vec<Node>) -> Vec<NodeCopy> {
-        nodes.into_iter().map(|node| NodeCopy::new(node, &self.rules)).collect()
+    /// The context of a controller that has been watching for a long time.
+    pub fn context(&self, forecast: Forecast<'static>) -> Context<'_> {
+        let Self { rules, sources, takeover, .. } = self;
+        Context { rules, sources, takeover, now: cluster::now(), watched_for: Duration::MAX, forecast }
     }
 }

@@ -44,7 +44,7 @@ impl Page {
         self.item(style, "", text);
     }
 
-    /// `text` after `lead`, and wrapped to stay under itself.
+    /// Writes `text` after `lead`. Its further lines are indented by the width of `lead`.
     pub fn item(&mut self, style: Style, lead: &str, text: &str) {
         let style = if self.has_colour { style } else { PLAIN };
         let indent = " ".repeat(display_width(lead));
@@ -54,7 +54,7 @@ impl Page {
         }
     }
 
-    /// Broken with backslashes, so that it can still be pasted.
+    /// Writes a command. A long one is broken with backslashes, so that it can still be pasted.
     pub fn command(&mut self, command: &str) {
         let options = Options::new(WIDTH - 2).word_splitter(WordSplitter::NoHyphenation).break_words(false);
         self.text +=
@@ -62,7 +62,7 @@ impl Page {
         self.text.push('\n');
     }
 
-    /// The last column wraps.
+    /// Writes a table whose last column wraps.
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
         let rows = std::iter::once(header.map(str::to_owned)).chain(rows);
         let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use crate::api::syntax;
-use crate::policy::{
-    Context, daemon_set,
-    decision::{Decision, ReleaseReason, SkipReason, time_left},
-    memory::Memory,
-    node::Node,
-    record::{Began, EXEMPT_KEY},
-    requirement::{Found, Source, Verdict},
-    rule::{Rule, ValidSpec},
-    sharing::{self, Edit},
-    time::brief,
+use crate::{
+    api::syntax,
+    policy::{
+        node::{Began, Node, record::EXEMPT_KEY},
+        plan::{
+            Context, Memory,
+            decision::{Decision, ReleaseReason, SkipReason, time_left},
+            plan_for,
+            sharing::Edit,
+        },
+        rule::{Rule, ValidSpec},
+        time::brief,
+    },
 };
 
 const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
@@ -24,10 +26,10 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
             return format!("The rule is invalid and changes nothing until it is fixed or deleted: {problem}");
         }
     };
-    let outcome = sharing::decide(&spec.taint, node, memory, context);
+    let plan = plan_for(rule, node, memory, context);
     let is_tainted = node.has_taint(&spec.taint);
-    let trouble = || daemon_set::trouble(spec, context.daemon_sets).map(|(_, message)| message).unwrap_or_default();
-    match outcome.decision_of(rule) {
+    let trouble = || context.trouble(spec).map(|trouble| trouble.message).unwrap_or_default();
+    match plan.decision {
         Decision::Unrelated => format!("Nothing: the node does not match {}.", spec.selector),
         Decision::Frozen => {
             let (state, field) = if spec.dry_run { ("in dry run", "dryRun") } else { ("suspended", "suspend") };
@@ -49,7 +51,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
             format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
         }
         Decision::Skip(SkipReason::Budget) => "The node is tainted when there is room in disruptionBudget.".to_owned(),
-        Decision::Release(reason) if outcome.edit == Some(Edit::Remove) => {
+        Decision::Release(reason) if plan.edit == Some(Edit::Remove) => {
             format!("The controller removes the taint now, because {}. {IF_NOT}", reason.describe())
         }
         Decision::Release(reason) if is_tainted => {
@@ -68,17 +70,8 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
 }
 
 fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> String {
-    let blocker = spec.findings(node, context).find(|(_, finding)| finding.verdict != Verdict::Met);
-    let check = blocker.map(|(requirement, finding)| match (&requirement.source, finding.found) {
-        (Source::DaemonSet(_), Found::NoDaemonSet) => String::new(),
-        (Source::DaemonSet(id), Found::NoPod) => format!("Find out why DaemonSet {id} has no pod on this node."),
-        (Source::DaemonSet(id), _) => format!("Find out why the pod of DaemonSet {id} is not Ready."),
-        (_, Found::NotReported) => {
-            format!("Check that the reporter of {} runs here and tolerates the taint.", requirement.name)
-        }
-        (_, Found::Stale) => format!("Check that the reporter of {} still runs here.", requirement.name),
-        _ => format!("Fix what {} reports.", requirement.name),
-    });
+    let blocker = context.findings(spec, node).find(|(_, finding)| !finding.is_met());
+    let check = blocker.and_then(|(requirement, finding)| requirement.how_to_meet(finding.found));
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
@@ -90,7 +83,7 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
 
 /// The command that forces the node back into service, keeping the exemptions that it has.
 pub fn exemption_command(node: &Node, rules: &[&str]) -> String {
-    // The annotation is the node's own text, and this is pasted into a shell.
+    // Only valid names are kept, because the node can write this annotation and the command is pasted into a shell.
     let existing = node.exempt_from.iter().flat_map(|list| list.split(',')).map(str::trim);
     let names: Vec<_> = existing.filter(|name| syntax::is_dns_subdomain(name)).chain(rules.iter().copied()).collect();
     format!("kubectl annotate --overwrite node {} {EXEMPT_KEY}={}", node.name, names.join(","))

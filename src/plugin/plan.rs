@@ -1,30 +1,24 @@
 //! `plan`: what applying some rules would do.
 
-use std::collections::BTreeSet;
-
 use anyhow::bail;
 use kube::Client;
 use serde::Serialize;
 
 use super::{
     Answer,
-    facts::Facts,
+    facts::{Facts, with_status},
     layout::{CAUTION, GOOD, PLAIN, Page, STRONG, some_of},
     manifest::Manifest,
 };
 use crate::{
-    api::DryRunResults,
+    api::{DryRunResults, RuleStatus},
     cluster::{self, nodes, rules},
     policy::{
-        Context, Forecast, advice,
-        change::RuleChange,
-        counts::Counts,
-        daemon_set,
         node::Node,
+        plan::{Context, Forecast, change::RuleChange},
         preview::{self, NodeCopy},
-        requirement::Source,
-        rule::{Rule, ValidSpec},
-        status::dry_run_results,
+        rule::{Rule, ValidSpec, advice},
+        status::{Counts, Tally, dry_run_results},
         text::{Text, counted, printable},
     },
 };
@@ -42,7 +36,7 @@ struct RulePlan {
     name: Text,
     action: &'static str,
     matched: usize,
-    /// Every node that it holds once all has settled.
+    /// Every node that the rule holds once all has settled.
     held: Vec<Text>,
     taint: Vec<Text>,
     adopt: Vec<Text>,
@@ -63,20 +57,20 @@ struct NodePlan {
 
 pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan> {
     let stored = rules::list(client, |stored| stored).await?;
-    let mut rules: Vec<_> = stored.iter().map(rules::StoredRule::compile).collect();
+    let mut rules: Vec<_> = stored.iter().map(with_status).collect();
     let (mut actions, mut problems) = (Vec::new(), Vec::new());
     for manifest in manifests {
         let whole = rules::get_whole(client, &manifest.name).await?.map(serde_json::to_value).transpose()?;
         let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
         let compiled = ValidSpec::compile(&spec);
-        actions.push(match rules.iter_mut().zip(&stored).find(|(rule, _)| *rule.name == manifest.name) {
+        actions.push(match rules.iter_mut().zip(&stored).find(|((rule, _), _)| *rule.name == manifest.name) {
             Some((_, stored)) if stored.spec().as_ref() == Ok(&spec) => "unchanged",
-            Some((rule, _)) => {
+            Some(((rule, _), _)) => {
                 rule.spec = compiled;
                 "update"
             }
             None => {
-                rules.push(Rule::unstored(&manifest.name, compiled, cluster::now()));
+                rules.push((Rule::unstored(&manifest.name, compiled, cluster::now().wall), RuleStatus::default()));
                 "create"
             }
         });
@@ -85,8 +79,8 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
         bail!("the API server would refuse this:\n  {}", problems.join("\n  "));
     }
 
-    let facts = Facts::about(client, rules).await;
-    let (before, context) = (facts.fleet_of(nodes::list(client).await?), facts.context(Forecast::Settled));
+    let mut facts = Facts::about(client, rules).await;
+    let (before, context) = (facts.take_in(nodes::list(client).await?), facts.context(Forecast::Settled));
     let mut after = before.clone();
     preview::settle(&mut after, &context);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
@@ -107,7 +101,7 @@ fn rule_plan(
     after: &[NodeCopy],
     context: &Context,
 ) -> RulePlan {
-    let counts = Counts::take(rule, after.iter().map(NodeCopy::member), context);
+    let counts = Counts::of(rule, &Tally::of(rule, after.iter().map(NodeCopy::state), context));
     let nodes = |wanted: &dyn Fn(&Node, &NodeCopy) -> bool| {
         before
             .iter()
@@ -119,7 +113,7 @@ fn rule_plan(
     let holds = |node: &Node| rule.hold_on(node).is_some();
     let is_tainted = |node: &Node| rule.valid().is_some_and(|spec| node.has_taint(&spec.taint));
     let did = |new: &NodeCopy, what: fn(&RuleChange) -> bool| {
-        new.written.iter().flat_map(|change| &change.rules).any(|step| step.uid == rule.uid && what(step))
+        new.written.iter().flat_map(|change| &change.rules).any(|change| change.uid == rule.uid && what(change))
     };
     RulePlan {
         name: rule.name.clone(),
@@ -128,8 +122,8 @@ fn rule_plan(
         held: nodes(&|_, new| holds(&new.node)),
         taint: nodes(&|old, new| holds(&new.node) && !is_tainted(old)),
         adopt: nodes(&|old, new| holds(&new.node) && !holds(old) && is_tainted(old)),
-        release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |step| step.action.is_some()))),
-        complete: nodes(&|_, new| did(new, |step| step.mark)),
+        release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |change| change.action.is_some()))),
+        complete: nodes(&|_, new| did(new, |change| change.mark)),
         deferred: counts.summary.deferred,
         dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
         warnings: warnings(rule, counts.summary.matched, before, context)
@@ -152,24 +146,18 @@ fn warnings(rule: &Rule, matched: usize, fleet: &[NodeCopy], context: &Context) 
         Ok(spec) => spec,
         Err(problem) => return vec![format!("The rule stays invalid, and touches no node: {problem}")],
     };
-    let reported: BTreeSet<_> = fleet.iter().flat_map(|member| &member.node.conditions).map(|c| &c.type_).collect();
-    let conditions = spec.requirements.iter().filter(|requirement| matches!(requirement.source, Source::Condition));
-    let unreported = conditions.filter(|condition| !reported.contains(&condition.name)).map(|condition| {
-        let distance = |other: &&&Text| strsim::levenshtein(&other.to_lowercase(), &condition.name.to_lowercase());
-        let nearest =
-            reported.iter().min_by_key(distance).map(|nearest| format!(" The nearest that some do is {nearest}."));
-        format!("No node reports {}.{}", condition.name, nearest.unwrap_or_default())
-    });
+    let nodes: Vec<_> = fleet.iter().map(|copy| &copy.node).collect();
+    let of_requirements = spec.requirements.iter().filter_map(|requirement| requirement.warning(&nodes));
     let others = [
         rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
         spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
         (matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
         advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
-        daemon_set::trouble(spec, context.daemon_sets).map(|(_, message)| message),
+        context.trouble(spec).map(|trouble| trouble.message),
         advice::eviction_warning(spec).map(|warning| format!("{warning}.")),
     ];
-    others.into_iter().flatten().chain(unreported).collect()
+    others.into_iter().flatten().chain(of_requirements).collect()
 }
 
 impl Answer for Plan {

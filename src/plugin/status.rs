@@ -14,13 +14,11 @@ use super::{
 use crate::{
     cluster::nodes,
     policy::{
-        Context, Forecast,
-        counts::{Counts, unowned_taints},
-        plan::has_work,
+        node::Began,
+        plan::{Context, Forecast},
         preview::NodeCopy,
-        record::Began,
         rule::Rule,
-        status::readiness,
+        status::{Counts, Tally, oldest_hold, readiness, unowned_taints},
         text::{Text, counted, printable},
     },
 };
@@ -54,7 +52,7 @@ struct RuleOverview {
     pending: usize,
     oldest_hold_seconds: u64,
     blockers: Vec<Blocker>,
-    /// Only for a rule that was asked for by name.
+    /// The holds are listed only for a rule that was asked for by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     holds: Option<Vec<Hold>>,
 }
@@ -90,8 +88,8 @@ pub async fn ask(client: &Client, name: Option<&str>) -> anyhow::Result<Overview
         Ok(facts)
     };
     // Rules and nodes are read at the same time, because large statuses take the API server a while too.
-    let (facts, nodes) = tokio::try_join!(facts, async { Ok(nodes::list(client).await?) })?;
-    let (fleet, context) = (facts.fleet_of(nodes), facts.context(Forecast::Now));
+    let (mut facts, nodes) = tokio::try_join!(facts, async { Ok(nodes::list(client).await?) })?;
+    let (fleet, context) = (facts.take_in(nodes), facts.context(Forecast::Now));
     let asked = || facts.rules.iter().filter(|rule| name.is_none_or(|name| name == &*rule.name));
     let mut rules: Vec<_> = asked().map(|rule| overview(rule, &fleet, &facts, name.is_some(), &context)).collect();
     rules.sort_by_key(|rule| (Reverse(rule.held), rule.ready));
@@ -102,14 +100,15 @@ pub async fn ask(client: &Client, name: Option<&str>) -> anyhow::Result<Overview
     }
     Ok(Overview {
         nodes: fleet.len(),
-        held_nodes: fleet.iter().filter(|member| asked().any(|rule| rule.hold_on(&member.node).is_some())).count(),
+        held_nodes: fleet.iter().filter(|copy| asked().any(|rule| rule.hold_on(&copy.node).is_some())).count(),
         rules,
         unowned_taints: unowned.into_iter().map(|(taint, nodes)| UnownedTaint { taint, nodes }).collect(),
     })
 }
 
 fn overview(rule: &Rule, fleet: &[NodeCopy], facts: &Facts, with_holds: bool, context: &Context) -> RuleOverview {
-    let mut counts = Counts::take(rule, fleet.iter().map(NodeCopy::member), context);
+    let tally = Tally::of(rule, fleet.iter().map(NodeCopy::state), context);
+    let mut counts = Counts::of(rule, &tally);
     let status = facts.status_of(rule);
     let failures = status.and_then(|status| status.failed_nodes.as_deref()).unwrap_or_default();
     counts.summary.failed = status.and_then(|status| status.summary).map_or(failures.len(), |summary| summary.failed);
@@ -117,8 +116,8 @@ fn overview(rule: &Rule, fleet: &[NodeCopy], facts: &Facts, with_holds: bool, co
     let blockers = counts.top_blockers().into_iter();
     RuleOverview {
         name: rule.name.clone(),
-        ready: ready.holds,
-        reason: if rule.terminating && ready.holds { "Deleting" } else { ready.reason },
+        ready: ready.is_true,
+        reason: if rule.terminating && ready.is_true { "Deleting" } else { ready.reason },
         message: printable(&ready.message),
         matched: summary.matched,
         held: summary.held,
@@ -127,22 +126,22 @@ fn overview(rule: &Rule, fleet: &[NodeCopy], facts: &Facts, with_holds: bool, co
         deferred: summary.deferred,
         timed_out: summary.timed_out,
         exempt: summary.exempt,
-        pending: fleet.iter().filter(|member| has_work(rule, &member.node, &member.memory, context)).count(),
-        oldest_hold_seconds: counts.oldest_hold.as_secs(),
+        pending: tally.count(|standing| standing.has_work),
+        oldest_hold_seconds: oldest_hold(rule, fleet.iter().map(|copy| &copy.node), context.now.wall).as_secs(),
         blockers: blockers.map(|(nodes, name, found)| Blocker { requirement: name.clone(), found, nodes }).collect(),
         holds: with_holds.then(|| holds(rule, fleet, context)),
     }
 }
 
-/// The longest first.
+/// The rule's holds, with the longest first.
 fn holds(rule: &Rule, fleet: &[NodeCopy], context: &Context) -> Vec<Hold> {
     let holds = fleet.iter().filter_map(|NodeCopy { node, .. }| {
         let record = rule.hold_on(node)?;
         Some(Hold {
             node: node.name.clone(),
-            held_seconds: context.now.since(node.held_since(record)).as_secs(),
+            held_seconds: context.now.wall.since(node.held_since(record)).as_secs(),
             began: record.began,
-            waiting_for: rule.valid().map(|spec| spec.blockers(node, context)).unwrap_or_default(),
+            waiting_for: rule.valid().map(|spec| context.blockers(spec, node)).unwrap_or_default(),
         })
     });
     let mut holds: Vec<_> = holds.collect();

@@ -18,7 +18,7 @@ pub enum Tree {
 }
 
 pub fn documents(mut input: impl Read) -> Result<Vec<Located>, serde_saphyr::Error> {
-    // The parser's excerpt would put the file's own bytes on the terminal.
+    // The parser's excerpt is left out, because it would put the file's own bytes on the terminal.
     serde_saphyr::read_with_options(&mut input, serde_saphyr::options! { with_snippet: false }).collect()
 }
 

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{
-    Context, Forecast,
-    daemon_set::DaemonSets,
     node::{Condition, Node, Taint},
+    plan::{Context, Forecast},
+    requirements::sources::Sources,
     rule::{Rule, RuleSet, ValidSpec},
-    time::Moment,
+    takeover::Takeover,
+    time::{Moment, Now},
 };
 use crate::api::ConditionStatus;
 
@@ -17,7 +18,7 @@ pub const KEY: &str = "readiness.k8s.io/gate";
 /// Nodes are created at the epoch, so by now they are in service.
 pub const NOW: Moment = Moment(3_600_000);
 
-/// Continuous, on `pool=a`, wanting `Up=True`, unless `changes` says otherwise.
+/// A continuous rule on `pool=a` that wants `Up=True`, unless `changes` says otherwise.
 pub fn rule(name: &str, changes: Value) -> Rule {
     let mut spec = json!({
         "conditions": [{"type": "Up", "requiredStatus": "True"}],
@@ -33,6 +34,7 @@ pub fn rule(name: &str, changes: Value) -> Rule {
 pub fn node(name: &str, pool: &str, up: Option<bool>) -> Node {
     Node {
         name: name.into(),
+        uid: format!("uid-{name}").as_str().into(),
         labels: [("pool".into(), pool.into())].into(),
         conditions: up.map(|up| condition("Up", up)).into_iter().collect(),
         ..Node::default()
@@ -48,21 +50,25 @@ pub fn taint(key: &str, effect: &str) -> Taint {
     Taint { key: key.into(), value: None, effect: effect.into(), time_added: None }
 }
 
+/// The rules and all else that a [`Context`] borrows.
 pub struct Scene {
     pub rules: RuleSet,
-    pub daemon_sets: DaemonSets,
+    pub sources: Sources,
+    pub takeover: Takeover,
     began: Instant,
 }
 
 impl Scene {
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
-        Self { rules: RuleSet::new(rules.into_iter().collect()), daemon_sets: DaemonSets::new(), began: Instant::now() }
+        let rules = RuleSet::new(rules.into_iter().collect());
+        Self { rules, sources: Sources::default(), takeover: Takeover::default(), began: Instant::now() }
     }
 
-    /// `seconds` after [`NOW`], with nodes watched since then.
+    /// The context at `seconds` after [`NOW`], with nodes watched since then.
     pub fn at(&self, seconds: u32) -> Context<'_> {
-        let (now, elapsed) = (Moment(NOW.0 + i64::from(seconds) * 1000), Duration::from_secs(seconds.into()));
-        let (rules, daemon_sets) = (&self.rules, &self.daemon_sets);
-        Context { rules, daemon_sets, now, tick: self.began + elapsed, watched_for: elapsed, forecast: Forecast::Now }
+        let Self { rules, sources, takeover, began } = self;
+        let watched_for = Duration::from_secs(seconds.into());
+        let now = Now { wall: Moment(NOW.0 + i64::from(seconds) * 1000), instant: *began + watched_for };
+        Context { rules, sources, takeover, now, watched_for, forecast: Forecast::Now }
     }
 }

@@ -1,58 +1,26 @@
-//! Every decision, as pure functions: no client, no async, and no clock but the one in [`World`].
+//! What should be true of one node or one rule, as pure functions. Nothing here does I/O or reads a clock.
 //!
-//! For one node, [`requirement`] says what it shows, [`stance`] what each rule wants of it, [`sharing`] what
-//! becomes of each taint, and [`plan`] what to [`mod@write`]. For one rule, [`budget`] shares out its room, [`census`]
-//! counts, and [`status`] reports.
+//! Each module uses only those before it in this list:
+//!
+//! 1. [`text`] and [`time`] are small types that everything else is made of.
+//! 2. [`node`] is a Node, cut down to what decisions read.
+//! 3. [`requirements`] says whether a node has what a rule asks for. Each kind of requirement is one file.
+//! 4. [`rule`] is a rule, checked and compiled.
+//! 5. [`takeover`] finds the taints that upstream left behind.
+//! 6. [`plan`] decides what to write to one node.
+//! 7. [`status`] counts the nodes and reports on one rule.
+//! 8. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
 
-pub mod advice;
-pub mod budget;
-pub mod change;
-pub mod counts;
-pub mod daemon_set;
-pub mod decision;
 #[cfg(test)]
 pub mod fixtures;
-pub mod memory;
 pub mod node;
 pub mod plan;
 pub mod preview;
-pub mod record;
-pub mod requirement;
+pub mod requirements;
 pub mod rule;
-pub mod selector;
-pub mod sharing;
 pub mod status;
+pub mod takeover;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod text;
 pub mod time;
-
-use std::time::{Duration, Instant};
-
-use daemon_set::DaemonSets;
-use rule::RuleSet;
-use time::Moment;
-
-/// All that a decision reads besides the node.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub rules: &'a RuleSet,
-    pub daemon_sets: &'a DaemonSets,
-    /// The wall clock, for times that the cluster stores.
-    pub now: Moment,
-    /// The monotonic clock, for what this process has seen itself.
-    pub tick: Instant,
-    /// How long nodes have been watched without a break.
-    pub watched_for: Duration,
-    pub forecast: Forecast<'a>,
-}
-
-/// Whether to decide for this instant, or to predict.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Forecast<'a> {
-    Now,
-    /// Once `holdAfter` and `releaseAfter` have run out.
-    Settled,
-    /// The same for this one rule, as if it were not in dry run.
-    Enforcing(&'a text::Text),
-}

@@ -1,79 +1,83 @@
-//! Running the decisions to their end on a copy of the fleet, for predictions.
+//! Predictions, made by running the plans to their end on a copy of the fleet.
 
 use super::{
-    Context, budget,
-    change::{RuleChange, TaintChange},
-    counts::NodeState,
-    memory::Memory,
     node::Node,
-    plan::plan,
-    rule::RuleSet,
+    plan::{
+        Context, Memory,
+        change::{RuleChange, TaintChange},
+        decision::{Decision, SkipReason},
+        plan, plan_for,
+    },
+    status::{NodeState, Tally},
     text::Text,
 };
 
-/// A node with the memory that a controller would have of it on starting.
+/// Releases make room in a budget and the next round fills it, so a few rounds are enough. This is a safety net.
+const MOST_ROUNDS: usize = 16;
+
+/// A node, with the memory that a controller would have of it on starting.
 #[derive(Clone)]
 pub struct NodeCopy {
     pub node: Node,
     pub memory: Memory,
-    /// What has been written so far.
+    /// What has been written to the copy so far.
     pub written: Vec<TaintChange>,
 }
 
-impl NodeCopy {
-    pub fn new(node: Node, rules: &RuleSet) -> Self {
-        let mut memory = Memory::default();
-        rules.iter().for_each(|rule| memory.inherit(rule, &node));
-        Self { node, memory, written: Vec::new() }
+impl From<Node> for NodeCopy {
+    fn from(node: Node) -> Self {
+        Self { node, memory: Memory::default(), written: Vec::new() }
     }
+}
 
-    pub fn member(&self) -> NodeState<'_> {
+impl NodeCopy {
+    pub fn state(&self) -> NodeState<'_> {
         NodeState { node: &self.node, memory: &self.memory, failures: &[] }
     }
+
+    /// Whether it takes the rest of the fleet to say what becomes of this node.
+    pub fn waits_for_budget(&self, context: &Context) -> bool {
+        let mut decisions = context.rules.iter().map(|rule| plan_for(rule, &self.node, &self.memory, context).decision);
+        decisions.any(|decision| decision == Decision::Skip(SkipReason::Budget))
+    }
 }
 
-/// Whether it takes the rest of the fleet to say what becomes of this node.
-pub fn waits_for_budget(member: &NodeCopy, context: &Context) -> bool {
-    context.rules.iter().any(|rule| budget::is_waiting(rule, &member.node, &member.memory, context))
-}
-
-/// The write that leaves no trace of any rule on the node. Every rule in `world` must be terminating.
+/// The write that leaves no trace of any rule on the node. Every rule in `context` must be terminating.
 pub fn erase(node: &Node, context: &Context) -> Vec<TaintChange> {
-    let mut member = NodeCopy::new(node.clone(), context.rules);
-    settle(std::slice::from_mut(&mut member), context);
-    // A running controller keeps a marker under a name for a rule that may yet come. Here none will.
+    let mut copy = NodeCopy::from(node.clone());
+    settle(std::slice::from_mut(&mut copy), context);
+    // A running controller keeps a marker under a name for a rule that may yet come. Here no rule will.
     let drop_marker =
         |marker: &Text| RuleChange { drop_markers: vec![marker.clone()], ..RuleChange::for_rule(marker, marker) };
-    let rules: Vec<_> = member.node.markers.iter().map(drop_marker).collect();
-    member.written.extend((!rules.is_empty()).then_some(TaintChange { taint: None, rules }));
-    member.written
+    let rules: Vec<_> = copy.node.markers.iter().map(drop_marker).collect();
+    copy.written.extend((!rules.is_empty()).then_some(TaintChange { taint: None, rules }));
+    copy.written
 }
 
-/// Shares out each budget as the controller does. `fleet` is in name order.
-pub fn admit(fleet: &mut [NodeCopy], context: &Context) {
-    fleet.iter_mut().for_each(|member| member.memory.admitted.clear());
-    for rule in context.rules.iter().filter(|rule| rule.live().is_some()) {
-        let admitted = budget::admit(rule, fleet.iter().map(|member| (&member.node, &member.memory)), context);
-        for member in fleet.iter_mut().filter(|member| admitted.binary_search(&member.node.name).is_ok()) {
-            member.memory.admitted.push(rule.uid.clone());
+/// Shares out each budget as the controller does.
+pub fn share_budgets(fleet: &mut [NodeCopy], context: &Context) {
+    fleet.iter_mut().for_each(|copy| copy.memory.reservations.clear());
+    for rule in context.rules.iter().filter(|rule| rule.has_live_budget()) {
+        let next = Tally::of(rule, fleet.iter().map(NodeCopy::state), context).next_in_budget(rule);
+        for copy in fleet.iter_mut().filter(|copy| next.binary_search(&copy.node.name).is_ok()) {
+            copy.memory.reservations.push(rule.uid.clone());
         }
     }
 }
 
-/// Writes until nothing is left to write.
+/// Writes to the copies until nothing is left to write.
 pub fn settle(fleet: &mut [NodeCopy], context: &Context) {
-    // Releases make room in a budget and the next round fills it, so a few rounds do. The bound is a safety net.
-    for _ in 0..16 {
-        admit(fleet, context);
-        let mut changed = false;
-        for member in fleet.iter_mut() {
-            for change in plan(&member.node, &member.memory, context).changes {
-                change.apply_to(&mut member.node);
-                member.written.push(change);
-                changed = true;
+    for _ in 0..MOST_ROUNDS {
+        share_budgets(fleet, context);
+        let mut has_written = false;
+        for copy in fleet.iter_mut() {
+            for change in plan(&copy.node, &copy.memory, context) {
+                change.apply_to(&mut copy.node);
+                copy.written.push(change);
+                has_written = true;
             }
         }
-        if !changed {
+        if !has_written {
             return;
         }
     }

@@ -131,7 +131,7 @@ pub fn shorten(text: &str, limit: usize) -> String {
     format!("{kept}...")
 }
 
-/// On one line, and without the characters that could steer a terminal or reorder what it shows.
+/// Puts the text on one line, without the characters that could steer a terminal or reorder what it shows.
 pub fn printable(text: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -139,7 +139,7 @@ pub fn printable(text: &str) -> String {
     text.split_whitespace().map(|word| word.replace(is_hidden, "")).collect::<Vec<_>>().join(" ")
 }
 
-/// "1 node", "2 nodes".
+/// A count with its noun, such as "1 node" or "2 nodes".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,16 +1,34 @@
-//! Wall-clock time, small enough to keep for every condition of every node.
+//! The two clocks, and durations in words.
 
-use std::{borrow::Cow, time::Duration};
+use std::{
+    borrow::Cow,
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Milliseconds since the Unix epoch.
+/// A reading of both clocks. Decisions are handed one, so that a test can say what time it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// The wall clock, for times that the cluster stores.
+    pub wall: Moment,
+    /// The monotonic clock, for what this process has seen itself.
+    pub instant: Instant,
+}
+
+impl Now {
+    pub fn since(self, earlier: Instant) -> Duration {
+        self.instant.saturating_duration_since(earlier)
+    }
+}
+
+/// A time on the wall clock, in milliseconds since the Unix epoch. It is small, because each node keeps many.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(pub i64);
 
 impl Moment {
-    /// Zero if `earlier` is in fact later: other machines' clocks can be ahead.
+    /// Returns zero if `earlier` is in fact later, because other machines' clocks can be ahead.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
@@ -19,7 +37,7 @@ impl Moment {
         Timestamp::from_millisecond(self.0).unwrap_or_default()
     }
 
-    /// In whole seconds, as the API server stores it, so that what was written compares equal when read back.
+    /// Rounds down to whole seconds as the API server does, so that what was written compares equal when read back.
     pub fn api_time(self) -> Time {
         Time(Self(self.0 - self.0.rem_euclid(1000)).timestamp())
     }
@@ -43,6 +61,11 @@ impl<'de> Deserialize<'de> for Moment {
         let text = Cow::<str>::deserialize(deserializer)?;
         Ok(text.parse::<Timestamp>().map(Self::from).unwrap_or_default())
     }
+}
+
+/// The earlier of two times or waits, either of which may be absent.
+pub fn sooner<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
 }
 
 /// A duration in its two largest units: `45s`, `3m20s`, `2d4h`.

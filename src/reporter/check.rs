@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::{cluster::root_cause, policy::text::printable};
 
 const DEADLINE: Duration = Duration::from_secs(10);
-/// Enough to say what is wrong, and little enough for every Node in the cluster to carry.
+/// This is enough to say what is wrong, and little enough for every Node in the cluster to carry.
 const BODY_BYTES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub struct Observation {
     pub is_healthy: bool,
     pub reason: &'static str,
     pub message: String,
-    /// As `checks_total` names it.
+    /// The result of the check, as `checks_total` names it.
     pub result: &'static str,
 }
 
@@ -44,7 +44,7 @@ impl Checker {
             _ => tls.with_root_certificates(RootCertStore::empty()),
         };
         let builder = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
-        // A new connection each time, because one that was kept would not show that the server accepts no more.
+        // Each check makes a new connection, because an old one would still work when the server accepts no more.
         let client = Client::builder(TokioExecutor::new())
             .pool_max_idle_per_host(0)
             .build(builder.https_or_http().enable_http1().build());
@@ -82,7 +82,7 @@ impl Checker {
         Ok(Observation { is_healthy: false, reason: "EndpointNotReady", message, result: "unhealthy" })
     }
 
-    /// Without the user and the query, which can hold secrets, because many can read a Node.
+    /// The URL without its user and query. Those can hold secrets, and many people can read a Node.
     fn shown_endpoint(&self) -> String {
         let uri = &self.endpoint;
         let host = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()).unwrap_or_default();

@@ -27,7 +27,7 @@ use settings::Settings;
 
 const NAME: &str = "readiness-condition-reporter";
 const PREFIX: &str = "node_readiness_reporter";
-/// The kubelet and other reporters write the same status.
+/// How often a write is tried again after a conflict. The kubelet and other reporters write the same status.
 const CONFLICT_LIMIT: u32 = 10;
 
 struct Reporter {
@@ -52,10 +52,10 @@ async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     }
     let registry = process_registry(PREFIX);
     let source = registry.clone();
-    let routes = server::metrics(move || source.gather()).route("/healthz", get(async || "ok"));
+    let routes = server::metrics(move || std::future::ready(source.gather())).route("/healthz", get(async || "ok"));
     match settings.metrics_bind_address.listen("metrics") {
         Ok(listener) => drop(listener.map(|listener| tokio::spawn(server::serve(listener, routes, None)))),
-        // Two reporters on the host network share its ports.
+        // A port that is taken is no reason to stop, because two reporters on the host network share its ports.
         Err(problem) => tracing::error!("{problem}. Reporting goes on without them"),
     }
     let reporter = Reporter {
@@ -118,7 +118,7 @@ impl Reporter {
                 &self.settings.condition_type,
                 seen,
                 self.heartbeat_period,
-                cluster::now(),
+                cluster::now().wall,
             ) {
                 return Ok("skipped");
             }

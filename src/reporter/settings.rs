@@ -53,7 +53,7 @@ fn endpoint(text: &str) -> Result<Uri, &'static str> {
     text.parse().ok().filter(is_web).ok_or("write a URL such as http://localhost:9099/readiness")
 }
 
-/// A bad period must not stop the reporter: its node would stay held.
+/// A bad period gives way to the default, because a reporter that stopped over it would leave its node held.
 fn period(name: &str, text: Option<&str>, default: Duration) -> Duration {
     let Some(text) = text.filter(|text| !text.is_empty()) else { return default };
     syntax::parse_duration(text).filter(|period| !period.is_zero()).unwrap_or_else(|| {

@@ -5,7 +5,7 @@ use std::{
     str::FromStr,
 };
 
-/// The addresses to try, in order. None at all means off.
+/// The addresses to try, in order. With none, the server is off.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BindAddress(Vec<SocketAddr>);
 
@@ -15,7 +15,7 @@ impl FromStr for BindAddress {
     fn from_str(text: &str) -> Result<Self, String> {
         let addresses = match text.strip_prefix(':').map(str::parse::<u16>) {
             _ if matches!(text, "" | "0") => Ok(Vec::new()),
-            // The first takes IPv4 too. The second is for a kernel without IPv6.
+            // The IPv6 address takes IPv4 connections too. The IPv4 address is for a kernel without IPv6.
             Some(Ok(port)) => Ok(vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()]),
             _ => text.to_socket_addrs().map(Iterator::collect),
         };

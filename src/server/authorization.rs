@@ -18,7 +18,7 @@ use crate::{
     process::lock,
 };
 
-/// Anyone who can reach the port can ask for a review, and must not be able to flood the API server that way.
+/// Reviews are limited, or anyone who can reach the port could flood the API server with them.
 const CONCURRENT_REVIEWS: usize = 4;
 
 struct Reviewer {

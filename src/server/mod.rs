@@ -16,28 +16,32 @@ use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
 use prometheus::{TEXT_FORMAT, TextEncoder, proto::MetricFamily};
 
-use crate::controller::Controller;
+use crate::controller::Operator;
 
-pub fn probes(controller: Arc<Controller>) -> Router {
-    async fn healthz(State(controller): State<Arc<Controller>>) -> (StatusCode, String) {
-        match controller.health.hung_task(Instant::now()) {
+pub fn probes(operator: Arc<Operator>) -> Router {
+    async fn healthz(State(operator): State<Arc<Operator>>) -> (StatusCode, String) {
+        match operator.health.hung_task(Instant::now()) {
             None => (StatusCode::OK, "ok".to_owned()),
             Some(task) => (StatusCode::INTERNAL_SERVER_ERROR, format!("the {task} hangs")),
         }
     }
-    async fn readyz(State(controller): State<Arc<Controller>>) -> (StatusCode, &'static str) {
-        match controller.is_ready() {
+    async fn readyz(State(operator): State<Arc<Operator>>) -> (StatusCode, &'static str) {
+        match operator.is_ready() {
             true => (StatusCode::OK, "ok"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "rules and nodes are not loaded yet; the log says why"),
         }
     }
-    Router::new().route("/healthz", get(healthz)).route("/readyz", get(readyz)).with_state(controller)
+    Router::new().route("/healthz", get(healthz)).route("/readyz", get(readyz)).with_state(operator)
 }
 
-pub fn metrics(gather: impl Fn() -> Vec<MetricFamily> + Clone + Send + Sync + 'static) -> Router {
-    let scrape = async move || match TextEncoder::new().encode_to_string(&gather()) {
-        Ok(text) => ([(header::CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+pub fn metrics<F: Future<Output = Vec<MetricFamily>> + Send>(
+    gather: impl Fn() -> F + Clone + Send + Sync + 'static,
+) -> Router {
+    let scrape = move || async move {
+        match TextEncoder::new().encode_to_string(&gather().await) {
+            Ok(text) => ([(header::CONTENT_TYPE, TEXT_FORMAT)], text).into_response(),
+            Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+        }
     };
     Router::new().route("/metrics", get(scrape))
 }

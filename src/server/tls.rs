@@ -10,7 +10,7 @@ use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 
 use crate::pacing::ProblemLog;
 
-/// Polled, because the kubelet swaps a mounted Secret through symbolic links that file notifications lose track of.
+/// The files are polled, because the kubelet swaps a Secret through symbolic links that notifications lose track of.
 const POLL: Duration = Duration::from_secs(1);
 
 type Pem = (Vec<u8>, Vec<u8>);

@@ -7,7 +7,7 @@ use std::{
 
 use crate::process::lock;
 
-/// Well above the longest that a loop can wait on a request and its back-off. An outage is not a hang.
+/// This is well above the longest that a loop can wait on a request and its back-off. An outage is not a hang.
 const PATIENCE: Duration = Duration::from_secs(180);
 
 type LastReset = Mutex<Instant>;
@@ -15,7 +15,7 @@ type LastReset = Mutex<Instant>;
 #[derive(Default)]
 pub struct Health(Mutex<Vec<(&'static str, Weak<LastReset>)>>);
 
-/// Watched until it is dropped, as the leader's are when it steps down.
+/// A task is watched until it drops this, as the leader's tasks do when it steps down.
 pub struct Watchdog(Arc<LastReset>);
 
 impl Watchdog {

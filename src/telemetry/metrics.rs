@@ -1,6 +1,6 @@
 //! The metrics that belong to the process and not to a rule, and the means to declare others.
 
-use std::{sync::LazyLock, time::Duration};
+use std::sync::LazyLock;
 
 use prometheus::{Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry, core::Collector};
 
@@ -17,7 +17,7 @@ pub struct Metrics {
     pub rules: WorkMetrics,
 }
 
-/// Named as controller-runtime names them, because upstream's dashboards and alerts read them.
+/// The metrics of one queue. They have controller-runtime's names, because upstream's dashboards and alerts read them.
 pub struct WorkMetrics {
     pub depth: IntGauge,
     pub adds: IntCounter,
@@ -25,17 +25,37 @@ pub struct WorkMetrics {
     pub queue_duration: Histogram,
     results: IntCounterVec,
     errors: IntCounter,
-    duration: Histogram,
+    pub duration: Histogram,
 }
 
-/// A metric is refused only for a bad or repeated name. The names are constants, and tests scrape them all.
+/// How a reconcile or an evaluation ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reconciled {
+    Success,
+    Error,
+    Requeue,
+    RequeueAfter,
+}
+
+impl Reconciled {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Error => "error",
+            Self::Requeue => "requeue",
+            Self::RequeueAfter => "requeue_after",
+        }
+    }
+}
+
+/// Registers a metric. One is refused only for a bad or repeated name. The names are constants, and tests scrape them all.
 #[expect(clippy::expect_used)]
 pub fn declare<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> M {
     let registered = metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric));
     registered.expect("metric names are valid and distinct")
 }
 
-/// `process_*`, and `<prefix>_build_info`.
+/// A registry that has `process_*` and `<prefix>_build_info` in it.
 pub fn process_registry(prefix: &str) -> Registry {
     let registry = Registry::new();
     #[cfg(target_os = "linux")]
@@ -75,8 +95,8 @@ impl WorkMetrics {
         };
         let counter = |opts: Opts| declare(registry, IntCounter::with_opts(opts));
         let results = declare(registry, IntCounterVec::new(run("total", "Evaluations, by result."), &["result"]));
-        for result in ["success", "error", "requeue", "requeue_after"] {
-            results.with_label_values(&[result]);
+        for result in [Reconciled::Success, Reconciled::Error, Reconciled::Requeue, Reconciled::RequeueAfter] {
+            results.with_label_values(&[result.label()]);
         }
         Self {
             depth: declare(registry, IntGauge::with_opts(queue("depth", "Objects that wait to be evaluated."))),
@@ -89,10 +109,9 @@ impl WorkMetrics {
         }
     }
 
-    pub fn finished(&self, result: &str, took: Duration) {
-        self.results.with_label_values(&[result]).inc();
-        self.errors.inc_by(u64::from(result == "error"));
-        self.retries.inc_by(u64::from(matches!(result, "error" | "requeue")));
-        self.duration.observe(took.as_secs_f64());
+    pub fn count(&self, result: Reconciled) {
+        self.results.with_label_values(&[result.label()]).inc();
+        self.errors.inc_by(u64::from(result == Reconciled::Error));
+        self.retries.inc_by(u64::from(matches!(result, Reconciled::Error | Reconciled::Requeue)));
     }
 }

@@ -8,7 +8,7 @@ use super::*;
 
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/nrr-system/leases/ba65f13e.readiness.node.x-k8s.io";
 
-/// Starting a control plane costs more than most tests do.
+/// Control planes are used again, because starting one costs more than most tests do.
 static POOL: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
 
 pub struct Cluster {
@@ -44,7 +44,7 @@ pub fn rule_path(name: &str) -> String {
 }
 
 impl Cluster {
-    /// Installed, for a test that leaves behind only nodes, rules, events and the Lease.
+    /// A cluster with the default install, for a test that leaves behind only nodes, rules, events and the Lease.
     pub fn new() -> Self {
         let pooled = POOL.lock().unwrap().pop();
         Self {
@@ -54,7 +54,7 @@ impl Cluster {
         }
     }
 
-    /// Installed, for a test that changes more.
+    /// A cluster with the default install, for a test that changes more and so cannot share it.
     pub fn disposable() -> Self {
         let mut cluster = Self::new();
         cluster.is_reusable = false;
@@ -65,7 +65,7 @@ impl Cluster {
         Self { plane: Some(ControlPlane::start()), is_reusable: false, taken_at: Timestamp::now() }
     }
 
-    /// With upstream's looser CRD and its role.
+    /// A cluster with upstream's looser CRD and its role.
     pub fn as_upstream_left_it() -> Self {
         let cluster = Self::bare();
         cluster.install_crd("tests/fixtures/upstream-crd.yaml");
@@ -86,12 +86,12 @@ impl Cluster {
         self.api.create(NODES, &node)
     }
 
-    /// `n0000` and so on.
+    /// Adds nodes that are named `n0000` and so on.
     pub fn add_nodes(&self, count: usize, up: &str) {
         in_parallel(count, |index| drop(self.add_node(node(&format!("n{index:04}"), up))));
     }
 
-    /// Returns its UID.
+    /// Creates the rule, and returns its UID.
     #[track_caller]
     pub fn add_rule(&self, name: &str, changes: Value) -> String {
         self.api.create(RULES, &rule(name, changes)).uid().to_owned()
@@ -166,20 +166,20 @@ impl Cluster {
         self.tainted_with(KEY)
     }
 
-    /// Until exactly these nodes have the taint [`KEY`].
+    /// Waits until exactly these nodes have the taint [`KEY`].
     #[track_caller]
     pub fn wait_tainted(&self, nodes: &[&str]) {
         wait_eq(|| self.tainted(), nodes);
     }
 
-    /// Until the status has all that `expected` has.
+    /// Waits until the status has all that `expected` has.
     #[track_caller]
     pub fn wait_status(&self, rule: &str, expected: Value) {
         let differing = || Some(self.status(rule)).filter(|status| merged(status.clone(), &expected) != *status);
         wait_eq(|| differing().unwrap_or(expected.clone()), expected.clone());
     }
 
-    /// Returns the condition's message.
+    /// Waits for the rule's `Ready` condition, and returns its message.
     #[track_caller]
     pub fn wait_ready(&self, rule: &str, status: &str, reason: &str) -> String {
         let mut ready = Value::Null;
@@ -198,7 +198,7 @@ impl Cluster {
         events
     }
 
-    /// In order, and each as often as it has happened.
+    /// The reasons of the object's events in order, each as often as it has happened.
     pub fn reasons(&self, about: &str) -> Vec<String> {
         let repeats = |event: &Value| {
             vec![event["reason"].text().to_owned(); event["series"]["count"].as_u64().unwrap_or(1) as usize]

@@ -20,7 +20,7 @@ pub const ACCOUNT: &str = "nrr-controller-manager";
 pub struct ControlPlane {
     pub api: Api,
     pub certificate: String,
-    /// The administrator's.
+    /// The path of the administrator's kubeconfig.
     pub kubeconfig: String,
     server: Mutex<(Daemon, Command)>,
     etcd: Daemon,
@@ -37,7 +37,7 @@ pub fn base64(text: &str) -> String {
     BASE64_STANDARD.encode(text)
 }
 
-/// From below the range of outgoing connections, so that it is still free when the server is restarted.
+/// Picks a port from below the range of outgoing connections, so that it is still free when the server is restarted.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(..20_000)));
     let next = || 12_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
@@ -45,7 +45,7 @@ pub fn free_port() -> u16 {
 }
 
 impl ControlPlane {
-    /// With nothing installed.
+    /// Starts a control plane with nothing installed.
     pub fn start() -> Self {
         let (scratch, (certificate, key), token) =
             (Scratch::new(), new_certificate(), format!("{:x}", fastrand::u128(..)));
@@ -95,7 +95,7 @@ impl ControlPlane {
         plane
     }
 
-    /// With the shipped CRD and the default install.
+    /// Starts a control plane with the shipped CRD and the default install.
     pub fn installed() -> Self {
         let plane = Self::start();
         plane.install_crd("crds");
@@ -133,7 +133,7 @@ impl ControlPlane {
         self.wait_for_server();
     }
 
-    /// kube-apiserver's and etcd's.
+    /// The process IDs of kube-apiserver and etcd.
     pub fn process_ids(&self) -> [u32; 2] {
         [self.server.lock().unwrap().0.id(), self.etcd.id()]
     }

@@ -42,22 +42,22 @@ pub fn controller_program() -> PathBuf {
 }
 
 impl ControlPlane {
-    /// Ready.
+    /// Starts a controller, and waits until it is ready.
     pub fn controller(&self) -> Controller {
         self.controller_at(&self.api.url, &[])
     }
 
-    /// Ready, and talking to `url`.
+    /// Does the same for a controller that talks to `url`.
     pub fn controller_at(&self, url: &str, flags: &[&str]) -> Controller {
         self.launch(&self.kubeconfig_for(url, &self.token_of(NAMESPACE, ACCOUNT)), flags).ready()
     }
 
-    /// Not yet ready. Whatever `flags` say, it listens on loopback.
+    /// Starts a controller, and does not wait for it. Whatever `flags` say, it listens on loopback.
     pub fn launch(&self, kubeconfig: &str, flags: &[&str]) -> Controller {
         self.launch_program(controller_program(), kubeconfig, flags)
     }
 
-    /// The same for another build of the controller.
+    /// Does the same for another build of the controller.
     pub fn launch_program(&self, program: PathBuf, kubeconfig: &str, flags: &[&str]) -> Controller {
         let mut command = isolated(program);
         command.args(flags).args(["--kubeconfig", kubeconfig]);

@@ -25,7 +25,7 @@ pub use refusals::*;
 pub use serde_json::{Value, json};
 pub use watch::*;
 
-/// Far above what anything takes, so that a loaded machine fails no test.
+/// This is far above what anything takes, so that a loaded machine fails no test.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until `probe` gives something.

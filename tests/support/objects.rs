@@ -26,7 +26,7 @@ pub fn taint(key: &str) -> Value {
     json!({"key": key, "effect": "NoSchedule"})
 }
 
-/// With the label `pool=a`, and the condition `Up` unless `up` is empty.
+/// A node with the label `pool=a`, and the condition `Up` unless `up` is empty.
 pub fn node(name: &str, up: &str) -> Value {
     let conditions = [condition("Ready", "True")].into_iter().chain((!up.is_empty()).then(|| condition("Up", up)));
     let room = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
@@ -38,7 +38,7 @@ pub fn node(name: &str, up: &str) -> Value {
     })
 }
 
-/// Continuous, on `pool=a`, wanting `Up=True`, with the taint [`KEY`], unless `changes` to the spec say otherwise.
+/// A continuous rule on `pool=a` that wants `Up=True` and has the taint [`KEY`], unless `changes` say otherwise.
 pub fn rule(name: &str, changes: Value) -> Value {
     let spec = json!({
         "conditions": [{"type": "Up", "requiredStatus": "True"}],

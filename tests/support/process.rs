@@ -12,7 +12,7 @@ use super::wait_for;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// From `KUBEBUILDER_ASSETS`, else `.tools`, else the `PATH`.
+/// Finds a tool in `KUBEBUILDER_ASSETS`, or else in `.tools`, or else on the `PATH`.
 pub fn tool(name: &str) -> Command {
     let assets = std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let mut candidates = assets.into_iter().chain([Path::new(ROOT).join(".tools/bin")]).map(|dir| dir.join(name));
@@ -26,7 +26,7 @@ pub fn programs() -> PathBuf {
     sibling.parent().unwrap().to_owned()
 }
 
-/// With no ambient kubeconfig, proxy or log filter.
+/// A command with no ambient kubeconfig, proxy or log filter.
 pub fn isolated(program: PathBuf) -> Command {
     let path = std::env::var("PATH").unwrap_or_default();
     let mut command = Command::new(program);
@@ -110,7 +110,7 @@ impl Drop for Scratch {
     }
 }
 
-/// Killed when it is dropped.
+/// A child process that is killed when this is dropped.
 pub struct Daemon {
     child: Child,
     will: Will,

@@ -59,7 +59,7 @@ impl Watch {
         Self(position)
     }
 
-    /// For a watch of nodes: returns once it has seen every change so far.
+    /// Returns once a watch of nodes has seen every change so far.
     #[track_caller]
     pub fn catch_up(&self, api: &Api) {
         let mark = api.create(NODES, &json!({"metadata": {"name": SENTINEL}}));
@@ -85,7 +85,7 @@ impl History {
         Self { api: api.clone(), watch: Watch::start(api, NODES, list.version(), keep), states }
     }
 
-    /// Up to now.
+    /// Every state up to now.
     pub fn states(&self) -> Vec<Value> {
         self.watch.catch_up(&self.api);
         self.states.lock().unwrap().iter().filter(|node| node.name() != SENTINEL).cloned().collect()

@@ -6,9 +6,7 @@ use arc_swap::ArcSwap;
 use http::{Method, Request};
 use kube::client::Body;
 
-#[derive(Debug, thiserror::Error)]
-#[error("this replica is not the leader")]
-pub struct NotLeader;
+use crate::cluster::error::NotLeader;
 
 /// The instant until which this process may write. The elector moves it forward with each renewal.
 #[derive(Clone)]

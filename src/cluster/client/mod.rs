@@ -7,7 +7,7 @@ mod throttle;
 
 use std::{path::Path, time::Duration};
 
-pub use fence::{Fence, NotLeader};
+pub use fence::Fence;
 use http::{HeaderValue, header};
 use kube::{
     Client, Config,

@@ -1,4 +1,4 @@
-//! Events: queued behind taints, bounded, and never a reason for anything else to fail.
+//! Kubernetes events. They wait behind taints in a bounded queue, and a failure to publish one affects nothing else.
 //!
 //! kube's recorder is not used because it merges two rules' events on one node, and scans its cache for each event.
 
@@ -8,7 +8,7 @@ mod publisher;
 pub use outbox::Outbox;
 pub use publisher::publish;
 
-use crate::policy::{node::Node, rule::Rule, text::Text};
+use crate::policy::{node::Node, plan::change::Operation, rule::Rule, text::Text};
 
 /// An event's reason, with the action that goes with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,9 +22,6 @@ impl Reason {
     pub const TAINT_ADDED: Self = Self::normal("TaintAdded", "AddTaint");
     pub const TAINT_REMOVED: Self = Self::normal("TaintRemoved", "RemoveTaint");
     pub const TAINT_ADOPTED: Self = Self::normal("TaintAdopted", "AdoptTaint");
-    pub const ADD_TAINT_ERROR: Self = Self::warning("AddTaintError", "AddTaint");
-    pub const REMOVE_TAINT_ERROR: Self = Self::warning("RemoveTaintError", "RemoveTaint");
-    pub const EVALUATION_ERROR: Self = Self::warning("EvaluationError", "Evaluate");
     pub const HOLD_TIMED_OUT: Self = Self::warning("HoldTimedOut", "Evaluate");
     pub const STATUS_UPDATE_ERROR: Self = Self::warning("StatusUpdateError", "UpdateStatus");
     pub const FINALIZER_ERROR: Self = Self::warning("FinalizerError", "UpdateFinalizer");
@@ -33,16 +30,19 @@ impl Reason {
         Self { name, action, is_warning: false }
     }
 
-    /// The Warning for a reason of `Ready=False`. `NodesFailing` has none, because the failures have their own.
-    pub fn for_not_ready(reason: &str) -> Option<Self> {
-        let reasons = [
-            "InvalidSpec",
-            "DisruptionBudgetExhausted",
-            "DaemonSetNotFound",
-            "DaemonSetUnreadable",
-            "MissingToleration",
-        ];
-        reasons.into_iter().find(|name| *name == reason).map(|name| Self::warning(name, "Evaluate"))
+    /// The Warning for a write to a node that failed.
+    pub fn failed(operation: Operation) -> Self {
+        let action = match operation {
+            Operation::AddTaint => "AddTaint",
+            Operation::RemoveTaint => "RemoveTaint",
+            Operation::Annotate => "Evaluate",
+        };
+        Self::warning(operation.error_reason(), action)
+    }
+
+    /// The Warning for a rule that is `Ready=False` with this reason.
+    pub fn not_ready(reason: &'static str) -> Self {
+        Self::warning(reason, "Evaluate")
     }
 
     const fn warning(name: &'static str, action: &'static str) -> Self {
@@ -74,6 +74,6 @@ impl From<&Rule> for Subject {
 struct Notice {
     subject: Subject,
     reason: Reason,
-    /// Interned, because a wave gives thousands of nodes the same note.
+    /// The note is interned, because a wave gives thousands of nodes the same note.
     note: Text,
 }

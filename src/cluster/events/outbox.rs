@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use tokio::sync::Notify;
+use tokio::{sync::watch, time::sleep_until};
 
 use super::{Notice, Reason, Subject};
 use crate::{
@@ -15,10 +15,10 @@ use crate::{
     telemetry::metrics::METRICS,
 };
 
-/// One rule's wave over the largest cluster.
+/// This is enough for one rule's wave over the largest cluster.
 const NORMAL_CAPACITY: usize = 5000;
 const WARNING_CAPACITY: usize = 1000;
-/// The API's limit.
+/// The API server takes no longer note.
 const NOTE_BYTES: usize = 1024;
 /// A rule's summaries come further apart for as long as the trouble lasts.
 const FIRST_DIGEST_GAP: Duration = Duration::from_secs(1);
@@ -27,7 +27,8 @@ const LONGEST_DIGEST_GAP: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub struct Outbox {
     queues: Mutex<Queues>,
-    pub(super) filled: Notify,
+    /// Whether anything has been posted since the publisher last found nothing to send.
+    has_work: watch::Sender<bool>,
 }
 
 #[derive(Default)]
@@ -65,7 +66,7 @@ impl Outbox {
             queue.pop_back();
             METRICS.events_dropped.inc();
         }
-        self.filled.notify_one();
+        self.has_work.send_replace(true);
     }
 
     /// Tells the rule about a node's Warning, in one event for all the nodes that have had it lately.
@@ -78,7 +79,7 @@ impl Outbox {
         if digest.nodes.first() == Some(node) {
             note.clone_into(&mut digest.example);
         }
-        self.filled.notify_one();
+        self.has_work.send_replace(true);
     }
 
     pub(super) fn take(&self, now: Instant) -> Option<Notice> {
@@ -96,12 +97,28 @@ impl Outbox {
             let note = shorten(&note, NOTE_BYTES).as_str().into();
             return Some(Notice { subject: subject.clone(), reason: *reason, note });
         }
-        queues.warnings.pop_front().or_else(|| queues.normal.pop_front())
+        let notice = queues.warnings.pop_front().or_else(|| queues.normal.pop_front());
+        self.has_work.send_replace(notice.is_some());
+        notice
     }
 
-    pub fn is_empty(&self) -> bool {
-        let queues = lock(&self.queues);
-        queues.warnings.is_empty() && queues.normal.is_empty()
+    /// Waits until something is posted or a summary falls due.
+    pub(super) async fn until_there_is_work(&self) {
+        let due = lock(&self.queues).digests.values().filter(|digest| !digest.nodes.is_empty()).map(|d| d.due).min();
+        tokio::select! {
+            () = self.until_has_work_is(true) => {}
+            () = sleep_until(due.unwrap_or_else(Instant::now).into()), if due.is_some() => {}
+        }
+    }
+
+    /// Waits until the publisher has sent everything but the summaries that are not due yet.
+    pub async fn until_idle(&self) {
+        self.until_has_work_is(false).await;
+    }
+
+    async fn until_has_work_is(&self, wanted: bool) {
+        // This fails only when the sender is gone, and the sender is a field of `self`.
+        drop(self.has_work.subscribe().wait_for(|has_work| *has_work == wanted).await);
     }
 }
 
@@ -121,7 +138,7 @@ mod tests {
     fn the_queue_is_bounded_counts_what_it_drops_and_puts_warnings_first() {
         let (outbox, dropped) = (Outbox::default(), METRICS.events_dropped.get());
         (0..NORMAL_CAPACITY + 7).for_each(|_| outbox.post(subject(true, "n"), Reason::TAINT_ADDED, "added"));
-        outbox.post(subject(true, "n"), Reason::ADD_TAINT_ERROR, &"é".repeat(2000));
+        outbox.post(subject(true, "n"), Reason::HOLD_TIMED_OUT, &"é".repeat(2000));
         let notes = drain(&outbox, Instant::now());
         assert_eq!((notes.len(), METRICS.events_dropped.get() - dropped), (NORMAL_CAPACITY + 1, 7));
         assert!(notes[0].starts_with('é') && notes[0].len() <= NOTE_BYTES);
@@ -130,7 +147,7 @@ mod tests {
     #[test]
     fn a_rule_gets_one_summary_for_many_nodes_and_the_next_one_later() {
         let outbox = Outbox::default();
-        let fail = |node: &str| outbox.summarize(subject(false, "r"), Reason::ADD_TAINT_ERROR, &node.into(), node);
+        let fail = |node: &str| outbox.summarize(subject(false, "r"), Reason::HOLD_TIMED_OUT, &node.into(), node);
         (0..5000).rev().for_each(|n| fail(&format!("n{n:04}")));
         let now = Instant::now();
         assert_eq!(drain(&outbox, now), ["5000 nodes, such as 'n0000': n0000"]);

@@ -16,7 +16,7 @@ use kube::{
     api::{ObjectMeta, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::{Notice, Outbox};
 use crate::{
@@ -30,7 +30,7 @@ use crate::{
 
 /// Nodes and rules have no namespace, and the API server takes events about such objects only here.
 const NAMESPACE: &str = "default";
-/// 100 events a second, after a burst of 500.
+/// These two allow 100 events a second, after a burst of 500.
 const INTERVAL: Duration = Duration::from_millis(10);
 const BURST: u32 = 500;
 /// An event waits for node writes to pause, but no longer than this, so that a steady stream of them starves nothing.
@@ -51,8 +51,8 @@ struct Publisher {
     series: HashMap<u64, Series>,
 }
 
-/// `nodes_are_waiting` says whether taints still have to be written.
-pub async fn publish(outbox: &Outbox, client: Client, instance: &str, nodes_are_waiting: impl Fn() -> bool) -> ! {
+/// Sends what is posted to the outbox, for ever. `lull` completes when no node is in line to be written.
+pub async fn publish(outbox: &Outbox, client: Client, instance: &str, lull: impl AsyncFn()) -> ! {
     let instance = shorten(instance, 128);
     let mut publisher = Publisher {
         events: Api::namespaced(client, NAMESPACE),
@@ -62,13 +62,12 @@ pub async fn publish(outbox: &Outbox, client: Client, instance: &str, nodes_are_
     };
     let (mut rate, mut retry, mut log) = (RateLimit::new(INTERVAL, BURST), Retry::default(), ProblemLog::default());
     loop {
-        let yielding_since = Instant::now();
-        while nodes_are_waiting() && yielding_since.elapsed() < LONGEST_YIELD {
-            sleep(INTERVAL).await;
+        tokio::select! {
+            () = lull() => {}
+            () = sleep(LONGEST_YIELD) => {}
         }
         let Some(notice) = outbox.take(Instant::now()) else {
-            // The timeout is for summaries that fall due.
-            let _ = timeout(Duration::from_secs(1), outbox.filled.notified()).await;
+            outbox.until_there_is_work().await;
             continue;
         };
         let wait = rate.book(Instant::now());
@@ -142,7 +141,7 @@ impl Publisher {
     }
 }
 
-/// A valid name however long the subject's is.
+/// A name for the event that is valid however long the subject's is.
 fn event_name(notice: &Notice, id: u64) -> String {
     let stem: String = notice.subject.name.chars().take(200).collect();
     format!("{}.{id:016x}", stem.trim_end_matches(['.', '-']))

@@ -20,8 +20,8 @@ use super::{
 use crate::{
     pacing::ProblemLog,
     policy::{
-        change::{self, TaintChange},
         node::Node,
+        plan::change::{self, TaintChange},
     },
 };
 

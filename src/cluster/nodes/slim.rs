@@ -13,8 +13,10 @@ use crate::{
     api::ConditionStatus,
     cluster::metadata::parse_version,
     policy::{
-        node::{Condition, Node, Taint},
-        record::{EXEMPT_KEY, MARKER_PREFIX, RECORD_PREFIX, Record},
+        node::{
+            Condition, Node, Record, Taint,
+            record::{EXEMPT_KEY, MARKER_PREFIX, RECORD_PREFIX},
+        },
         text::Text,
         time::Moment,
     },

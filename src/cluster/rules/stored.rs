@@ -13,12 +13,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    api::{NodeReadinessRule, RuleSpec, RuleStatus, TaintStatus},
+    api::{NodeReadinessRule, RuleSpec, RuleStatus},
     cluster::metadata,
     policy::{
         rule::{Rule, ValidSpec},
         text::Text,
-        time::Moment,
     },
 };
 
@@ -71,18 +70,8 @@ impl StoredRule {
             created: self.metadata.creation_timestamp.as_ref().map(|time| time.0.into()).unwrap_or_default(),
             terminating: self.metadata.deletion_timestamp.is_some(),
             spec: self.spec().and_then(|spec| ValidSpec::compile(&spec)),
-            upstream_holds: upstream_holds(self.status()),
         }
     }
-}
-
-/// Upstream keeps no record on a node. Its status, known by having no summary, is the only sign of its holds.
-fn upstream_holds(status: RuleStatus) -> Vec<(Text, Moment)> {
-    let entries = status.node_evaluations.filter(|_| status.summary.is_none()).into_iter().flatten();
-    let present = entries.filter(|entry| entry.taint_status == TaintStatus::Present);
-    let mut holds: Vec<_> = present.map(|e| (e.node_name.as_str().into(), e.last_evaluation_time.0.into())).collect();
-    holds.sort();
-    holds
 }
 
 pub fn uid(metadata: &ObjectMeta) -> Text {

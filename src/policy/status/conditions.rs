@@ -2,38 +2,42 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
+use super::Counts;
 use crate::{
     api::{NodeFailure, RuleStatus},
     policy::{
-        Context,
-        counts::Counts,
-        daemon_set,
+        plan::Context,
         rule::Rule,
         text::{counted, shorten},
+        time::Moment,
     },
 };
 
 const MESSAGE_BYTES: usize = 4096;
+const NODES_FAILING: &str = "NodesFailing";
 
+/// What one condition says.
+#[derive(Debug)]
 pub struct Answer {
-    pub holds: bool,
+    pub is_true: bool,
     pub reason: &'static str,
     pub message: String,
 }
 
-fn answer(holds: bool, reason: &'static str, message: impl Into<String>) -> Answer {
-    Answer { holds, reason, message: message.into() }
+impl Answer {
+    /// Whether this answer for `Ready` calls for a Warning on the rule. Failing nodes have Warnings of their own.
+    pub fn calls_for_warning(&self) -> bool {
+        !self.is_true && self.reason != NODES_FAILING
+    }
 }
 
-pub fn conditions(
-    rule: &Rule,
-    counts: &Counts,
-    failure: Option<&NodeFailure>,
-    previous: &RuleStatus,
-    context: &Context,
-) -> Vec<Condition> {
-    let condition = |type_: &str, answer: Answer| {
-        let status = if answer.holds { "True" } else { "False" };
+fn answer(is_true: bool, reason: &'static str, message: impl Into<String>) -> Answer {
+    Answer { is_true, reason, message: message.into() }
+}
+
+pub fn conditions(rule: &Rule, ready: &Answer, counts: &Counts, previous: &RuleStatus, now: Moment) -> Vec<Condition> {
+    let condition = |type_: &str, answer: &Answer| {
+        let status = if answer.is_true { "True" } else { "False" };
         let unchanged = previous.conditions.iter().flatten().find(|old| old.type_ == type_ && old.status == status);
         Condition {
             type_: type_.to_owned(),
@@ -41,10 +45,10 @@ pub fn conditions(
             reason: answer.reason.to_owned(),
             message: shorten(&answer.message, MESSAGE_BYTES),
             observed_generation: Some(rule.generation),
-            last_transition_time: unchanged.map_or(context.now.api_time(), |old| old.last_transition_time.clone()),
+            last_transition_time: unchanged.map_or(now.api_time(), |old| old.last_transition_time.clone()),
         }
     };
-    vec![condition("Ready", readiness(rule, counts, failure, context)), condition("NodesReleased", release(counts))]
+    vec![condition("Ready", ready), condition("NodesReleased", &release(counts))]
 }
 
 /// Whether the rule is working.
@@ -57,11 +61,11 @@ pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, co
     if summary.failed > 0 {
         let example = failure.map(|failure| format!(" {}: {}", failure.node_name, failure.message));
         let message = format!("{} cannot be written.{}", counted(summary.failed, "node"), example.unwrap_or_default());
-        answer(false, "NodesFailing", message)
+        answer(false, NODES_FAILING, message)
     } else if rule.terminating {
         answer(true, "Enforcing", "The rule is being deleted, and is releasing its nodes.")
-    } else if let Some((reason, message)) = daemon_set::trouble(spec, context.daemon_sets) {
-        answer(false, reason, message)
+    } else if let Some(trouble) = context.trouble(spec) {
+        answer(false, trouble.reason, trouble.message)
     } else if spec.dry_run {
         answer(true, "DryRun", "The rule changes no node. See dryRunResults.")
     } else if spec.suspend {

@@ -4,17 +4,18 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::{NodeState, Standing, Tally};
 use crate::{
     api::{ConditionResult, NodeEvaluation, NodeFailure, RuleStatus, TaintStatus},
     policy::{
-        Context,
-        counts::NodeState,
-        plan::has_work,
+        node::Node,
+        plan::{Context, plan_for},
         rule::{Rule, ValidSpec},
+        text::Text,
     },
 };
 
-/// Leaves room within 1 MiB for the rest of the status.
+/// This leaves room within 1 MiB for the rest of the status.
 const LIST_BYTES: usize = 1000 * 1000;
 
 #[derive(Default)]
@@ -23,59 +24,66 @@ pub struct Lists {
     pub evaluations: Vec<NodeEvaluation>,
     pub failed: Vec<NodeFailure>,
     pub omitted: usize,
-    /// Some entries are still the only sign that upstream's taint is this rule's.
-    pub carries_evidence: bool,
 }
 
-/// Who gets listed first when not all fit.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+/// The order in which nodes are listed, and so which are left out when not all fit.
+#[derive(Clone, Copy, PartialEq)]
 enum Rank {
-    Evidence,
+    Inherited,
     Failed,
     Held,
     Released,
 }
 
+fn rank(standing: &Standing) -> Option<Rank> {
+    if standing.is_inherited {
+        Some(Rank::Inherited)
+    } else if standing.has_failed {
+        Some(Rank::Failed)
+    } else if standing.is_held {
+        Some(Rank::Held)
+    } else {
+        standing.is_matched.then_some(Rank::Released)
+    }
+}
+
 impl Lists {
     pub fn make<'a>(
-        rule: &'a Rule,
-        members: impl Iterator<Item = NodeState<'a>>,
-        matched: usize,
+        rule: &Rule,
+        tally: &Tally,
+        find: impl Fn(&Text) -> Option<NodeState<'a>>,
         previous: &RuleStatus,
         node_limit: usize,
-        context: &Context<'a>,
+        context: &Context,
     ) -> Self {
-        let mut ranked: Vec<_> = members.filter_map(|member| Some((rank(rule, &member)?, member))).collect();
-        ranked.sort_by_key(|(rank, _)| *rank);
-        let evidence = ranked.iter().take_while(|(rank, _)| *rank == Rank::Evidence).count();
+        let first = |limit, wanted| {
+            let names = tally.first(limit, |standing| rank(standing) == Some(wanted));
+            names.into_iter().filter_map(|name| find(&name)).map(move |state| (wanted, state))
+        };
         let earlier: HashMap<_, _> = previous.node_evaluations.iter().flatten().map(|e| (&*e.node_name, e)).collect();
-        let mut lists = Self { carries_evidence: evidence > 0, ..Self::default() };
 
-        // Evidence cannot be cut, so its room is set aside first, and it goes without results.
-        let mut room = LIST_BYTES;
-        for (_, member) in ranked.iter().take(evidence) {
-            let entry = NodeEvaluation {
-                node_name: member.node.name.to_string(),
-                taint_status: TaintStatus::Present,
-                last_evaluation_time: member.memory.inherited_from(rule).unwrap_or(context.now).api_time(),
-                condition_results: Vec::new(),
-            };
-            room = room.saturating_sub(size(&entry));
-            lists.evaluations.push(entry);
-        }
+        // An inherited hold must never be left out, so the room for those entries is set aside first.
+        let inherited = first(usize::MAX, Rank::Inherited);
+        let evaluations = inherited.filter_map(|(_, state)| context.takeover.status_entry(rule, state.node)).collect();
+        let mut lists = Self { evaluations, ..Self::default() };
+        let mut room = LIST_BYTES.saturating_sub(lists.evaluations.iter().map(size).sum());
 
-        let listed = ranked.iter().filter(|(rank, _)| matched <= node_limit || *rank != Rank::Released);
-        for (rank, member) in listed.take(node_limit) {
-            let name = member.node.name.to_string();
-            let failure = member.failure(rule).map(|failure| NodeFailure {
+        let lists_released = tally.count(|standing| standing.is_matched) <= node_limit;
+        let ranks =
+            [Rank::Inherited, Rank::Failed, Rank::Held].into_iter().chain(lists_released.then_some(Rank::Released));
+        for (rank, state @ NodeState { node, memory, .. }) in
+            ranks.flat_map(|rank| first(node_limit, rank)).take(node_limit)
+        {
+            let name = node.name.to_string();
+            let failure = state.failure(rule).map(|failure| NodeFailure {
                 node_name: name.clone(),
                 reason: failure.reason.to_owned(),
                 message: failure.message.to_string(),
                 last_evaluation_time: failure.since.api_time(),
             });
-            let spec = rule.valid().filter(|_| *rank != Rank::Evidence);
-            let evaluation = spec.map(|spec| evaluation(spec, member, earlier.get(&*name).copied(), context));
-            let is_applied = rule.selects(member.node) && !has_work(rule, member.node, member.memory, context);
+            let spec = rule.valid().filter(|_| rank != Rank::Inherited);
+            let evaluation = spec.map(|spec| evaluation(spec, node, earlier.get(&*name).copied(), context));
+            let is_applied = rule.selects(node) && !plan_for(rule, node, memory, context).has_work;
             let applied = Some(name).filter(|_| failure.is_none() && is_applied);
             let Some(left) = room.checked_sub(size(&(&failure, &evaluation, &applied))) else { break };
             room = left;
@@ -84,48 +92,31 @@ impl Lists {
             lists.applied.extend(applied);
         }
         lists.applied.sort();
-        lists.omitted = ranked.len() - lists.evaluations.len();
+        lists.omitted = tally.count(|standing| rank(standing).is_some()).saturating_sub(lists.evaluations.len());
         lists
     }
 }
 
-fn rank(rule: &Rule, member: &NodeState) -> Option<Rank> {
-    if member.memory.inherited_from(rule).is_some() {
-        Some(Rank::Evidence)
-    } else if member.failure(rule).is_some() {
-        Some(Rank::Failed)
-    } else if rule.hold_on(member.node).is_some() {
-        Some(Rank::Held)
-    } else {
-        rule.selects(member.node).then_some(Rank::Released)
-    }
-}
-
-fn evaluation(
-    spec: &ValidSpec,
-    member: &NodeState,
-    earlier: Option<&NodeEvaluation>,
-    context: &Context,
-) -> NodeEvaluation {
-    let results = spec.findings(member.node, context).map(|(requirement, finding)| ConditionResult {
-        type_: requirement.name.to_string(),
-        current_status: finding.found.status(),
-        required_status: requirement.required,
-        default_status: Some(requirement.default),
+fn evaluation(spec: &ValidSpec, node: &Node, earlier: Option<&NodeEvaluation>, context: &Context) -> NodeEvaluation {
+    let results = context.findings(spec, node).map(|(requirement, finding)| ConditionResult {
+        type_: requirement.name().to_string(),
+        current_status: finding.found.status,
+        required_status: requirement.required_status(),
+        default_status: Some(requirement.default_status()),
     });
     let condition_results: Vec<_> = results.collect();
-    let taint_status = if member.node.has_taint(&spec.taint) { TaintStatus::Present } else { TaintStatus::Absent };
+    let taint_status = if node.has_taint(&spec.taint) { TaintStatus::Present } else { TaintStatus::Absent };
     let unchanged =
         earlier.filter(|old| old.taint_status == taint_status && old.condition_results == condition_results);
     NodeEvaluation {
-        node_name: member.node.name.to_string(),
+        node_name: node.name.to_string(),
         taint_status,
-        last_evaluation_time: unchanged.map_or(context.now.api_time(), |old| old.last_evaluation_time.clone()),
+        last_evaluation_time: unchanged.map_or(context.now.wall.api_time(), |old| old.last_evaluation_time.clone()),
         condition_results,
     }
 }
 
-/// As the API server stores it: Go writes `<`, `>` and `&` as six bytes each.
+/// The size of a value as the API server stores it. Go writes `<`, `>` and `&` as six bytes each.
 fn size(value: &impl Serialize) -> usize {
     let json = serde_json::to_string(value).unwrap_or_default();
     json.len() + 5 * json.matches(['<', '>', '&', '\u{2028}', '\u{2029}']).count() + 1

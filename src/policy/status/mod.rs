@@ -1,45 +1,52 @@
-//! A rule's status, derived from the fleet.
+//! A rule's status, derived from where each node stands with the rule.
 
 mod conditions;
+mod counts;
 mod lists;
+mod standing;
+mod tally;
 
-pub use conditions::readiness;
+pub use conditions::{Answer, readiness};
+pub use counts::{Counts, oldest_hold, unowned_taints};
+use lists::Lists;
+pub use standing::{Failure, NodeState, Standing};
+pub use tally::Tally;
 
-use super::{
-    Context,
-    counts::{Counts, NodeState},
-    rule::Rule,
-};
+use super::{plan::Context, rule::Rule, takeover, text::Text};
 use crate::api::{DryRunResults, RuleStatus, Summary};
 
-/// `members` is the whole fleet in name order. Times that say "since" are carried over from `previous`.
+/// The rule's status, and the answer that its `Ready` condition gives.
+///
+/// `find` looks a node up by name. Times that say "since" are carried over from `previous`.
 pub fn status<'a>(
-    rule: &'a Rule,
-    members: impl Iterator<Item = NodeState<'a>> + Clone,
+    rule: &Rule,
+    tally: &Tally,
+    find: impl Fn(&Text) -> Option<NodeState<'a>>,
     previous: &RuleStatus,
     node_limit: usize,
-    context: &Context<'a>,
-) -> RuleStatus {
-    let counts = Counts::take(rule, members.clone(), context);
-    let lists = lists::Lists::make(rule, members, counts.summary.matched, previous, node_limit, context);
-    let dry_run = rule.valid().is_some_and(|spec| spec.dry_run);
-    RuleStatus {
+    context: &Context,
+) -> (RuleStatus, Answer) {
+    let counts = Counts::of(rule, tally);
+    let lists = Lists::make(rule, tally, find, previous, node_limit, context);
+    let ready = readiness(rule, &counts, lists.failed.first(), context);
+    let summary = Summary { omitted: lists.omitted, ..counts.summary };
+    let status = RuleStatus {
         observed_generation: Some(rule.generation),
-        // Upstream's entries count as evidence only in a status with no summary.
-        summary: (!lists.carries_evidence).then_some(Summary { omitted: lists.omitted, ..counts.summary }),
-        conditions: Some(conditions::conditions(rule, &counts, lists.failed.first(), previous, context)),
+        summary: takeover::summary_to_write(summary, tally.count(|node| node.is_inherited)),
+        conditions: Some(conditions::conditions(rule, &ready, &counts, previous, context.now.wall)),
         applied_nodes: unless_empty(lists.applied),
         node_evaluations: unless_empty(lists.evaluations),
         failed_nodes: unless_empty(lists.failed),
-        dry_run_results: dry_run.then(|| dry_run_results(&counts)),
-    }
+        dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
+    };
+    (status, ready)
 }
 
 fn unless_empty<T>(list: Vec<T>) -> Option<Vec<T>> {
     (!list.is_empty()).then_some(list)
 }
 
-/// The wording, "1 taints" included, is upstream's: scripts match on it.
+/// The wording is upstream's, even in "1 taints", because scripts match on it.
 pub fn dry_run_results(counts: &Counts) -> DryRunResults {
     let parts = [
         (counts.to_add, format!("would add {} taints", counts.to_add)),

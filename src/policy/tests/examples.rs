@@ -5,40 +5,36 @@ use serde_json::json;
 use crate::{
     api::RuleStatus,
     policy::{
-        Context,
-        change::Action,
-        counts::{Failure, NodeState},
-        daemon_set::{DaemonSetId, DaemonSetState, Pods},
         fixtures::*,
-        memory::Memory,
         node::Node,
-        plan::plan,
+        plan::{Context, Memory, change::Action, plan},
         preview::{self, NodeCopy},
-        rule::Rule,
-        status::status,
+        requirements::{
+            daemon_set::{DaemonSetId, DaemonSetState, Pods, Update},
+            sources::SourceUpdate,
+        },
+        status::{Failure, NodeState, Standing, Tally, status},
+        takeover::UpstreamHolds,
+        text::Text,
         time::Moment,
     },
 };
 
-/// Evaluates and writes, and returns the deeds.
-fn step(member: &mut NodeCopy, context: &Context) -> Vec<&'static str> {
-    member.memory.track(&member.node, context);
-    let changes = plan(&member.node, &member.memory, context).changes;
-    changes.iter().for_each(|change| change.apply_to(&mut member.node));
+/// Evaluates and writes, and returns the actions.
+fn step(copy: &mut NodeCopy, context: &Context) -> Vec<&'static str> {
+    copy.memory.track(&copy.node, context);
+    let changes = plan(&copy.node, &copy.memory, context);
+    changes.iter().for_each(|change| change.apply_to(&mut copy.node));
     let name = |action: &Action| match action {
         Action::Added(_) => "added",
         Action::Adopted(_) => "adopted",
         Action::Removed(..) => "removed",
     };
-    changes.iter().flat_map(|change| &change.rules).filter_map(|step| step.action.as_ref()).map(name).collect()
+    changes.iter().flat_map(|change| &change.rules).filter_map(|rule| rule.action.as_ref()).map(name).collect()
 }
 
-fn member(node: Node) -> NodeCopy {
-    NodeCopy { node, memory: Memory::default(), written: Vec::new() }
-}
-
-fn set_up(member: &mut NodeCopy, up: bool) {
-    member.node.conditions = [condition("Up", up)].into();
+fn set_up(copy: &mut NodeCopy, up: bool) {
+    copy.node.conditions = [condition("Up", up)].into();
 }
 
 #[test]
@@ -47,7 +43,7 @@ fn the_table_of_holding_and_releasing() {
     let cases: [(_, _, &[&str]); 4] =
         [(false, false, &["added"]), (false, true, &["adopted"]), (true, true, &["removed"]), (true, false, &[])];
     for (up, tainted, actions) in cases {
-        let mut n = member(node("n", "a", Some(up)));
+        let mut n = NodeCopy::from(node("n", "a", Some(up)));
         n.node.taints.extend(tainted.then(|| taint(KEY, "NoSchedule")));
         assert_eq!(step(&mut n, &scene.at(0)), actions);
         assert_eq!((n.node.taints.len(), n.node.records.len()), (usize::from(!up), usize::from(!up)));
@@ -66,7 +62,7 @@ fn a_missing_condition_counts_as_its_default_else_unknown() {
         let conditions = json!([{"type": "Up", "requiredStatus": required, "defaultStatus": default}]);
         let scene = Scene::new([rule("r", json!({"conditions": conditions}))]);
         assert_eq!(
-            !step(&mut member(node("n", "a", None)), &scene.at(0)).is_empty(),
+            !step(&mut NodeCopy::from(node("n", "a", None)), &scene.at(0)).is_empty(),
             is_held,
             "{required} {default:?}"
         );
@@ -76,7 +72,7 @@ fn a_missing_condition_counts_as_its_default_else_unknown() {
 #[test]
 fn a_break_starts_hold_after_and_release_after_again() {
     let scene = Scene::new([rule("r", json!({"holdAfter": "10s", "releaseAfter": "5s"}))]);
-    let mut n = member(node("n", "a", None));
+    let mut n = NodeCopy::from(node("n", "a", None));
     let script: [(_, _, &[&str]); 10] = [
         (0, false, &[]),
         (9, true, &[]),
@@ -98,28 +94,29 @@ fn a_break_starts_hold_after_and_release_after_again() {
 #[test]
 fn a_joining_node_is_held_at_once_whatever_the_guard_rails() {
     let scene = Scene::new([rule("r", json!({"holdAfter": "1h", "disruptionBudget": 0}))]);
-    assert_eq!(step(&mut member(Node { created: NOW, ..node("n", "a", None) }), &scene.at(119)), ["added"]);
-    assert!(step(&mut member(Node { created: NOW, ..node("n", "a", None) }), &scene.at(120)).is_empty());
+    assert_eq!(step(&mut NodeCopy::from(Node { created: NOW, ..node("n", "a", None) }), &scene.at(119)), ["added"]);
+    assert!(step(&mut NodeCopy::from(Node { created: NOW, ..node("n", "a", None) }), &scene.at(120)).is_empty());
 }
 
 #[test]
 fn staleness_neither_taints_nor_releases_until_nodes_have_been_watched_long_enough() {
     let scene = Scene::new([rule("r", json!({"maxConditionAge": "60s"}))]);
-    let mut free = member(node("n", "a", Some(true)));
+    let mut free = NodeCopy::from(node("n", "a", Some(true)));
     free.node.conditions[0].heartbeat = Moment(1);
     let mut tainted = free.clone();
     tainted.node.taints.push(taint(KEY, "NoSchedule"));
     assert!(step(&mut free, &scene.at(59)).is_empty() && step(&mut tainted, &scene.at(59)).is_empty());
-    assert_eq!(plan(&free.node, &free.memory, &scene.at(59)).wake_in, Some(Duration::from_secs(1)));
+    let (_, changes_in) = Standing::of(scene.rules.by_name("r").unwrap(), free.state(), &scene.at(59));
+    assert_eq!(changes_in, Some(Duration::from_secs(1)));
     assert_eq!(step(&mut free, &scene.at(60)), ["added"]);
-    free.node.conditions[0].seen_changing = Some(scene.at(61).tick);
+    free.node.conditions[0].seen_changing = Some(scene.at(61).now.instant);
     assert_eq!(step(&mut free, &scene.at(62)), ["removed"], "a reporter with a wrong clock is still alive");
 }
 
 #[test]
 fn a_timeout_completes_the_node() {
     let changes = json!({"enforcementMode": "bootstrap-only", "holdTimeout": "30s", "timeoutAction": "Release"});
-    let (scene, mut n) = (Scene::new([rule("r", changes)]), member(node("n", "a", None)));
+    let (scene, mut n) = (Scene::new([rule("r", changes)]), NodeCopy::from(node("n", "a", None)));
     let actions = [0, 29, 30, 31].map(|second| step(&mut n, &scene.at(second)).join(""));
     assert_eq!((actions, n.node.markers.len()), (["added", "", "removed", ""].map(String::from), 1));
 }
@@ -127,7 +124,7 @@ fn a_timeout_completes_the_node() {
 #[test]
 fn a_percentage_rounds_up_and_is_filled_in_name_order() {
     let scene = Scene::new([rule("r", json!({"disruptionBudget": "10%"}))]);
-    let mut fleet: Vec<_> = (0..21).map(|n| member(node(&format!("n{n:02}"), "a", Some(n == 1)))).collect();
+    let mut fleet: Vec<_> = (0..21).map(|n| NodeCopy::from(node(&format!("n{n:02}"), "a", Some(n == 1)))).collect();
     preview::settle(&mut fleet, &scene.at(0));
     let held: Vec<_> = fleet.iter().filter(|m| !m.node.taints.is_empty()).map(|m| &*m.node.name).collect();
     assert_eq!(held, ["n00", "n02", "n03"]);
@@ -147,19 +144,25 @@ fn a_daemon_set_at_fault_holds_only_joining_nodes_and_one_not_loaded_holds_none(
         (found(json!([{"key": KEY, "value": "other"}])), [true, false]),
         (found(json!([{"operator": "Exists"}])), [true, true]),
     ];
-    for (agent, expected) in cases {
-        scene.daemon_sets.insert(DaemonSetId { namespace: "ns".into(), name: "ds".into() }, agent.clone());
-        let is_held = |created| !step(&mut member(Node { created, ..node("n", "a", None) }), &scene.at(0)).is_empty();
-        assert_eq!([NOW, Moment(0)].map(is_held), expected, "{agent:?}");
+    for (state, expected) in cases {
+        let id = DaemonSetId { namespace: "ns".into(), name: "ds".into() };
+        scene.sources.apply(SourceUpdate::DaemonSet(id, Update::State(state.clone())));
+        let is_held =
+            |created| !step(&mut NodeCopy::from(Node { created, ..node("n", "a", None) }), &scene.at(0)).is_empty();
+        assert_eq!([NOW, Moment(0)].map(is_held), expected, "{state:?}");
     }
 }
 
 #[test]
 fn upstream_evidence_counts_only_for_a_node_older_than_it() {
-    let scene = Scene::new([Rule { upstream_holds: vec![("n".into(), Moment(5000))], ..rule("r", json!({})) }]);
+    let entry = json!({"nodeName": "n", "taintStatus": "Present", "lastEvaluationTime": "1970-01-01T00:00:05Z"});
+    let mut reported = UpstreamHolds::default();
+    reported.read(&rule("r", json!({})), &serde_json::from_value(json!({"nodeEvaluations": [entry]})).unwrap());
     for (created, actions) in [(4000, vec!["removed"]), (6000, vec![])] {
         let left = Node { created: Moment(created), taints: vec![taint(KEY, "NoSchedule")], ..node("n", "b", None) };
-        assert_eq!(step(&mut NodeCopy::new(left, &scene.rules), &scene.at(0)), actions);
+        let mut scene = Scene::new([rule("r", json!({}))]);
+        scene.takeover.search(&scene.rules, &reported, [&left].into_iter());
+        assert_eq!(step(&mut left.into(), &scene.at(0)), actions);
     }
 }
 
@@ -175,8 +178,11 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
         since: NOW,
     }];
     let memory = Memory::default();
-    let members = nodes.iter().map(|node| NodeState { node, memory: &memory, failures: &failures });
-    let status = status(scene.rules.by_name("r").unwrap(), members, &RuleStatus::default(), 5000, &scene.at(0));
+    let state = |node| NodeState { node, memory: &memory, failures: &failures };
+    let (rule, context) = (scene.rules.by_name("r").unwrap(), scene.at(0));
+    let find = |name: &Text| nodes.get(name.parse::<usize>().unwrap()).map(state);
+    let tally = Tally::of(rule, nodes.iter().map(state), &context);
+    let (status, _) = status(rule, &tally, find, &RuleStatus::default(), 5000, &context);
     assert!(serde_json::to_string(&status).unwrap().replace('<', "\\u003c").len() < 1 << 20);
     let summary = status.summary.unwrap();
     assert_eq!((summary.failed, summary.omitted + status.node_evaluations.unwrap().len()), (5000, 5000));

@@ -1,4 +1,4 @@
 //! Decisions across the modules: by example, and by seeded property.
 
 mod examples;
-mod properties;
+pub mod properties;

@@ -10,16 +10,12 @@ use serde_json::{Value, json};
 use crate::{
     api::{NodeSelector, TaintEffect, syntax},
     policy::{
-        budget::costs_budget,
         fixtures::*,
-        memory::Memory,
-        node::{Node, Taint, TaintId},
-        plan::plan,
+        node::{Began, Node, Record, Selector, Taint, TaintId},
+        plan::{Memory, plan},
         preview::{self, NodeCopy},
-        record::{Began, Record},
-        requirement::Verdict,
+        requirements::Verdict,
         rule::Rule,
-        selector::Selector,
         time::Moment,
     },
 };
@@ -31,7 +27,7 @@ fn rarely() -> impl Strategy<Value = bool> {
     proptest::bool::weighted(0.15)
 }
 
-fn scenes() -> impl Strategy<Value = Vec<Rule>> {
+pub fn scenes() -> impl Strategy<Value = Vec<Rule>> {
     let what = (
         select(&KEYS[..2]),
         select(&["Up", "Up", "Other", "unloaded"][..]),
@@ -63,7 +59,7 @@ fn scenes() -> impl Strategy<Value = Vec<Rule>> {
 }
 
 /// Any node at all, forged and malformed records included.
-fn nodes() -> impl Strategy<Value = Node> {
+pub fn nodes() -> impl Strategy<Value = Node> {
     let taints: Vec<_> = KEYS.iter().flat_map(|key| [taint(key, "NoSchedule"), taint(key, "NoExecute")]).collect();
     let record = (select(&KEYS[..]), select(vec![Began::Joining, Began::InService]), select(vec![None, Some(NOW)]));
     let annotations = (vec(option::of(option::weighted(0.9, record)), 5), subsequence(&OWNERS[..], 0..=2), rarely());
@@ -89,7 +85,7 @@ fn nodes() -> impl Strategy<Value = Node> {
 
 fn written(node: &Node, scene: &Scene) -> Node {
     let mut after = node.clone();
-    plan(node, &Memory::default(), &scene.at(0)).changes.iter().for_each(|change| change.apply_to(&mut after));
+    plan(node, &Memory::default(), &scene.at(0)).iter().for_each(|change| change.apply_to(&mut after));
     after
 }
 
@@ -108,7 +104,7 @@ proptest! {
     #[test]
     fn a_plan_once_applied_plans_nothing_more(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
-        prop_assert_eq!(plan(&written(&node, &scene), &Memory::default(), &scene.at(0)).changes, []);
+        prop_assert_eq!(plan(&written(&node, &scene), &Memory::default(), &scene.at(0)), []);
     }
 
     #[test]
@@ -128,7 +124,7 @@ proptest! {
         let scene = Scene::new(rules);
         let after = written(&node, &scene);
         for (rule, spec) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
-            let is_unmet = rule.selects(&node) && spec.verdict(&node, &scene.at(0)).0 == Verdict::Unmet;
+            let is_unmet = rule.selects(&node) && scene.at(0).verdict(spec, &node).0 == Verdict::Unmet;
             if is_unmet && node.has_taint(&spec.taint) && !node.is_exempt_from(&rule.name) && !spec.release_on_timeout {
                 prop_assert!(rule.hold_on(&after).is_some());
             }
@@ -148,14 +144,14 @@ proptest! {
     }
 
     #[test]
-    fn each_part_is_right_without_the_others(rules in scenes(), node in nodes()) {
+    fn each_change_is_right_without_the_others(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
-        let changes = plan(&node, &Memory::default(), &scene.at(0)).changes;
+        let changes = plan(&node, &Memory::default(), &scene.at(0));
         for (index, change) in changes.iter().enumerate() {
             let mut partly = node.clone();
             change.apply_to(&mut partly);
             prop_assert!(change.is_applied_to(&partly));
-            let left = plan(&partly, &Memory::default(), &scene.at(0)).changes;
+            let left = plan(&partly, &Memory::default(), &scene.at(0));
             let others = changes.iter().enumerate().filter(|(other, _)| *other != index).filter_map(|(_, p)| p.taint.as_ref());
             prop_assert_eq!(others.count(), left.iter().filter_map(|change| change.taint.as_ref()).count());
         }
@@ -174,10 +170,10 @@ proptest! {
     fn a_budget_is_never_overspent(rules in scenes(), nodes in vec(nodes(), 0..6)) {
         let scene = Scene::new(rules);
         let bare = |(index, node): (usize, Node)| Node { name: index.to_string().as_str().into(), records: vec![], ..node };
-        let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| NodeCopy::new(bare(n), &scene.rules)).collect();
+        let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| NodeCopy::from(bare(n))).collect();
         preview::settle(&mut fleet, &scene.at(0));
         for (rule, budget) in scene.rules.iter().filter_map(|rule| Some((rule, rule.valid()?.budget?))) {
-            let spent = fleet.iter().filter(|member| costs_budget(rule, &member.node, &Memory::default())).count();
+            let spent = fleet.iter().filter_map(|copy| rule.hold_on(&copy.node)).filter(|record| record.began == Began::InService).count();
             prop_assert!(spent <= budget.limit(fleet.len()));
         }
     }

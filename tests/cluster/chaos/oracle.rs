@@ -12,7 +12,7 @@ pub const RIVAL_NOTE: &str = "example.com/rival";
 pub enum Sighting {
     State(Value),
     Gone(String),
-    /// Every node, after a break in the watch.
+    /// This holds every node, as listed after a break in the watch.
     All(Vec<Value>),
 }
 
@@ -27,7 +27,7 @@ pub struct Life {
 #[derive(Default)]
 pub struct Ledger {
     pub lives: HashMap<String, Life>,
-    /// By node: the version at which its pod was first Ready.
+    /// For each node, the version at which its pod was first Ready.
     pub first_ready: HashMap<String, u64>,
     pub ready_now: HashSet<String>,
 }
@@ -68,9 +68,9 @@ impl Life {
 impl Ledger {
     /// What must hold throughout.
     pub fn check_history(&self, sightings: &[Sighting]) -> Result<(), String> {
-        // By name: the last state, and the version at which its labels or conditions last changed.
+        // For each node's name, its last state, and the version at which its labels or conditions last changed.
         let mut fleet = BTreeMap::<&str, (&Value, u64)>::new();
-        // By name: the rules whose budget it spends.
+        // For each node's name, the rules whose budget it spends.
         let mut spending = HashMap::<&str, Vec<&str>>::new();
         for sighting in sightings {
             let states = match sighting {

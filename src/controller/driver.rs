@@ -1,0 +1,191 @@
+//! The one task that owns the [`Fleet`]. It turns what happens into inputs, and effects into requests.
+
+use std::{pin::pin, sync::Arc, time::Instant};
+
+use futures::{
+    FutureExt, StreamExt,
+    channel::mpsc::UnboundedSender,
+    future::BoxFuture,
+    stream::{BoxStream, FuturesUnordered},
+};
+use kube::{Client, runtime::watcher::Event};
+use tokio::{sync::mpsc::UnboundedReceiver, time::sleep_until};
+
+use super::Operator;
+use crate::{
+    cluster::{
+        self, RequestError,
+        nodes::{self, SlimNode},
+        rule_cache::Snapshot,
+        sources::Supervisor,
+        watch::Watched,
+    },
+    fleet::{Effect, Fleet, Input, Refusal, RulesRead},
+    policy::text::Text,
+};
+
+pub enum Message {
+    Input(Input),
+    /// This replica has been elected. The names of the rules to reconcile go to `news` from now on.
+    Lead {
+        alone_since: Instant,
+        news: UnboundedSender<Text>,
+    },
+    Ask(Box<dyn FnOnce(&Fleet) + Send>),
+}
+
+/// What the driver publishes after each input, for other tasks to read or to wait for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Activity {
+    pub is_ready: bool,
+    pub leads: bool,
+    pub has_nodes_in_line: bool,
+    pub has_stopped: bool,
+}
+
+pub struct Driver {
+    operator: Arc<Operator>,
+    fleet: Fleet,
+    messages: UnboundedReceiver<Message>,
+    watch_client: Client,
+    node_events: BoxStream<'static, Watched<SlimNode>>,
+    sources: Supervisor,
+    /// The patches and gets that are on their way.
+    requests: FuturesUnordered<BoxFuture<'static, Input>>,
+    news: Option<UnboundedSender<Text>>,
+}
+
+impl Driver {
+    pub(super) fn new(operator: Arc<Operator>, messages: UnboundedReceiver<Message>, watch_client: Client) -> Self {
+        Self {
+            fleet: Fleet::new(operator.settings.node_workers.into(), fastrand::u64(..), cluster::now()),
+            messages,
+            node_events: nodes::watch(&watch_client).boxed(),
+            sources: Supervisor::new(operator.client.clone(), watch_client.clone()),
+            requests: FuturesUnordered::new(),
+            news: None,
+            watch_client,
+            operator,
+        }
+    }
+
+    /// Returns only if a watch has ended, which it never should.
+    pub async fn run(mut self) {
+        let (operator, watch_client) = (self.operator.clone(), self.watch_client.clone());
+        tokio::select! {
+            () = operator.rules.watch(&watch_client, operator.health.watchdog("rule watch")) => {}
+            () = self.feed_fleet(&operator) => {}
+        }
+    }
+
+    async fn feed_fleet(&mut self, operator: &Operator) {
+        let (watchdog, mut rule_reads) = (operator.health.watchdog("node watch"), pin!(operator.rules.reads()));
+        loop {
+            let deadline = self.fleet.next_deadline();
+            tokio::select! {
+                Some(message) = self.messages.recv() => self.receive(message),
+                Some(answer) = self.requests.next() => self.handle(answer),
+                watched = self.node_events.next() => {
+                    let Some(watched) = watched else { return };
+                    watchdog.reset();
+                    self.handle(node_input(watched));
+                }
+                Some(snapshot) = rule_reads.next() => {
+                    snapshot.iter().for_each(|snapshot| operator.recorder.metrics.keep_only(&snapshot.rules));
+                    self.handle(snapshot.as_deref().map_or(Input::RuleReadFailed, rules_input));
+                }
+                Some(update) = self.sources.next() => self.handle(Input::SourceChanged(update)),
+                () = sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => {
+                    self.handle(Input::TimePassed);
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Input(input) => self.handle(input),
+            Message::Lead { alone_since, news } => {
+                self.news = Some(news);
+                self.handle(Input::Elected { alone_since });
+            }
+            Message::Ask(question) => {
+                self.handle(Input::TimePassed);
+                question(&self.fleet);
+            }
+        }
+    }
+
+    fn handle(&mut self, input: Input) {
+        for effect in self.fleet.handle(input, cluster::now()) {
+            self.carry_out(effect);
+        }
+        let activity = Activity {
+            is_ready: self.fleet.is_ready(),
+            leads: self.fleet.leads(),
+            has_nodes_in_line: self.fleet.has_nodes_in_line(),
+            has_stopped: self.fleet.has_stopped(),
+        };
+        self.operator.activity.send_if_modified(|published| std::mem::replace(published, activity) != activity);
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::PatchNode { node, changes } => self.request(async move |client| {
+                let result = nodes::patch(&client, &node, &changes).await.map_err(refusal);
+                Input::Patched { name: node.name, result }
+            }),
+            Effect::GetNode(name) => self.request(async move |client| {
+                let result = nodes::get(&client, &name).await.map_err(refusal);
+                Input::Fetched { name, result }
+            }),
+            Effect::AbandonRequests => self.requests.clear(),
+            Effect::ListNodes => self.node_events = nodes::watch(&self.watch_client).boxed(),
+            Effect::ReadRules { after } => self.operator.rules.request(after),
+            Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),
+            Effect::FollowSources(needed) => self.sources.follow_only(needed),
+            Effect::ReconcileRule(name) => {
+                // The rule `Controller` goes when the Lease does, a moment before the fleet is told.
+                self.news.take_if(|news| news.unbounded_send(name).is_err());
+            }
+            Effect::Report(report) => self.operator.recorder.record(report, &self.fleet),
+        }
+    }
+
+    fn request<F: Future<Output = Input> + Send + 'static>(&mut self, request: impl FnOnce(Client) -> F) {
+        self.requests.push(request(self.operator.client.clone()).boxed());
+    }
+}
+
+fn node_input(watched: Watched<SlimNode>) -> Input {
+    match watched {
+        Watched::Event(Event::Init) => Input::ListBegan,
+        Watched::Event(Event::InitApply(slim)) => Input::NodeListed(slim.node),
+        Watched::Event(Event::InitDone) => Input::ListEnded,
+        Watched::Event(Event::Apply(slim)) => Input::NodeSeen(slim.node),
+        Watched::Event(Event::Delete(slim)) => Input::NodeGone(slim.node),
+        Watched::Opened => Input::WatchOpened,
+        // `nodes::watch` has logged the cause.
+        Watched::Interrupted(_) => Input::WatchBroke,
+    }
+}
+
+fn rules_input(snapshot: &Snapshot) -> Input {
+    let Snapshot { as_of, statuses_as_of, .. } = *snapshot;
+    let (rules, upstream_holds) = (snapshot.rules.clone(), snapshot.upstream_holds.clone());
+    Input::RulesRead(RulesRead { rules, upstream_holds, as_of, statuses_as_of })
+}
+
+fn refusal(error: cluster::Error) -> Refusal {
+    // The fleet reports a failure only once it stands, and a conflict that is put right at once never does.
+    tracing::debug!("{error}");
+    let cause = error.cause();
+    Refusal {
+        code: cause.code(),
+        message: cause.describe(),
+        with_advice: cause.with_advice(),
+        retry_after: cause.retry_after(),
+        leaves_doubt: cause.leaves_doubt(),
+        objects_to_content: cause.objects_to_content(),
+    }
+}

@@ -1,0 +1,185 @@
+//! Turning the fleet's reports into events, log lines and counters.
+
+use std::{
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use super::rule_metrics::RuleMetrics;
+use crate::{
+    cluster::events::{Outbox, Reason},
+    fleet::{Evaluation, Fleet, Refusal, Report},
+    pacing::RateLimit,
+    policy::{
+        node::Node,
+        plan::{
+            Context,
+            change::{Action, Operation, RuleChange, TaintChange},
+            decision::ReleaseReason,
+        },
+        requirements::Verdict,
+        rule::Rule,
+        time::brief,
+    },
+    process::lock,
+    telemetry::metrics::{METRICS, Reconciled},
+};
+
+pub struct Recorder {
+    pub outbox: Outbox,
+    pub metrics: RuleMetrics,
+    failure_log: Mutex<RateLimit>,
+}
+
+impl Recorder {
+    pub fn new() -> Self {
+        Self {
+            outbox: Outbox::default(),
+            metrics: RuleMetrics::default(),
+            failure_log: Mutex::new(RateLimit::new(Duration::from_secs(1), 20)),
+        }
+    }
+
+    /// Nothing is said of a node that has been deleted since the report was made.
+    pub fn record(&self, report: Report, fleet: &Fleet) {
+        let (context, find) = (&fleet.context(), |name| fleet.node(&name).map(|state| state.node));
+        match report {
+            Report::Queued(count) => METRICS.nodes.adds.inc_by(count),
+            Report::Dequeued(waited) => METRICS.nodes.queue_duration.observe(waited.as_secs_f64()),
+            Report::Evaluated { node, result, took } => self.evaluated(find(node), result, took, context),
+            Report::Written { before, changes, rules } => {
+                self.written(&before, &changes, &Context { rules: &rules, ..*context });
+            }
+            Report::TimedOut { node, rule_uid } => {
+                if let Some((node, rule)) = find(node).zip(context.rules.by_uid(&rule_uid)) {
+                    self.tell_timeout(node, rule, "and goes on holding it", context);
+                }
+            }
+            Report::Conflict(change) => self.conflict(&change, context),
+            Report::Failed { node, change, refusal, tries } => {
+                find(node).into_iter().for_each(|node| self.failed(node, &change, &refusal, tries, context));
+            }
+        }
+    }
+
+    /// Gives a Warning about the rule as a whole.
+    pub fn warn_about(&self, rule: &Rule, reason: Reason, note: &str) {
+        tracing::warn!(rule = &*rule.name, cause = note, "{}", reason.name);
+        self.outbox.post(rule, reason, note);
+        self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
+    }
+
+    fn evaluated(&self, node: Option<&Node>, result: Evaluation, took: Duration, context: &Context) {
+        METRICS.nodes.duration.observe(took.as_secs_f64());
+        METRICS.nodes.count(match result {
+            Evaluation::Succeeded => Reconciled::Success,
+            Evaluation::Requeued => Reconciled::Requeue,
+            Evaluation::Failed => Reconciled::Error,
+        });
+        let Some(node) = node else { return };
+        tracing::debug!(node = &*node.name, ?took, "evaluated");
+        for (rule, spec) in context.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
+            if spec.selector.matches(node) {
+                let metrics = self.metrics.of(rule);
+                metrics.evaluation_duration.observe(took.as_secs_f64());
+                for (requirement, _) in context.findings(spec, node).filter(|(_, f)| f.verdict < Verdict::Undecided) {
+                    metrics.condition_failures.with_label_values(&[&**requirement.name()]).inc();
+                }
+            }
+        }
+    }
+
+    /// `node` is as it was before the write.
+    fn written(&self, node: &Node, changes: &[TaintChange], context: &Context) {
+        for change in changes.iter().flat_map(|change| &change.rules) {
+            let rule = context.rules.by_uid(&change.uid);
+            if let Some(action) = &change.action {
+                self.tell_action(node, change, action, rule, context);
+            }
+            let Some(rule) = rule else { continue };
+            if change.timed_out {
+                self.tell_timeout(node, rule, "and has released it", context);
+            }
+            if change.mark {
+                let metrics = self.metrics.of(rule);
+                metrics.bootstraps.inc();
+                if node.created >= rule.created {
+                    metrics.bootstrap_duration.observe(context.now.wall.since(node.created).as_secs_f64());
+                }
+            }
+        }
+    }
+
+    fn tell_action(&self, node: &Node, change: &RuleChange, action: &Action, rule: Option<&Rule>, context: &Context) {
+        let waiting = || format!("waiting for {}", blockers(node, rule, context));
+        let (reason, taint, verb, why) = match action {
+            Action::Added(taint) => (Reason::TAINT_ADDED, taint, "added by", waiting()),
+            Action::Adopted(taint) => (Reason::TAINT_ADOPTED, taint, "is now managed by", waiting()),
+            Action::Removed(taint, reason) => {
+                (Reason::TAINT_REMOVED, taint, "removed by", reason.describe().to_owned())
+            }
+        };
+        let note = format!("Taint '{taint}' {verb} rule '{}': {why}", change.name);
+        tracing::info!(node = &*node.name, rule = &*change.name, taint = %taint, why, "{}", reason.name);
+        self.outbox.post(node, reason, &note);
+
+        let Some((rule, spec)) = rule.and_then(|rule| Some((rule, rule.valid()?))) else { return };
+        let (operation, timed_as, cause_is_met) = match action {
+            Action::Added(_) => ("add", "add_taint", Some(false)),
+            Action::Removed(_, reason) => ("remove", "remove_taint", (*reason == ReleaseReason::Met).then_some(true)),
+            Action::Adopted(_) => return,
+        };
+        let metrics = self.metrics.of(rule);
+        metrics.taint_operations.with_label_values(&[operation]).inc();
+        let causes = context.findings(spec, node).filter(|(_, f)| Some(f.is_met()) == cause_is_met);
+        if let Some(transition) = causes.filter_map(|(_, finding)| finding.transition).max() {
+            metrics.latency.with_label_values(&[timed_as]).observe(context.now.wall.since(transition).as_secs_f64());
+        }
+    }
+
+    fn tell_timeout(&self, node: &Node, rule: &Rule, outcome: &str, context: &Context) {
+        let timeout = brief(rule.valid().and_then(|spec| spec.hold_timeout).unwrap_or_default());
+        let blockers = blockers(node, Some(rule), context);
+        let note =
+            format!("Rule '{}' has held the node for over {timeout}, {outcome}: waiting for {blockers}", rule.name);
+        tracing::warn!(node = &*node.name, rule = &*rule.name, why = blockers, "{}", Reason::HOLD_TIMED_OUT.name);
+        self.outbox.post(node, Reason::HOLD_TIMED_OUT, &note);
+        self.outbox.summarize(rule, Reason::HOLD_TIMED_OUT, &node.name, &note);
+    }
+
+    fn conflict(&self, change: &RuleChange, context: &Context) {
+        let operation = match change.operation() {
+            Operation::AddTaint => "add_taint",
+            Operation::RemoveTaint => "remove_taint",
+            Operation::Annotate => "annotate",
+        };
+        if let Some(rule) = context.rules.by_uid(&change.uid) {
+            self.metrics.of(rule).conflicts.with_label_values(&[operation]).inc();
+        }
+    }
+
+    fn failed(&self, node: &Node, change: &RuleChange, refusal: &Refusal, tries: u32, context: &Context) {
+        let (reason, name, error) = (Reason::failed(change.operation()), &change.name, &refusal.message);
+        let note = match &change.action {
+            Some(Action::Added(taint)) => format!("Cannot add taint '{taint}' for rule '{name}': {error}"),
+            Some(Action::Removed(taint, _)) => format!("Cannot remove taint '{taint}' for rule '{name}': {error}"),
+            Some(Action::Adopted(_)) | None => format!("Cannot update the annotations of rule '{name}': {error}"),
+        };
+        // The event is repeated ever more rarely, but often enough to outlive the hour for which it is stored.
+        if tries.is_power_of_two() || tries.is_multiple_of(32) {
+            self.outbox.post(node, reason, &note);
+        }
+        if lock(&self.failure_log).allow(Instant::now()) {
+            tracing::error!(node = &*node.name, rule = &**name, tries, cause = refusal.with_advice, "{}", reason.name);
+        }
+        if let Some(rule) = context.rules.by_uid(&change.uid) {
+            self.outbox.summarize(rule, reason, &node.name, &note);
+            self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
+        }
+    }
+}
+
+fn blockers(node: &Node, rule: Option<&Rule>, context: &Context) -> String {
+    let blockers = rule.and_then(Rule::valid).map(|spec| context.blockers(spec, node)).unwrap_or_default();
+    if blockers.is_empty() { "releaseAfter".to_owned() } else { blockers.join(", ") }
+}

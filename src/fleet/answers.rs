@@ -1,0 +1,105 @@
+//! What the rest of the controller may ask the fleet. Each answer is as of the last input.
+
+use std::time::Duration;
+
+use super::{Fleet, Role};
+use crate::{
+    api::RuleStatus,
+    policy::{
+        node::Node,
+        plan::Context,
+        rule::Rule,
+        status::{Answer, NodeState, Tally, status},
+        takeover,
+        text::Text,
+    },
+};
+
+/// With this many nodes waiting, status gives way, because one write of it costs the API server as much as 70 taints.
+pub(super) const WAVE: usize = 250;
+/// In a wave a status waits this long for each rule that there is, up to [`LONGEST_PATIENCE`].
+const WAVE_PATIENCE: Duration = Duration::from_secs(10);
+const NEW_SPEC_PATIENCE: Duration = Duration::from_secs(1);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(30);
+
+impl Fleet {
+    /// Whether nodes and rules have been loaded.
+    pub fn is_ready(&self) -> bool {
+        self.view.rules_as_of.is_some() && self.nodes.listed_since.is_some()
+    }
+
+    pub fn leads(&self) -> bool {
+        matches!(self.role, Role::Leader { .. })
+    }
+
+    /// Whether the process is shutting down, and no write is on its way any more.
+    pub fn has_stopped(&self) -> bool {
+        self.is_stopping && self.work.writes.is_empty()
+    }
+
+    /// Whether some node would be written sooner if the API server had less else to do.
+    pub fn has_nodes_in_line(&self) -> bool {
+        !self.is_stopping && self.work.queue.in_line() > 0
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        self.work.queue.depth()
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        self.view.context(self.now)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
+    pub fn node(&self, name: &Text) -> Option<NodeState<'_>> {
+        let entry = self.nodes.get(name)?;
+        Some(NodeState { node: &entry.node, memory: &entry.memory, failures: self.work.retries.failures(name) })
+    }
+
+    /// Each rule with its tally. Only the leader has any.
+    pub fn tallies(&self) -> impl Iterator<Item = (&Rule, &Tally)> {
+        self.view.rules.iter().zip(&self.work.tallies)
+    }
+
+    /// The rule's tally, unless the rule has been edited since the caller read it.
+    fn tally_of(&self, rule: &Rule) -> Option<&Tally> {
+        let is_same = |known: &Rule| {
+            known.uid == rule.uid && known.generation == rule.generation && known.terminating == rule.terminating
+        };
+        self.tallies().find(|(known, _)| is_same(known)).map(|(_, tally)| tally)
+    }
+
+    /// Whether a deleted rule has left nothing on any node, so that its finalizer can go.
+    pub fn is_done_with(&self, rule: &Rule) -> bool {
+        self.view.watching_since.is_some()
+            && self.tally_of(rule).is_some_and(|tally| tally.count(|standing| standing.has_work) == 0)
+            && !self.work.writes.values().any(|write| write.concerns(rule))
+    }
+
+    /// For how long the rule's status should be held back, because it is about to change again. The rule is
+    /// reconciled when the cause has passed.
+    pub fn status_patience(&self, rule: &Rule, previous: &RuleStatus) -> Duration {
+        let is_loading = |source| !rule.terminating && !self.view.sources.has(&source);
+        let is_taking_over = rule.live().is_some()
+            && takeover::is_upstreams(previous)
+            && self.tally_of(rule).is_some_and(|tally| tally.count(|node| node.is_inherited && !node.has_failed) > 0);
+        if is_taking_over || rule.valid().is_some_and(|spec| spec.sources().any(is_loading)) {
+            LONGEST_PATIENCE
+        } else if self.work.queue.backlog() >= WAVE {
+            self.view.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)
+        } else if previous.observed_generation != Some(rule.generation) && self.work.is_catching_up {
+            // `kubectl wait` should not see a new rule holding no node just before it holds them all.
+            NEW_SPEC_PATIENCE
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// The rule's status and its `Ready` answer, unless the rule has been edited since the caller read it.
+    pub fn status(&self, rule: &Rule, previous: &RuleStatus, node_limit: usize) -> Option<(RuleStatus, Answer)> {
+        Some(status(rule, self.tally_of(rule)?, |name| self.node(name), previous, node_limit, &self.context()))
+    }
+}

@@ -1,0 +1,105 @@
+//! Giving out the places in each disruption budget.
+//!
+//! A place is reserved for a node before its taint is written, and stays reserved for as long as that write could
+//! land. The counts come from the rule's tally, and the arithmetic from `policy::rule::Usage`.
+
+use std::time::{Duration, Instant};
+
+use super::{Effect, Fleet, Role, queue::Lane};
+use crate::policy::{
+    node::{Began, Node},
+    plan::{decision::Decision, plan_for},
+    rule::{Claim, Rule},
+    text::Text,
+};
+
+/// The API server gives up on a write after 34 s.
+const LONGEST_DOUBT: Duration = Duration::from_secs(40);
+
+/// A write that got no answer. It can land only while the node is at the version that it was made for.
+pub struct Doubt {
+    version: u64,
+    pub until: Instant,
+}
+
+impl Fleet {
+    pub(super) fn share_budgets(&mut self) {
+        let rules = self.view.rules.clone();
+        for (position, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.has_live_budget()) {
+            if !self.knows_what_is_spent() {
+                return self.ask_for_list();
+            }
+            let Some(tally) = self.work.tallies.get(position) else { continue };
+            let excess = tally.usage(rule).map_or(0, |usage| usage.places_to_take_back());
+            if excess == 0 {
+                tally.next_in_budget(rule).iter().for_each(|name| self.reserve(name, rule));
+            } else {
+                let mut reserved = tally.first(usize::MAX, |standing| standing.claim == Some(Claim::Reserved));
+                reserved.retain(|name| !self.has_write_that_may_land(name));
+                reserved.iter().rev().take(excess).for_each(|name| self.take_back(name, rule));
+            }
+        }
+    }
+
+    /// A watch can lag, so only a list shows for certain what the last leader spent.
+    fn knows_what_is_spent(&self) -> bool {
+        matches!(self.role, Role::Leader { alone_since } if self.nodes.listed_since >= Some(alone_since))
+    }
+
+    fn ask_for_list(&mut self) {
+        if !std::mem::replace(&mut self.work.has_asked_for_list, true) {
+            self.effects.push(Effect::ListNodes);
+        }
+    }
+
+    fn reserve(&mut self, name: &Text, rule: &Rule) {
+        let Some(entry) = self.nodes.get_mut(name) else { return };
+        entry.memory.reservations.push(rule.uid.clone());
+        if self.work.retries.failures(name).iter().any(|failure| failure.rule_uid == rule.uid) {
+            // A node that has failed for this rule waits for its retry.
+            self.recount(name);
+        } else {
+            self.changed(name, Lane::Changed);
+        }
+    }
+
+    fn take_back(&mut self, name: &Text, rule: &Rule) {
+        let Some(entry) = self.nodes.get_mut(name) else { return };
+        entry.memory.reservations.retain(|uid| *uid != rule.uid);
+        self.recount(name);
+    }
+
+    /// Frees the node's reserved places that have turned into holds, or that it no longer needs.
+    pub(super) fn give_up_unused_places(&mut self, name: &Text) {
+        let Some(entry) = self.nodes.get(name).filter(|entry| !entry.memory.reservations.is_empty()) else { return };
+        let is_settled = |doubt: &Doubt| doubt.version != entry.node.version || doubt.until <= self.now.instant;
+        if self.work.doubts.get(name).is_some_and(is_settled) {
+            self.work.doubts.remove(name);
+        }
+        if self.has_write_that_may_land(name) {
+            return;
+        }
+        let context = self.view.context(self.now);
+        let would_use = |rule: &Rule| {
+            let decision = plan_for(rule, &entry.node, &entry.memory, &context).decision;
+            rule.has_live_budget() && decision == Decision::Hold(Began::InService)
+        };
+        let reservations = entry.memory.reservations.iter();
+        let kept = reservations.filter(|uid| context.rules.by_uid(uid).is_some_and(would_use)).cloned().collect();
+        if let Some(entry) = self.nodes.get_mut(name) {
+            entry.memory.reservations = kept;
+        }
+    }
+
+    /// Keeps the node's places reserved after a write to it that got no answer.
+    pub(super) fn doubt_write(&mut self, node: &Node) {
+        if self.nodes.get(&node.name).is_some_and(|entry| !entry.memory.reservations.is_empty()) {
+            let doubt = Doubt { version: node.version, until: self.now.instant + LONGEST_DOUBT };
+            self.work.doubts.insert(node.name.clone(), doubt);
+        }
+    }
+
+    fn has_write_that_may_land(&self, name: &Text) -> bool {
+        self.work.writes.contains_key(name) || self.work.doubts.contains_key(name)
+    }
+}

@@ -1,0 +1,90 @@
+//! Keeping each rule's tally up to date as nodes change, so that neither a status nor a budget needs a scan.
+
+use std::time::Duration;
+
+use super::{Effect, Fleet, Timer, nodes::Entry, queue::Lane};
+use crate::policy::{
+    status::{NodeState, Standing, Tally},
+    text::Text,
+    time::sooner,
+};
+
+/// News for the rules is gathered for this long, so that a burst of changes costs each rule one reconcile.
+const GATHER: Duration = Duration::from_millis(200);
+
+impl Fleet {
+    /// Works out again where the node stands with each rule, and sets its timer. This follows everything that can
+    /// change a standing. It makes no request, which is why a heartbeat costs none unless it calls for a write.
+    pub(super) fn recount(&mut self, name: &Text) {
+        let Some(entry) = self.nodes.get_mut(name) else { return };
+        entry.memory.track(&entry.node, &self.view.context(self.now));
+        if !self.leads() {
+            return;
+        }
+        self.give_up_unused_places(name);
+        let (needs_evaluation, changes_in) = self.update_standings(name);
+        self.set_node_timer(name, changes_in);
+        // A failing node is left to its retry.
+        if needs_evaluation && !self.work.queue.has(name) && !self.work.retries.is_failing(name) {
+            self.changed(name, Lane::Changed);
+        }
+    }
+
+    pub(super) fn recount_all(&mut self) {
+        self.nodes.names().iter().for_each(|name| self.recount(name));
+    }
+
+    /// Returns whether the node needs an evaluation, and how long until time alone could change one of its standings.
+    fn update_standings(&mut self, name: &Text) -> (bool, Option<Duration>) {
+        let (mut needs_evaluation, mut changes_in) = (false, None);
+        let Some(Entry { node, memory, standings, .. }) = self.nodes.get_mut(name) else { return (false, None) };
+        if standings.len() != self.work.tallies.len() {
+            *standings = vec![None; self.work.tallies.len()].into();
+        }
+        let state = NodeState { node, memory, failures: self.work.retries.failures(name) };
+        let (context, unrelated) = (self.view.context(self.now), Standing::default());
+        for ((rule, tally), shared) in context.rules.iter().zip(&mut self.work.tallies).zip(standings) {
+            let (old, (new, wait)) = (shared.as_deref().unwrap_or(&unrelated), Standing::of(rule, state, &context));
+            needs_evaluation |= new.has_work || (new.is_timed_out && !old.is_timed_out);
+            changes_in = sooner(changes_in, wait);
+            if new != *old {
+                tally.remove(name, old);
+                *shared = tally.add(name, new);
+                self.work.rules_with_news.insert(rule.name.clone());
+            }
+        }
+        (needs_evaluation, changes_in)
+    }
+
+    /// Takes a node that is gone out of the tallies.
+    pub(super) fn uncount(&mut self, entry: &Entry) {
+        for ((rule, tally), standing) in self.view.rules.iter().zip(&mut self.work.tallies).zip(&entry.standings) {
+            if let Some(standing) = standing {
+                tally.remove(&entry.node.name, standing);
+                self.work.rules_with_news.insert(rule.name.clone());
+            }
+        }
+    }
+
+    /// Starts an empty tally for each rule. Every node must be counted again after this.
+    pub(super) fn clear_tallies(&mut self) {
+        self.work.tallies = self.view.rules.iter().map(|_| Tally::default()).collect();
+        self.nodes.iter_mut().for_each(|entry| entry.standings.fill(None));
+    }
+
+    pub(super) fn announce_all_rules(&mut self) {
+        if self.leads() {
+            self.work.rules_with_news.extend(self.view.rules.iter().map(|rule| rule.name.clone()));
+        }
+    }
+
+    pub(super) fn set_news_timer(&mut self) {
+        if !self.work.rules_with_news.is_empty() && !self.deadlines.has(&Timer::News) {
+            self.deadlines.set(Timer::News, Some(self.now.instant + GATHER));
+        }
+    }
+
+    pub(super) fn send_news(&mut self) {
+        self.effects.extend(std::mem::take(&mut self.work.rules_with_news).into_iter().map(Effect::ReconcileRule));
+    }
+}

@@ -1,0 +1,168 @@
+//! What goes into the fleet, and what comes out of it.
+
+use std::{
+    collections::BTreeSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::policy::{
+    node::Node,
+    plan::change::{RuleChange, TaintChange, UNDONE},
+    requirements::sources::{SourceId, SourceUpdate},
+    rule::RuleSet,
+    takeover::UpstreamHolds,
+    text::Text,
+};
+
+#[derive(Debug)]
+pub enum Input {
+    ListBegan,
+    NodeListed(Node),
+    ListEnded,
+    /// A watch of nodes is open, so every change is seen from now on.
+    WatchOpened,
+    /// Changes of nodes may go unseen until the next `WatchOpened`.
+    WatchBroke,
+    NodeSeen(Node),
+    NodeGone(Node),
+    RulesRead(RulesRead),
+    /// A read of the rules has failed. It is tried again without being asked for.
+    RuleReadFailed,
+    SourceChanged(SourceUpdate),
+    /// The answer to [`Effect::PatchNode`].
+    Patched {
+        name: Text,
+        result: Result<Node, Refusal>,
+    },
+    /// The answer to [`Effect::GetNode`], which is `None` if there is no such node.
+    Fetched {
+        name: Text,
+        result: Result<Option<Node>, Refusal>,
+    },
+    /// This replica may write, and no other has written since `alone_since`.
+    Elected {
+        alone_since: Instant,
+    },
+    Deposed,
+    /// The process is shutting down.
+    Stopping,
+    TimePassed,
+}
+
+#[derive(Debug)]
+pub struct RulesRead {
+    /// This is the same allocation for as long as no rule changes.
+    pub rules: Arc<RuleSet>,
+    pub upstream_holds: Arc<UpstreamHolds>,
+    /// When the read began. The rules reflect every edit that had finished by then.
+    pub as_of: Instant,
+    /// When the last read began that took in the statuses too.
+    pub statuses_as_of: Instant,
+}
+
+#[derive(Debug)]
+pub enum Effect {
+    /// Make the changes in one write, on condition that the node is still at this version.
+    PatchNode {
+        node: Box<Node>,
+        changes: Vec<TaintChange>,
+    },
+    GetNode(Text),
+    /// Drop the patches and gets that are on their way. Their answers are no longer wanted.
+    AbandonRequests,
+    /// List all nodes again, and watch from there.
+    ListNodes,
+    /// Read the rules, unless a read that began after this instant is under way.
+    ReadRules {
+        after: Instant,
+    },
+    /// Read the rules with their statuses, unless that has been done since this instant.
+    ReadStatuses {
+        after: Instant,
+    },
+    /// Follow these sources, and no others.
+    FollowSources(BTreeSet<SourceId>),
+    /// Look at the status and the finalizer of the rule with this name.
+    ReconcileRule(Text),
+    Report(Report),
+}
+
+/// Something that people should hear of, through an event, the log or a metric. Nodes are given by name.
+#[derive(Debug)]
+pub enum Report {
+    /// This many nodes have entered the queue.
+    Queued(u64),
+    /// A node has left the queue after this long in it.
+    Dequeued(Duration),
+    Evaluated {
+        node: Text,
+        result: Evaluation,
+        took: Duration,
+    },
+    /// The changes have landed. `before` and `rules` are what they were planned from.
+    Written {
+        before: Box<Node>,
+        changes: Vec<TaintChange>,
+        rules: Arc<RuleSet>,
+    },
+    /// A hold has timed out, and goes on.
+    TimedOut {
+        node: Text,
+        rule_uid: Text,
+    },
+    /// A write has met a newer version of the node.
+    Conflict(RuleChange),
+    /// A rule's change has failed, and this is the node's `tries`th failure in a row.
+    Failed {
+        node: Text,
+        change: RuleChange,
+        refusal: Refusal,
+        tries: u32,
+    },
+}
+
+/// How the evaluation of a node ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evaluation {
+    Succeeded,
+    /// The write met a conflict or was throttled, and is tried again without a back-off.
+    Requeued,
+    Failed,
+}
+
+/// Why a request about a node did not succeed.
+#[derive(Clone, Debug, Default)]
+pub struct Refusal {
+    /// The HTTP status code, if the API server answered.
+    pub code: Option<u16>,
+    /// The cause, in the API server's words if it answered.
+    pub message: String,
+    /// The cause with its remedy, for the log.
+    pub with_advice: String,
+    pub retry_after: Option<Duration>,
+    /// Whether the write may have landed all the same, or may still land.
+    pub leaves_doubt: bool,
+    /// Whether the write was refused for what it holds, so that a part of it might pass.
+    pub objects_to_content: bool,
+}
+
+impl Refusal {
+    /// Stands for a write that the API server accepted, and that the node it returned does not show.
+    pub(super) fn undone() -> Self {
+        Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), ..Self::default() }
+    }
+
+    pub(super) fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
+    pub(super) fn is_throttling(&self) -> bool {
+        self.code == Some(429)
+    }
+
+    /// Whether it takes a fresh read of the node to know where things stand.
+    pub(super) fn calls_for_read(&self) -> bool {
+        self.leaves_doubt || self.is_conflict() || self.code == Some(404)
+    }
+}

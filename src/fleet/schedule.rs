@@ -1,0 +1,99 @@
+//! When a node is evaluated: after a change, in a sweep, or when its timer fires, and always under fresh rules.
+
+use std::time::Duration;
+
+use super::{Effect, Fleet, Report, answers::WAVE, queue::Lane};
+use crate::policy::{text::Text, time::sooner};
+
+/// Most evaluations in a sweep need no write, so no answer paces them. They stop after this many to let inputs in.
+const EVALUATIONS_IN_A_ROW: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Timer {
+    /// A wait of the node with this name has run out, or its retry is due.
+    Node(Text),
+    /// A write that was throttled has held on to its worker for long enough.
+    Pause(Text),
+    /// The rules with news are due to be reconciled.
+    News,
+    /// The API server is due to be asked whether it is still there.
+    Probe,
+    /// The queue was left with nodes that could have gone on.
+    Resume,
+}
+
+impl Fleet {
+    /// Queues a node to which something has happened. Its evaluation will wait for rules that are read from now on.
+    pub(super) fn changed(&mut self, name: &Text, lane: Lane) {
+        let Some(entry) = self.nodes.get_mut(name) else { return };
+        entry.changed_at = self.now.instant;
+        if self.leads() {
+            self.work.queue.push(name, lane, self.now.instant);
+        }
+        self.recount(name);
+    }
+
+    /// Queues every node, behind those that have changed.
+    pub(super) fn sweep(&mut self) {
+        self.nodes.iter().for_each(|node| self.work.queue.push(&node.name, Lane::Sweep, self.now.instant));
+        self.work.is_catching_up = true;
+        self.recount_all();
+        self.announce_all_rules();
+    }
+
+    /// A node has one timer, for whichever comes first: a change of its standing, its retry, or the end of a doubt.
+    pub(super) fn set_node_timer(&mut self, name: &Text, changes_in: Option<Duration>) {
+        let now = self.now.instant;
+        let retry_at = self.work.retries.retry_at(name).filter(|at| *at > now);
+        let doubt_ends = self.work.doubts.get(name).map(|doubt| doubt.until);
+        let changes_at = changes_in.and_then(|wait| now.checked_add(wait));
+        self.deadlines.set(Timer::Node(name.clone()), sooner(changes_at, sooner(retry_at, doubt_ends)));
+    }
+
+    pub(super) fn fire_timers(&mut self) {
+        while let Some(timer) = self.deadlines.pop_due(self.now.instant) {
+            match timer {
+                Timer::Node(name) if self.work.retries.is_failing(&name) => self.changed(&name, Lane::Retry),
+                Timer::Node(name) => self.changed(&name, Lane::Changed),
+                Timer::Pause(name) => self.conclude(&name),
+                Timer::News => self.send_news(),
+                Timer::Probe => self.effects.push(Effect::ReadRules { after: self.now.instant }),
+                Timer::Resume => {}
+            }
+        }
+    }
+
+    /// Evaluates nodes until none is ready or every worker has a write.
+    pub(super) fn work_through_queue(&mut self) {
+        if self.leads() && !self.is_stopping {
+            let has_more = (0..EVALUATIONS_IN_A_ROW).all(|_| self.evaluate_next());
+            self.deadlines.set(Timer::Resume, has_more.then_some(self.now.instant));
+        }
+        if let added @ 1.. = self.work.queue.take_added() {
+            self.report(Report::Queued(added));
+        }
+        self.work.is_catching_up |= self.work.queue.backlog() >= WAVE;
+        if self.work.queue.is_idle() && std::mem::take(&mut self.work.is_catching_up) {
+            self.announce_all_rules();
+        }
+        self.set_news_timer();
+    }
+
+    /// Returns whether there was a node to evaluate.
+    fn evaluate_next(&mut self) -> bool {
+        self.share_budgets();
+        let mut needs_rules_after = None;
+        let has_fresh_rules = |name: &Text| {
+            let changed_at = self.nodes.get(name).map(|entry| entry.changed_at);
+            let is_fresh = self.view.rules_as_of > changed_at;
+            needs_rules_after = needs_rules_after.max(changed_at.filter(|_| !is_fresh));
+            is_fresh
+        };
+        let next = self.work.queue.pop(self.workers, has_fresh_rules);
+        self.effects.extend(needs_rules_after.map(|after| Effect::ReadRules { after }));
+        let Some((name, waiting_since)) = next else { return false };
+        self.report(Report::Dequeued(self.now.since(waiting_since)));
+        self.evaluate(&name);
+        true
+    }
+}

@@ -1,0 +1,89 @@
+//! Who gets a place in a budget, and when it is free again.
+
+use super::rig::*;
+use crate::policy::rule::Rule;
+
+fn with_budget(budget: impl Into<serde_json::Value>) -> [Rule; 1] {
+    [rule("r", json!({"disruptionBudget": budget.into()}))]
+}
+
+#[test]
+fn places_go_in_name_order_and_are_free_only_once_the_release_has_landed() {
+    let mut rig = Rig::leader(with_budget(2), ["d", "c", "b", "a"].map(failing));
+    assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec!["a", "b"], 2));
+    rig.accept_all();
+    rig.report("a", true);
+    assert_eq!(rig.writing(), ["a"]);
+    rig.accept("a");
+    assert_eq!(rig.writing(), ["c"]);
+}
+
+#[test]
+fn a_deleted_node_frees_its_place() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(failing));
+    rig.accept("a");
+    rig.delete("a");
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn a_node_that_recovers_before_its_write_passes_its_place_on() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(healthy));
+    rig.rules_are_slow = true;
+    [("a", false), ("b", false), ("a", true)].into_iter().for_each(|(name, up)| rig.report(name, up));
+    rig.read_rules();
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn a_smaller_budget_takes_back_the_places_that_are_not_being_written() {
+    let mut rig = Rig::leader(with_budget(9), (0..9).map(|n| failing(&format!("n{n}"))));
+    rig.set_rules(with_budget(5));
+    rig.accept_all();
+    assert_eq!(rig.tainted(), ["n0", "n1", "n2", "n3", "n4"]);
+}
+
+#[test]
+fn a_percentage_follows_the_number_of_matched_nodes() {
+    let mut rig = Rig::leader(with_budget("50%"), ["a", "b"].map(failing));
+    rig.accept_all();
+    assert_eq!(rig.tainted(), ["a"]);
+    rig.put(healthy("c"));
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn an_unanswered_write_keeps_its_place_for_as_long_as_it_could_land() {
+    let mut rig = Rig::leader(with_budget(1), [failing("a"), node("b", "a", None)]);
+    rig.refuse("a", refusal(504));
+    // Node `a` meets the new spec, so only the write in doubt keeps its place.
+    let conditions = json!([{"type": "Up", "requiredStatus": "False"}]);
+    rig.set_rules([rule("r", json!({"disruptionBudget": 1, "conditions": conditions}))]);
+    rig.wait(39.9);
+    assert_eq!(rig.writing(), NONE);
+    rig.wait(0.2);
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn a_new_version_of_the_node_ends_the_doubt() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(failing));
+    rig.refuse("a", refusal(504));
+    rig.report("a", true);
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn a_new_leader_spends_nothing_until_it_has_listed_the_nodes() {
+    let mut last_leader = Rig::leader(with_budget(1), [failing("b")]);
+    let held = last_leader.land("b");
+    let mut rig = Rig::standby(with_budget(1), ["a", "b"].map(failing));
+    rig.store(held);
+    rig.send(Input::Elected { alone_since: rig.now() });
+    rig.wait(10.0);
+    assert_eq!((rig.writing(), rig.count(|effect| matches!(effect, Effect::ListNodes))), (vec![], 1));
+    rig.list();
+    assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec![], 1));
+    rig.delete("b");
+    assert_eq!(rig.writing(), ["a"]);
+}

@@ -1,0 +1,98 @@
+//! Winning and losing the election, shutting down, and what the rule `Controller` is told.
+
+use std::time::Duration;
+
+use super::rig::*;
+use crate::{
+    api::RuleStatus,
+    policy::{
+        requirements::{
+            daemon_set::{DaemonSetId, DaemonSetState, Update},
+            sources::SourceUpdate,
+        },
+        rule::Rule,
+    },
+};
+
+#[test]
+fn a_standby_writes_nothing_and_a_new_leader_first_reads_the_statuses() {
+    let mut rig = Rig::standby([rule("r", json!({}))], [failing("n")]);
+    assert!(rig.fleet.is_ready() && rig.effects.is_empty());
+    rig.rules_are_slow = true;
+    rig.send(Input::Elected { alone_since: rig.now() });
+    assert!(matches!(rig.effects[..], [Effect::ReadStatuses { .. }]) && !rig.fleet.leads());
+    rig.read_rules();
+    assert_eq!(rig.writing(), ["n"]);
+}
+
+#[test]
+fn a_deposed_leader_abandons_its_writes_and_timers_and_can_lead_again() {
+    let mut rig = Rig::leader([rule("r", json!({}))], ["a", "b"].map(failing));
+    rig.refuse("a", refusal(403));
+    rig.send(Input::Deposed);
+    assert_eq!((rig.count(|effect| matches!(effect, Effect::AbandonRequests)), rig.fleet.next_deadline()), (1, None));
+    rig.patches.clear();
+    rig.put(failing("c"));
+    assert_eq!(rig.writing(), NONE);
+    rig.send(Input::Elected { alone_since: rig.now() });
+    assert_eq!((rig.writing(), rig.counts("r").summary.failed), (vec!["a", "b", "c"], 0));
+}
+
+#[test]
+fn stopping_lets_writes_finish_and_starts_none() {
+    let mut rig = Rig::leader([rule("r", json!({}))], (0..9).map(|n| failing(&format!("n{n}"))));
+    rig.send(Input::Stopping);
+    assert!(!rig.fleet.has_stopped());
+    rig.accept_all();
+    assert!(rig.fleet.has_stopped() && rig.tainted().len() == WORKERS);
+}
+
+#[test]
+fn a_deleted_rule_is_done_once_nothing_of_it_is_on_a_node_or_on_its_way_there() {
+    let mut rig = Rig::leader([rule("r", json!({}))], [failing("n")]);
+    rig.set_rules([Rule { terminating: true, ..rule("r", json!({})) }]);
+    for _ in ["the hold", "the release"] {
+        assert!(!rig.fleet.is_done_with(rig.rule("r")));
+        rig.accept("n");
+    }
+    assert!(rig.fleet.is_done_with(rig.rule("r")));
+    rig.send(Input::WatchBroke);
+    assert!(!rig.fleet.is_done_with(rig.rule("r")));
+    rig.wait(1.0);
+    rig.effects.clear();
+    rig.send(Input::WatchOpened);
+    rig.wait(1.0);
+    assert!(matches!(rig.effects[..], [Effect::ReconcileRule(_)]));
+}
+
+#[test]
+fn status_gives_way_to_a_wave_and_is_not_given_for_an_outdated_rule() {
+    let mut rig = Rig::leader([rule("r", json!({}))], (0..300).map(|n| failing(&format!("n{n:03}"))));
+    let patience = |rig: &Rig| rig.fleet.status_patience(rig.rule("r"), &RuleStatus::default()).as_secs();
+    assert_eq!(patience(&rig), 10);
+    (0..100).for_each(|n| rig.accept(&format!("n{n:03}")));
+    assert_eq!(patience(&rig), 1);
+    rig.accept_all();
+    assert_eq!(patience(&rig), 0);
+    let status = |rule: &Rule| rig.fleet.status(rule, &RuleStatus::default(), 250).map(|(status, _)| status);
+    assert_eq!(status(rig.rule("r")).unwrap().summary.unwrap().held, 300);
+    assert_eq!(status(&Rule { generation: 0, ..rig.rule("r").clone() }), None);
+}
+
+#[test]
+fn a_source_is_followed_while_a_rule_needs_it_and_the_rule_waits_for_it() {
+    let changes = json!({"conditions": null, "daemonSets": [{"namespace": "ns", "name": "ds"}]});
+    let mut rig = Rig::leader([rule("r", changes)], [Node { created: NOW, ..failing("n") }]);
+    let followed = |rig: &Rig| {
+        let needed =
+            |effect: &Effect| if let Effect::FollowSources(needed) = effect { Some(needed.len()) } else { None };
+        rig.effects.iter().rev().find_map(needed)
+    };
+    assert_eq!((followed(&rig), rig.writing()), (Some(1), vec![]));
+    assert_eq!(rig.fleet.status_patience(rig.rule("r"), &RuleStatus::default()), Duration::from_secs(30));
+    let id = DaemonSetId { namespace: "ns".into(), name: "ds".into() };
+    rig.send(Input::SourceChanged(SourceUpdate::DaemonSet(id, Update::State(DaemonSetState::Missing))));
+    assert_eq!(rig.writing(), ["n"]);
+    rig.set_rules([]);
+    assert_eq!(followed(&rig), Some(0));
+}

@@ -1,0 +1,95 @@
+//! Whatever happens, the counts that are kept up to date agree with a scan, and no node that needs a write is forgotten.
+
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed},
+};
+
+use super::rig::*;
+use crate::policy::{
+    plan::plan,
+    rule::Rule,
+    status::Tally,
+    tests::properties::{nodes, scenes},
+};
+
+const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+
+#[derive(Clone, Debug)]
+enum Happening {
+    Put(&'static str, Node),
+    Report(&'static str, bool),
+    Delete(&'static str),
+    SetRules(Vec<Rule>),
+    /// Answers the first patch with this code.
+    Answer(u16),
+    Wait(f64),
+    List,
+}
+
+fn happenings() -> impl Strategy<Value = Happening> {
+    prop_oneof![
+        4 => (select(&NAMES[..]), nodes()).prop_map(|(name, node)| Happening::Put(name, node)),
+        4 => (select(&NAMES[..]), any::<bool>()).prop_map(|(name, up)| Happening::Report(name, up)),
+        1 => select(&NAMES[..]).prop_map(Happening::Delete),
+        1 => scenes().prop_map(Happening::SetRules),
+        8 => select(&[200, 200, 200, 403, 422, 429, 504][..]).prop_map(Happening::Answer),
+        2 => select(&[0.5, 9.0, 70.0][..]).prop_map(Happening::Wait),
+        1 => Just(Happening::List),
+    ]
+}
+
+fn let_happen(rig: &mut Rig, happening: Happening) {
+    match happening {
+        Happening::Put(name, node) => {
+            let uid = format!("{name} of {:?}", node.created).as_str().into();
+            rig.put(Node { name: name.into(), uid, ..node });
+        }
+        Happening::Report(name, _) | Happening::Delete(name) if !rig.stored.contains_key(name) => {}
+        Happening::Report(name, up) => rig.report(name, up),
+        Happening::Delete(name) => rig.delete(name),
+        Happening::SetRules(rules) => rig.set_rules(rules),
+        Happening::Answer(code) => {
+            let Some((name, version)) = rig.patches.values().map(|(node, _)| (node.name.clone(), node.version)).next()
+            else {
+                return;
+            };
+            match rig.stored.get(&name) {
+                None => rig.refuse(&name, refusal(404)),
+                Some(stored) if stored.version != version => rig.refuse(&name, refusal(409)),
+                Some(_) if code == 200 => rig.accept(&name),
+                Some(_) => rig.refuse(&name, refusal(code)),
+            }
+        }
+        Happening::Wait(seconds) => rig.wait(seconds),
+        Happening::List => rig.list(),
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn tallies_agree_with_a_scan_and_the_fleet_comes_to_rest(rules in scenes(), script in vec(happenings(), 0..50)) {
+        let mut rig = Rig::leader(rules, []);
+        for happening in script {
+            let_happen(&mut rig, happening);
+            let fleet = &rig.fleet;
+            for (rule, tally) in fleet.tallies() {
+                let states = fleet.nodes().map(|node| fleet.node(&node.name).unwrap());
+                prop_assert_eq!(tally, &Tally::of(rule, states, &fleet.context()));
+            }
+        }
+        for _ in 0..100 {
+            let happening = if rig.patches.is_empty() { Happening::Wait(10.0) } else { Happening::Answer(200) };
+            let_happen(&mut rig, happening);
+        }
+        prop_assert_eq!(rig.fleet.next_deadline(), None);
+        for node in rig.stored.values() {
+            prop_assert_eq!(plan(node, rig.fleet.node(&node.name).unwrap().memory, &rig.fleet.context()), []);
+        }
+        prop_assert!(rig.fleet.tallies().all(|(rule, tally)| tally.next_in_budget(rule).is_empty()));
+    }
+}

@@ -1,0 +1,127 @@
+//! Writes that do not go smoothly.
+
+use std::time::Duration;
+
+use super::rig::*;
+
+fn one_failing_node() -> Rig {
+    Rig::leader([rule("r", json!({}))], [failing("n")])
+}
+
+fn written(rig: &Rig) -> usize {
+    rig.reports(|report| matches!(report, Report::Written { .. }))
+}
+
+/// Waits for the next patch, and returns how many seconds that took.
+fn seconds_to_retry(rig: &mut Rig) -> f64 {
+    let began = rig.now();
+    while rig.writing().is_empty() {
+        assert!(rig.fleet.next_deadline().is_some(), "no retry is coming");
+        rig.wait(0.01);
+    }
+    (rig.now() - began).as_secs_f64()
+}
+
+#[test]
+fn after_a_conflict_the_node_is_read_and_planned_again() {
+    let mut rig = one_failing_node();
+    rig.store(Node { taints: vec![taint("example.com/foreign", "NoSchedule")], ..failing("n") });
+    rig.refuse("n", refusal(409));
+    rig.accept("n");
+    assert_eq!((rig.stored["n"].taints.len(), rig.evaluations(Evaluation::Requeued)), (2, 1));
+}
+
+#[test]
+fn the_tenth_conflict_in_a_row_is_a_failure() {
+    let mut rig = one_failing_node();
+    (0..9).for_each(|_| rig.refuse("n", refusal(409)));
+    assert_eq!(rig.counts("r").summary.failed, 0);
+    rig.refuse("n", refusal(409));
+    assert_eq!((rig.counts("r").summary.failed, rig.writing()), (1, vec![]));
+}
+
+#[test]
+fn retries_back_off_up_to_thirty_seconds_and_success_clears_the_failure() {
+    let mut rig = one_failing_node();
+    let mut waits = Vec::new();
+    for _ in 0..12 {
+        rig.refuse("n", refusal(403));
+        rig.report("n", false);
+        waits.push(seconds_to_retry(&mut rig));
+    }
+    assert!(waits[0] < 0.3 && waits[4] > 1.9 && waits[11] > 14.9 && waits.iter().all(|wait| *wait < 30.1), "{waits:?}");
+    assert_eq!(rig.fleet.node(&"n".into()).unwrap().failures[0].since.0 / 1000, NOW.0 / 1000, "the first time stays");
+    rig.accept("n");
+    assert_eq!(rig.counts("r").summary.failed, 0);
+}
+
+#[test]
+fn many_failing_nodes_are_retried_about_two_hundred_times_a_second() {
+    let mut rig = Rig::leader([rule("r", json!({}))], (0..1000).map(|n| failing(&format!("n{n:03}"))));
+    let until = rig.now() + Duration::from_secs(15);
+    while rig.now() < until {
+        match rig.patches.keys().next().cloned() {
+            Some(name) => rig.refuse(&name, refusal(403)),
+            None => rig.wait(0.01),
+        }
+    }
+    let retries = rig.evaluations(Evaluation::Failed) - 1000;
+    assert!((2000..=3300).contains(&retries), "{retries}");
+}
+
+#[test]
+fn a_throttled_write_keeps_its_worker_for_as_long_as_the_server_asks() {
+    let mut rig = Rig::leader([rule("r", json!({}))], (0..=WORKERS).map(|n| failing(&format!("n{n}"))));
+    rig.refuse("n0", Refusal { retry_after: Some(Duration::from_secs(3)), ..refusal(429) });
+    rig.wait(2.9);
+    assert_eq!(rig.writing(), ["n1", "n2", "n3"]);
+    rig.wait(0.2);
+    assert_eq!(rig.writing(), ["n0", "n1", "n2", "n3"]);
+}
+
+#[test]
+fn a_write_whose_answer_is_lost_counts_if_the_node_shows_it() {
+    let mut rig = one_failing_node();
+    rig.land("n");
+    rig.fail("n", refusal(504));
+    assert_eq!((written(&rig), rig.evaluations(Evaluation::Failed), rig.writing()), (1, 0, vec![]));
+}
+
+#[test]
+fn a_write_that_is_accepted_and_not_shown_is_a_failure() {
+    let mut rig = one_failing_node();
+    let (unchanged, _) = rig.patches.remove("n").unwrap();
+    rig.send(Input::Patched { name: "n".into(), result: Ok(unchanged) });
+    assert_eq!((written(&rig), rig.counts("r").summary.failed), (0, 1));
+}
+
+#[test]
+fn a_write_that_is_refused_for_its_content_is_sent_again_one_taint_at_a_time() {
+    let rules = ["a", "b", "c"].map(|name| rule(name, json!({"taint": {"key": format!("readiness.k8s.io/{name}")}})));
+    let mut rig = Rig::leader(rules, [failing("n")]);
+    rig.refuse("n", refusal(422));
+    rig.accept("n");
+    rig.refuse("n", refusal(422));
+    rig.accept("n");
+    let held_and_failed =
+        ["a", "b", "c"].map(|name| rig.counts(name).summary).map(|summary| (summary.held, summary.failed));
+    assert_eq!(held_and_failed, [(1, 0), (0, 1), (1, 0)]);
+}
+
+#[test]
+fn a_change_that_comes_in_during_a_write_is_evaluated_after_it() {
+    let mut rig = one_failing_node();
+    let answer = rig.land("n");
+    rig.report("n", true);
+    rig.send(Input::Patched { name: "n".into(), result: Ok(answer) });
+    rig.accept("n");
+    assert_eq!(rig.tainted(), NONE);
+}
+
+#[test]
+fn a_node_that_turns_out_to_be_deleted_is_forgotten() {
+    let mut rig = one_failing_node();
+    rig.stored.clear();
+    rig.refuse("n", refusal(404));
+    assert_eq!((rig.counts("r").summary.matched, rig.evaluations(Evaluation::Failed)), (0, 0));
+}

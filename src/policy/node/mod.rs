@@ -1,0 +1,102 @@
+//! A Node, cut down to what decisions read.
+
+pub mod record;
+mod selector;
+mod taint;
+
+use std::time::Instant;
+
+pub use record::{Began, Record};
+pub use selector::Selector;
+pub use taint::{Taint, TaintId};
+
+use super::{text::Text, time::Moment};
+use crate::api::{ConditionStatus, syntax};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: Text,
+    pub uid: Text,
+    pub version: u64,
+    pub created: Moment,
+    pub labels: Box<[(Text, Text)]>,
+    /// Every taint is kept, in order, because a write replaces the whole list.
+    pub taints: Vec<Taint>,
+    pub conditions: Box<[Condition]>,
+    /// The `held-by` annotations, each with its rule's UID. The record is `None` if the annotation is malformed.
+    pub records: Vec<(Text, Option<Record>)>,
+    /// The completion markers, each as the UID or the name of its rule.
+    pub markers: Vec<Text>,
+    pub exempt_from: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub type_: Text,
+    /// This is `None` for anything but the three valid values.
+    pub status: Option<ConditionStatus>,
+    /// A missing time is the epoch, here and in `transition`.
+    pub heartbeat: Moment,
+    pub transition: Moment,
+    /// When this process last saw the condition change, which stands in for a reporter's wrong clock.
+    pub seen_changing: Option<Instant>,
+}
+
+impl Node {
+    pub fn label(&self, key: &Text) -> Option<&Text> {
+        self.labels.iter().find(|(found, _)| found == key).map(|(_, value)| value)
+    }
+
+    pub fn has_taint(&self, id: &TaintId) -> bool {
+        self.taints.iter().any(|taint| taint.is(id))
+    }
+
+    /// The first condition of this type. The API server lets duplicates through.
+    pub fn condition(&self, type_: &Text) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == *type_)
+    }
+
+    pub fn has_record_annotation(&self, rule_uid: &Text) -> bool {
+        self.records.iter().any(|(uid, _)| uid == rule_uid)
+    }
+
+    pub fn record(&self, rule_uid: &Text) -> Option<&Record> {
+        self.records.iter().find(|(uid, _)| uid == rule_uid)?.1.as_ref()
+    }
+
+    pub fn held_since(&self, record: &Record) -> Moment {
+        record.since.unwrap_or(self.created)
+    }
+
+    pub fn is_exempt_from(&self, rule_name: &str) -> bool {
+        self.exempt_from.as_ref().is_some_and(|list| list.split(',').map(str::trim).any(|n| n == "*" || n == rule_name))
+    }
+
+    /// Whether the two differ by no more than heartbeats and other people's taints.
+    pub fn reads_the_same_as(&self, other: &Self) -> bool {
+        fn statuses(node: &Node) -> impl Iterator<Item = (&Text, Option<ConditionStatus>)> {
+            node.conditions.iter().map(|condition| (&condition.type_, condition.status))
+        }
+        fn managed(node: &Node) -> impl Iterator<Item = &Taint> {
+            node.taints.iter().filter(|taint| syntax::is_managed_key(&taint.key))
+        }
+        self.uid == other.uid
+            && self.labels == other.labels
+            && managed(self).eq(managed(other))
+            && self.records == other.records
+            && self.markers == other.markers
+            && self.exempt_from == other.exempt_from
+            && statuses(self).eq(statuses(other))
+    }
+
+    /// Notes which conditions have changed since `earlier`, the same node as last seen.
+    pub fn note_changes_since(&mut self, earlier: &Self, now: Instant) {
+        let content = |condition: &Condition| (condition.status, condition.heartbeat, condition.transition);
+        for condition in &mut self.conditions {
+            condition.seen_changing = match earlier.condition(&condition.type_) {
+                Some(before) if content(before) == content(condition) => before.seen_changing,
+                _ => Some(now),
+            };
+        }
+    }
+}

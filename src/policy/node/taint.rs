@@ -1,0 +1,45 @@
+//! Taints, as a Node carries them and as a rule names them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{api::TaintEffect, policy::text::Text};
+
+/// The key and the effect, which together identify a taint. The value plays no part in that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaintId {
+    pub key: Text,
+    pub effect: TaintEffect,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    pub key: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<Text>,
+    /// The effect is kept as text, so that one which this version does not know is written back as it came.
+    #[serde(default)]
+    pub effect: Text,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Text>,
+}
+
+impl Taint {
+    pub fn is(&self, id: &TaintId) -> bool {
+        self.key == id.key && &*self.effect == id.effect.as_str()
+    }
+}
+
+impl fmt::Display for TaintId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.key, self.effect.as_str())
+    }
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.key, self.effect)
+    }
+}

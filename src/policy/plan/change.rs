@@ -1,0 +1,166 @@
+//! A change to a node: what it holds, what it does, and the patch that makes it.
+
+use serde_json::{Map, Value, json};
+
+use super::decision::ReleaseReason;
+use crate::policy::{
+    node::{
+        Node, Record, Taint, TaintId,
+        record::{MARKER_PREFIX, RECORD_PREFIX},
+    },
+    text::Text,
+};
+
+/// What to say of a write that the API server accepted, and that the node it returned does not show.
+pub const UNDONE: &str =
+    "the API server took the write but the node does not show it; a mutating webhook or policy undoes it";
+
+/// The changes that concern one taint. One further `TaintChange` removes the annotations that concern no taint.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TaintChange {
+    pub taint: Option<TaintEdit>,
+    pub rules: Vec<RuleChange>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TaintEdit {
+    Add(TaintId, Option<Text>),
+    Remove(TaintId),
+}
+
+/// One rule's share of a [`TaintChange`]: its annotations, and what it does to the taint.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RuleChange {
+    pub uid: Text,
+    pub name: Text,
+    pub set_record: Option<Record>,
+    pub drop_record: bool,
+    pub mark: bool,
+    pub drop_markers: Vec<Text>,
+    pub action: Option<Action>,
+    pub timed_out: bool,
+}
+
+/// What a rule does to the taint, as events and metrics tell it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Added(TaintId),
+    Adopted(TaintId),
+    Removed(TaintId, ReleaseReason),
+}
+
+/// The three kinds of write that can fail for a rule.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operation {
+    AddTaint,
+    RemoveTaint,
+    Annotate,
+}
+
+impl Operation {
+    /// The reason that `failedNodes`, the Warning and the metric give for a failure.
+    pub const fn error_reason(self) -> &'static str {
+        match self {
+            Self::AddTaint => "AddTaintError",
+            Self::RemoveTaint => "RemoveTaintError",
+            Self::Annotate => "EvaluationError",
+        }
+    }
+}
+
+impl RuleChange {
+    pub fn for_rule(uid: &Text, name: &Text) -> Self {
+        Self {
+            uid: uid.clone(),
+            name: name.clone(),
+            set_record: None,
+            drop_record: false,
+            mark: false,
+            drop_markers: Vec::new(),
+            action: None,
+            timed_out: false,
+        }
+    }
+
+    pub fn operation(&self) -> Operation {
+        match self.action {
+            Some(Action::Added(_)) => Operation::AddTaint,
+            Some(Action::Removed(..)) => Operation::RemoveTaint,
+            Some(Action::Adopted(_)) | None => Operation::Annotate,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.set_record.is_none()
+            && !self.drop_record
+            && !self.mark
+            && self.drop_markers.is_empty()
+            && self.action.is_none()
+    }
+}
+
+impl TaintChange {
+    pub fn apply_to(&self, node: &mut Node) {
+        self.edit_taints(&mut node.taints);
+        for rule in &self.rules {
+            if rule.drop_record || rule.set_record.is_some() {
+                node.records.retain(|(uid, _)| *uid != rule.uid);
+            }
+            node.records.extend(rule.set_record.clone().map(|record| (rule.uid.clone(), Some(record))));
+            node.markers.retain(|marker| !rule.drop_markers.contains(marker));
+            node.markers.extend(rule.mark.then(|| rule.uid.clone()));
+        }
+    }
+
+    pub fn is_applied_to(&self, node: &Node) -> bool {
+        let taint_is_right = match &self.taint {
+            Some(TaintEdit::Add(id, _)) => node.has_taint(id),
+            Some(TaintEdit::Remove(id)) => !node.has_taint(id),
+            None => true,
+        };
+        taint_is_right
+            && self.rules.iter().all(|rule| {
+                rule.set_record.as_ref().is_none_or(|record| node.record(&rule.uid) == Some(record))
+                    && !(rule.drop_record && node.has_record_annotation(&rule.uid))
+                    && (!rule.mark || node.markers.contains(&rule.uid))
+                    && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
+            })
+    }
+
+    fn edit_taints(&self, taints: &mut Vec<Taint>) {
+        match &self.taint {
+            Some(TaintEdit::Add(id, value)) => taints.push(Taint {
+                key: id.key.clone(),
+                value: value.clone(),
+                effect: id.effect.as_str().into(),
+                time_added: None,
+            }),
+            Some(TaintEdit::Remove(id)) => taints.retain(|taint| !taint.is(id)),
+            None => {}
+        }
+    }
+}
+
+/// The merge patch that makes the changes. It replaces the whole list of taints, which is safe only because it names
+/// the version that the list was read from.
+pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
+    let mut annotations = Map::new();
+    for rule in changes.iter().flat_map(|change| &change.rules) {
+        if rule.drop_record || rule.set_record.is_some() {
+            let record = rule.set_record.as_ref().and_then(|record| serde_json::to_string(record).ok());
+            annotations.insert(format!("{RECORD_PREFIX}{}", rule.uid), record.into());
+        }
+        if rule.mark {
+            let marker = json!({"rule-name": rule.name}).to_string();
+            annotations.insert(format!("{MARKER_PREFIX}{}", rule.uid), marker.into());
+        }
+        annotations.extend(rule.drop_markers.iter().map(|marker| (format!("{MARKER_PREFIX}{marker}"), Value::Null)));
+    }
+    let metadata = json!({"resourceVersion": node.version.to_string(), "annotations": annotations});
+    if changes.iter().all(|change| change.taint.is_none()) {
+        return json!({"metadata": metadata});
+    }
+    let mut taints = node.taints.clone();
+    changes.iter().for_each(|change| change.edit_taints(&mut taints));
+    json!({"metadata": metadata, "spec": {"taints": taints}})
+}

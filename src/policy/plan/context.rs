@@ -1,0 +1,74 @@
+//! All that a decision reads besides the node, and how it applies to a rule's requirements.
+
+use std::time::Duration;
+
+use crate::policy::{
+    node::Node,
+    requirements::{Finding, Presence, Requirement, Setting, Trouble, Verdict, sources::Sources},
+    rule::{RuleSet, ValidSpec},
+    takeover::Takeover,
+    text::Text,
+    time::{Now, sooner},
+};
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub rules: &'a RuleSet,
+    pub sources: &'a Sources,
+    pub takeover: &'a Takeover,
+    pub now: Now,
+    /// How long nodes have been watched without a break.
+    pub watched_for: Duration,
+    pub forecast: Forecast<'a>,
+}
+
+/// Whether to decide for this instant, or to predict.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Forecast<'a> {
+    Now,
+    /// Predicts what happens once `holdAfter` and `releaseAfter` have run out.
+    Settled,
+    /// Predicts the same for the one rule with this UID, as if it were not in dry run.
+    Enforcing(&'a Text),
+}
+
+impl<'a> Context<'a> {
+    pub fn setting(&self, spec: &'a ValidSpec) -> Setting<'a> {
+        let Self { sources, now, watched_for, .. } = *self;
+        Setting { taint: &spec.taint, taint_value: spec.taint_value.as_ref(), sources, now, watched_for }
+    }
+
+    pub fn findings(
+        &self,
+        spec: &'a ValidSpec,
+        node: &'a Node,
+    ) -> impl Iterator<Item = (&'a dyn Requirement, Finding)> + use<'a> {
+        let setting = self.setting(spec);
+        spec.requirements.iter().map(move |requirement| (&**requirement, requirement.examine(node, &setting)))
+    }
+
+    /// The requirements that the node does not meet, each as `name (what was found)`.
+    pub fn blockers(&self, spec: &ValidSpec, node: &Node) -> Vec<String> {
+        let unmet = self.findings(spec, node).filter(|(_, finding)| !finding.is_met());
+        unmet.map(|(requirement, finding)| format!("{} ({})", requirement.name(), finding.found.words)).collect()
+    }
+
+    /// The verdict on all of a rule's requirements together, and how long until time alone could change it.
+    pub fn verdict(&self, spec: &ValidSpec, node: &Node) -> (Verdict, Option<Duration>) {
+        let mut verdict = if spec.any_of { Verdict::Unmet } else { Verdict::Met };
+        let mut expires_in = None;
+        for (_, finding) in self.findings(spec, node) {
+            if finding.found.presence == Presence::NotLoaded {
+                return (Verdict::Undecided, None);
+            }
+            verdict = if spec.any_of { verdict.max(finding.verdict) } else { verdict.min(finding.verdict) };
+            expires_in = sooner(expires_in, finding.expires_in);
+        }
+        (verdict, expires_in)
+    }
+
+    /// The worst trouble among a rule's requirements.
+    pub fn trouble(&self, spec: &ValidSpec) -> Option<Trouble> {
+        spec.requirements.iter().filter_map(|requirement| requirement.trouble(&self.setting(spec))).min()
+    }
+}

@@ -1,0 +1,102 @@
+//! `conditions`: a node condition must have a certain status, and must be fresh if the rule has `maxConditionAge`.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use super::{Finding, Found, Requirement, Setting, Verdict};
+use crate::{
+    api::{ConditionStatus, RuleSpec, syntax},
+    policy::{node::Node, text::Text},
+};
+
+const NOT_REPORTED: Found = Found::absent("not reported");
+const STALE: Found = Found::present("stale", ConditionStatus::Unknown);
+
+#[derive(Debug)]
+struct RequiredCondition {
+    type_: Text,
+    required: ConditionStatus,
+    default: ConditionStatus,
+    max_age: Option<Duration>,
+}
+
+pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
+    spec.conditions.iter().flatten().map(|condition| -> Arc<dyn Requirement> {
+        Arc::new(RequiredCondition {
+            type_: condition.type_.as_str().into(),
+            required: condition.required_status,
+            default: condition.default_status.unwrap_or(ConditionStatus::Unknown),
+            max_age: spec.max_condition_age.as_deref().and_then(syntax::parse_duration),
+        })
+    })
+}
+
+fn found(status: Option<ConditionStatus>) -> Found {
+    let words = match status {
+        Some(ConditionStatus::True) => "True",
+        Some(ConditionStatus::False) => "False",
+        Some(ConditionStatus::Unknown) => "Unknown",
+        None => "not a valid status",
+    };
+    Found::present(words, status.unwrap_or(ConditionStatus::Unknown))
+}
+
+impl Requirement for RequiredCondition {
+    fn name(&self) -> &Text {
+        &self.type_
+    }
+
+    fn examine(&self, node: &Node, &Setting { now, watched_for, .. }: &Setting) -> Finding {
+        let verdict = |status| if status == Some(self.required) { Verdict::Met } else { Verdict::Unmet };
+        let Some(condition) = node.condition(&self.type_) else {
+            let missing = Finding::new(NOT_REPORTED, verdict(Some(self.default)));
+            return Finding { counts_as: Some(self.default), ..missing };
+        };
+        let reported = Finding::new(found(condition.status), verdict(condition.status)).since(condition.transition);
+        let Some(max_age) = self.max_age.filter(|_| reported.is_met()) else { return reported };
+        // A reporter whose clock is behind is still alive if its condition was seen to change.
+        let unchanged_for = condition.seen_changing.map_or(Duration::MAX, |seen| now.since(seen));
+        let age = now.wall.since(condition.heartbeat).min(unchanged_for);
+        if age < max_age {
+            Finding { expires_in: Some(max_age - age), ..reported }
+        } else if watched_for < max_age {
+            // Nobody can report while the API server is away, so the silence proves nothing yet.
+            Finding { expires_in: Some(max_age - watched_for), ..Finding::new(STALE, Verdict::Undecided) }
+        } else {
+            Finding::new(STALE, Verdict::Unmet)
+        }
+    }
+
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        let name = &self.type_;
+        Some(match found {
+            NOT_REPORTED => format!("Check that the reporter of {name} runs here and tolerates the taint."),
+            STALE => format!("Check that the reporter of {name} still runs here."),
+            _ => format!("Fix what {name} reports."),
+        })
+    }
+
+    fn required_status(&self) -> ConditionStatus {
+        self.required
+    }
+
+    fn default_status(&self) -> ConditionStatus {
+        self.default
+    }
+
+    fn condition_type(&self) -> Option<&Text> {
+        Some(&self.type_)
+    }
+
+    /// A condition that no node reports is often misspelt, so the nearest one that some node does report is named.
+    fn warning(&self, fleet: &[&Node]) -> Option<String> {
+        let conditions = fleet.iter().flat_map(|node| &node.conditions);
+        let reported: BTreeSet<_> = conditions.map(|condition| &condition.type_).collect();
+        if reported.contains(&self.type_) {
+            return None;
+        }
+        let distance = |other: &&Text| strsim::levenshtein(&other.to_lowercase(), &self.type_.to_lowercase());
+        let nearest = reported.into_iter().min_by_key(distance);
+        let hint = nearest.map(|nearest| format!(" The nearest that some do is {nearest}.")).unwrap_or_default();
+        Some(format!("No node reports {}.{hint}", self.type_))
+    }
+}

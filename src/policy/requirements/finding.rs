@@ -1,0 +1,76 @@
+//! What examining one requirement on one node yields.
+
+use std::time::Duration;
+
+use crate::{api::ConditionStatus, policy::time::Moment};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Finding {
+    pub found: Found,
+    pub verdict: Verdict,
+    /// The status that stands in for a report which is absent.
+    pub counts_as: Option<ConditionStatus>,
+    /// When the thing that was examined last changed its status, if it says so.
+    pub transition: Option<Moment>,
+    /// How long until the verdict changes, if nothing else happens.
+    pub expires_in: Option<Duration>,
+}
+
+/// Verdicts are ordered so that `allOf` is their minimum and `anyOf` their maximum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    Unmet,
+    /// The requirement is unmet through a fault of its source. That holds a joining node, but spares one in service.
+    Excused,
+    /// It is too early to tell, so the node is neither tainted nor released.
+    Undecided,
+    Met,
+}
+
+/// What a node shows for a requirement. Each kind of requirement has a few of these as constants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Found {
+    /// What events, status messages and the plugin call it.
+    pub words: &'static str,
+    /// The `currentStatus` that the rule's status shows.
+    pub status: ConditionStatus,
+    pub presence: Presence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Presence {
+    Present,
+    /// There is nothing to examine. A dry run counts such nodes as risky.
+    Absent,
+    /// The source has not been read, and the whole rule waits for it.
+    NotLoaded,
+}
+
+impl Found {
+    pub const fn present(words: &'static str, status: ConditionStatus) -> Self {
+        Self { words, status, presence: Presence::Present }
+    }
+
+    pub const fn absent(words: &'static str) -> Self {
+        Self { words, status: ConditionStatus::Unknown, presence: Presence::Absent }
+    }
+
+    pub const fn not_loaded(words: &'static str) -> Self {
+        Self { words, status: ConditionStatus::Unknown, presence: Presence::NotLoaded }
+    }
+}
+
+impl Finding {
+    pub(super) fn new(found: Found, verdict: Verdict) -> Self {
+        Self { found, verdict, counts_as: None, transition: None, expires_in: None }
+    }
+
+    /// Adds the time of the last transition. The epoch stands for a time that is missing, and is left out.
+    pub(super) fn since(self, transition: Moment) -> Self {
+        Self { transition: Some(transition).filter(|moment| *moment != Moment::default()), ..self }
+    }
+
+    pub fn is_met(&self) -> bool {
+        self.verdict == Verdict::Met
+    }
+}

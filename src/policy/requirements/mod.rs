@@ -1,0 +1,94 @@
+//! Requirements: the things that a rule asks of a node.
+//!
+//! Each kind is one file that implements [`Requirement`], and is named once in [`from_spec`]. A kind that reads
+//! something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
+
+mod condition;
+pub mod daemon_set;
+mod finding;
+pub mod sources;
+
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+pub use finding::{Finding, Found, Presence, Verdict};
+use sources::{SourceId, Sources};
+
+use crate::{
+    api::{ConditionStatus, RuleSpec},
+    policy::{
+        node::{Node, TaintId},
+        text::Text,
+        time::Now,
+    },
+};
+
+/// Every requirement of a spec, in the order in which status and the plugin show them.
+pub fn from_spec(spec: &RuleSpec) -> Vec<Arc<dyn Requirement>> {
+    condition::from_spec(spec).chain(daemon_set::from_spec(spec)).collect()
+}
+
+pub trait Requirement: Debug + Send + Sync {
+    /// What status, events and metrics call the requirement.
+    fn name(&self) -> &Text;
+
+    fn examine(&self, node: &Node, setting: &Setting) -> Finding;
+
+    /// What someone on call should do about a node on which this was found in place of what is required.
+    fn how_to_meet(&self, found: Found) -> Option<String>;
+
+    /// The `requiredStatus` that the rule's status shows for this requirement.
+    fn required_status(&self) -> ConditionStatus {
+        ConditionStatus::True
+    }
+
+    /// The `defaultStatus` that the rule's status shows for this requirement.
+    fn default_status(&self) -> ConditionStatus {
+        ConditionStatus::Unknown
+    }
+
+    /// What must be watched, besides Nodes, to examine this requirement.
+    fn source(&self) -> Option<SourceId> {
+        None
+    }
+
+    /// Why no node can meet the requirement as things are. This makes the rule `Ready=False`.
+    fn trouble(&self, _setting: &Setting) -> Option<Trouble> {
+        None
+    }
+
+    /// The type of the node condition whose reason and message explain a finding.
+    fn condition_type(&self) -> Option<&Text> {
+        None
+    }
+
+    /// A command that shows more about a finding.
+    fn command_for_details(&self, _node: &Node, _setting: &Setting) -> Option<String> {
+        None
+    }
+
+    /// A sign, taken from the whole fleet, that the requirement is written wrongly.
+    fn warning(&self, _fleet: &[&Node]) -> Option<String> {
+        None
+    }
+}
+
+/// All that a requirement may read besides the node.
+pub struct Setting<'a> {
+    /// The taint of the rule that the requirement belongs to.
+    pub taint: &'a TaintId,
+    pub taint_value: Option<&'a Text>,
+    pub sources: &'a Sources,
+    pub now: Now,
+    /// How long nodes have been watched without a break.
+    pub watched_for: Duration,
+}
+
+/// Why a rule cannot work, and what to do about it.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Trouble {
+    /// A rule reports one trouble at a time, and the lowest rank goes first.
+    pub rank: u8,
+    /// The reason of `Ready=False`, and of the Warning that goes with it.
+    pub reason: &'static str,
+    pub message: String,
+}

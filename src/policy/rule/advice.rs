@@ -1,0 +1,27 @@
+//! What is worth saying about a rule before it is stored. The webhook and `kubectl readiness plan` both say it.
+
+use super::{Rule, RuleSet, ValidSpec};
+use crate::api::TaintEffect;
+
+/// Names the other live rules with the same taint that could select a node which this one selects.
+pub fn conflict(rule: &Rule, rules: &RuleSet) -> Option<String> {
+    let spec = rule.live()?;
+    let overlaps = |other: &ValidSpec| other.taint == spec.taint && other.selector.overlaps(&spec.selector);
+    let others = rules.iter().filter(|other| other.name != rule.name && other.live().is_some_and(overlaps));
+    let names: Vec<_> = others.map(|other| format!("'{}'", other.name)).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "taint '{}' conflicts with existing rule {}: a node could match both selectors. \
+             Use another taint key, or make the selectors disjoint",
+            spec.taint,
+            names.join(" and ")
+        )
+    })
+}
+
+pub fn eviction_warning(spec: &ValidSpec) -> Option<&'static str> {
+    (spec.taint.effect == TaintEffect::NoExecute).then_some(match spec.is_bootstrap_only() {
+        true => "NoExecute evicts the pods on any selected node that has not met the rule yet",
+        false => "CAUTION: NoExecute with continuous evicts running pods whenever a requirement fails, however briefly",
+    })
+}

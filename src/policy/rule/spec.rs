@@ -1,0 +1,76 @@
+//! A rule's spec, checked and with its defaults filled in.
+
+use std::{sync::Arc, time::Duration};
+
+use super::Budget;
+use crate::{
+    api::{ConditionPolicy, EnforcementMode, RuleSpec, TimeoutAction, syntax, validation},
+    policy::{
+        node::{Selector, TaintId},
+        requirements::{self, Requirement, sources::SourceId},
+        text::{Text, shorten},
+    },
+};
+
+const DEFAULT_JOIN_WINDOW: Duration = Duration::from_secs(120);
+/// The problems of a spec go into an event, whose note can be little longer than this.
+const PROBLEM_BYTES: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct ValidSpec {
+    pub taint: TaintId,
+    pub taint_value: Option<Text>,
+    pub selector: Selector,
+    pub requirements: Vec<Arc<dyn Requirement>>,
+    pub any_of: bool,
+    pub mode: EnforcementMode,
+    pub dry_run: bool,
+    pub suspend: bool,
+    pub join_window: Duration,
+    pub hold_after: Duration,
+    pub release_after: Duration,
+    pub budget: Option<Budget>,
+    pub reads_heartbeats: bool,
+    pub hold_timeout: Option<Duration>,
+    pub release_on_timeout: bool,
+}
+
+impl ValidSpec {
+    /// Fails with the problems that leave the spec without a clear meaning.
+    pub fn compile(spec: &RuleSpec) -> Result<Self, String> {
+        let fatal: Vec<_> = validation::problems(spec).iter().filter(|p| p.fatal).map(ToString::to_string).collect();
+        if !fatal.is_empty() {
+            return Err(shorten(&fatal.join("; "), PROBLEM_BYTES));
+        }
+        let duration = |text: &Option<String>| text.as_deref().and_then(syntax::parse_duration);
+        Ok(Self {
+            taint: TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect },
+            taint_value: spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from),
+            selector: Selector::from(&spec.node_selector),
+            requirements: requirements::from_spec(spec),
+            any_of: spec.condition_policy == Some(ConditionPolicy::AnyOf),
+            mode: spec.enforcement_mode,
+            dry_run: spec.dry_run.unwrap_or(false),
+            suspend: spec.suspend.unwrap_or(false),
+            join_window: duration(&spec.join_window).unwrap_or(DEFAULT_JOIN_WINDOW),
+            hold_after: duration(&spec.hold_after).unwrap_or_default(),
+            release_after: duration(&spec.release_after).unwrap_or_default(),
+            budget: spec.disruption_budget.as_ref().and_then(Budget::parse),
+            reads_heartbeats: duration(&spec.max_condition_age).is_some(),
+            hold_timeout: duration(&spec.hold_timeout),
+            release_on_timeout: spec.timeout_action == Some(TimeoutAction::Release),
+        })
+    }
+
+    pub fn is_bootstrap_only(&self) -> bool {
+        self.mode == EnforcementMode::BootstrapOnly
+    }
+
+    pub fn is_enforced(&self) -> bool {
+        !self.dry_run && !self.suspend
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = SourceId> {
+        self.requirements.iter().filter_map(|requirement| requirement.source())
+    }
+}

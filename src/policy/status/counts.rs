@@ -1,0 +1,88 @@
+//! The figures that status, metrics and the plugin report for one rule.
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use super::{Standing, Tally};
+use crate::{
+    api::{Summary, syntax},
+    policy::{
+        node::{Node, Taint},
+        plan::sharing::{self, Edit},
+        requirements::Presence,
+        rule::{Rule, RuleSet},
+        text::Text,
+        time::Moment,
+    },
+};
+
+#[derive(Debug, Default)]
+pub struct Counts {
+    /// Its `omitted` is zero, because that depends on the lists of a status.
+    pub summary: Summary,
+    /// Matched nodes that carry the taint, whichever rule holds them.
+    pub tainted: usize,
+    /// Held nodes, by unmet requirement and by what was found in its place.
+    pub blockers: BTreeMap<(Text, &'static str), usize>,
+    /// Matched nodes on which some requirement finds nothing to examine.
+    pub lacking: usize,
+    /// The taints that a rule in dry run would add if it were enforced.
+    pub to_add: usize,
+    /// The taints that a rule in dry run would remove if it were enforced.
+    pub to_remove: usize,
+}
+
+impl Counts {
+    pub fn of(rule: &Rule, tally: &Tally) -> Self {
+        let usage = tally.usage(rule).unwrap_or_default();
+        let matched = |is_wanted: fn(&Standing) -> bool| tally.count(|node| node.is_matched && is_wanted(node));
+        Self {
+            summary: Summary {
+                matched: matched(|_| true),
+                held: tally.count(|node| node.is_held),
+                released: matched(|node| !node.is_held),
+                failed: tally.count(|node| node.has_failed),
+                omitted: 0,
+                deferred: usage.deferred(),
+                timed_out: tally.count(|node| node.is_timed_out),
+                exempt: matched(|node| node.is_exempt),
+            },
+            tainted: matched(|node| node.is_tainted),
+            blockers: blockers(rule, tally),
+            lacking: matched(|node| node.findings.iter().any(|(found, _)| found.presence == Presence::Absent)),
+            to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + usage.about_to_be_held(),
+            to_remove: tally.count(|node| node.dry_run_edit == Some(Edit::Remove)),
+        }
+    }
+
+    /// The blockers with the commonest first, each as the number of nodes, the requirement, and what was found.
+    pub fn top_blockers(&self) -> Vec<(usize, &Text, &'static str)> {
+        let mut top: Vec<_> = self.blockers.iter().map(|((name, found), count)| (*count, name, *found)).collect();
+        top.sort_by_key(|(count, ..)| Reverse(*count));
+        top
+    }
+}
+
+fn blockers(rule: &Rule, tally: &Tally) -> BTreeMap<(Text, &'static str), usize> {
+    let mut blockers = BTreeMap::new();
+    for (standing, nodes) in tally.groups().filter(|(standing, _)| standing.is_held) {
+        let findings = rule.valid().into_iter().flat_map(|spec| &spec.requirements).zip(&standing.findings);
+        for (requirement, (found, _)) in findings.filter(|(_, (_, is_met))| !is_met) {
+            *blockers.entry((requirement.name().clone(), found.words)).or_default() += nodes;
+        }
+    }
+    blockers
+}
+
+/// The age of the rule's oldest hold, or zero if it holds no node.
+pub fn oldest_hold<'a>(rule: &Rule, nodes: impl Iterator<Item = &'a Node>, now: Moment) -> Duration {
+    nodes.filter_map(|node| Some(now.since(node.held_since(rule.hold_on(node)?)))).max().unwrap_or_default()
+}
+
+/// Taints under a managed prefix that no rule holds or selects, and that nothing will therefore lift.
+pub fn unowned_taints<'a>(node: &'a Node, rules: &'a RuleSet) -> impl Iterator<Item = &'a Taint> {
+    let owns = |rule: &Rule, taint: &Taint| {
+        sharing::taint_of(rule, node).is_some_and(|id| taint.is(id))
+            && (rule.record_on(node).is_some() || rule.selects(node))
+    };
+    node.taints.iter().filter(move |taint| syntax::is_managed_key(&taint.key) && !rules.iter().any(|r| owns(r, taint)))
+}

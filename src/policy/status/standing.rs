@@ -1,0 +1,114 @@
+//! Where one node stands with one rule. Every count, of a status, a metric or a budget, is a sum of these.
+
+use std::time::Duration;
+
+use crate::policy::{
+    node::{Began, Node},
+    plan::{
+        Context, Forecast, Memory, RulePlan,
+        decision::{Decision, SkipReason, time_left},
+        plan_for,
+        sharing::Edit,
+    },
+    requirements::Found,
+    rule::{Claim, Rule},
+    text::Text,
+    time::{Moment, sooner},
+};
+
+/// A rule's share of a write that the API server did not take.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub rule_uid: Text,
+    pub reason: &'static str,
+    pub message: Text,
+    pub since: Moment,
+}
+
+/// A node, and what the process knows about it.
+#[derive(Clone, Copy)]
+pub struct NodeState<'a> {
+    pub node: &'a Node,
+    pub memory: &'a Memory,
+    pub failures: &'a [Failure],
+}
+
+impl<'a> NodeState<'a> {
+    pub fn failure(&self, rule: &Rule) -> Option<&'a Failure> {
+        self.failures.iter().find(|failure| failure.rule_uid == rule.uid)
+    }
+}
+
+/// The default is the standing of a node that has nothing to do with the rule.
+///
+/// A standing holds no name and no time, so that nodes which are alike can share one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Standing {
+    pub is_matched: bool,
+    pub is_held: bool,
+    /// Whether the node carries the rule's taint, on whichever rule's account.
+    pub is_tainted: bool,
+    pub is_exempt: bool,
+    pub is_timed_out: bool,
+    /// Whether the hold is upstream's, and has no record yet.
+    pub is_inherited: bool,
+    pub has_failed: bool,
+    /// Whether something has yet to be written to the node for this rule.
+    pub has_work: bool,
+    pub claim: Option<Claim>,
+    /// What a rule in dry run would do to its taint if it were enforced. A node that needs a place has a claim instead.
+    pub dry_run_edit: Option<Edit>,
+    /// For each of the rule's requirements in order, what was found and whether that meets it.
+    pub findings: Vec<(Found, bool)>,
+}
+
+impl Standing {
+    /// The node's standing, and how long until time alone could change it.
+    pub fn of<'a>(rule: &'a Rule, state: NodeState<'a>, context: &Context<'a>) -> (Self, Option<Duration>) {
+        let NodeState { node, memory, .. } = state;
+        let (plan, time_left) = (plan_for(rule, node, memory, context), time_left(rule, node, context));
+        let mut changes_in = sooner(plan.wake_in, time_left.filter(|left| !left.is_zero()));
+        let mut standing = Self {
+            is_matched: rule.selects(node),
+            is_held: rule.hold_on(node).is_some(),
+            is_timed_out: time_left == Some(Duration::ZERO),
+            is_inherited: context.takeover.has_hold(rule, node),
+            has_failed: state.failure(rule).is_some(),
+            has_work: plan.has_work,
+            claim: claim(rule, state, &plan),
+            ..Self::default()
+        };
+        let Some(spec) = rule.valid().filter(|_| standing != Self::default()) else { return (standing, changes_in) };
+
+        standing.is_tainted = node.has_taint(&spec.taint);
+        standing.is_exempt = node.is_exempt_from(&rule.name);
+        standing.findings.reserve_exact(spec.requirements.len());
+        for (_, finding) in context.findings(spec, node) {
+            standing.findings.push((finding.found, finding.is_met()));
+            changes_in = sooner(changes_in, finding.expires_in);
+        }
+        if spec.dry_run {
+            let enforced =
+                plan_for(rule, node, memory, &Context { forecast: Forecast::Enforcing(&rule.uid), ..*context });
+            standing.claim = claim(rule, state, &enforced);
+            standing.dry_run_edit = match enforced.decision {
+                Decision::Hold(Began::Joining | Began::InService) => Some(Edit::Add),
+                Decision::Release(_) => enforced.edit.filter(|edit| *edit == Edit::Remove),
+                _ => None,
+            };
+            changes_in = sooner(changes_in, enforced.wake_in);
+        }
+        (standing, changes_in)
+    }
+}
+
+fn claim(rule: &Rule, NodeState { node, memory, .. }: NodeState, plan: &RulePlan) -> Option<Claim> {
+    rule.valid()?.budget?;
+    if rule.hold_on(node).is_some_and(|record| record.began == Began::InService) {
+        Some(if matches!(plan.decision, Decision::Release(_)) { Claim::Returning } else { Claim::Spent })
+    } else if memory.reservations.contains(&rule.uid) {
+        Some(Claim::Reserved)
+    } else {
+        (plan.decision == Decision::Skip(SkipReason::Budget)).then_some(Claim::Waiting)
+    }
+}
