@@ -61,7 +61,10 @@ fn under_the_old_crd_only_the_stranded_taint_goes_and_pruning_causes_no_write_lo
     proxy.forget_calls();
     let mut rounds = 0..;
     wait_until("two renewals of the lease", || {
-        cluster.patch_node("stranger", json!({"metadata": {"labels": {"round": rounds.next().unwrap().to_string()}}}));
+        // The node's label has it evaluated again, and the rule's label has the rule reconciled again.
+        let label = json!({"metadata": {"labels": {"round": rounds.next().unwrap().to_string()}}});
+        cluster.api.patch(&rule_path("r"), &label);
+        cluster.patch_node("stranger", label);
         proxy.calls(|call| call.method == "PUT").len() > 2
     });
     assert!(proxy.calls(Call::writes_status).is_empty());
