@@ -28,6 +28,10 @@ use crate::pacing::Retry;
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_SHORT_WATCH: Duration = Duration::from_millis(250);
 
+/// The page size of every list but the first. kube holds a page several times over while it decodes it, and a later
+/// list comes on top of all that is already in memory.
+pub(super) const RELIST_PAGE: u32 = 64;
+
 pub enum Watched<K> {
     Event(Event<K>),
     /// A watch is open, so each change is seen from now on.
@@ -80,7 +84,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> State<K> {
 
     fn recover(&mut self, error: watcher::Error) -> Watched<K> {
         if !can_resume_after(&error) {
-            self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+            self.events = watcher(self.api.clone(), self.config.clone().page_size(RELIST_PAGE)).boxed();
         }
         let cause = cause_of(error);
         tracing::debug!(url = self.api.resource_url(), "a watch was interrupted: {}", cause.describe());

@@ -140,7 +140,7 @@ impl Driver {
                 Input::Fetched { name, result }
             }),
             Effect::AbandonRequests => self.requests.clear(),
-            Effect::ListNodes => self.node_events = nodes::watch(&self.watch_client).boxed(),
+            Effect::ListNodes => self.node_events = nodes::watch_afresh(&self.watch_client).boxed(),
             Effect::ReadRules { after } => self.operator.rules.request(after),
             Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),
             Effect::FollowSources(needed) => self.sources.follow_only(needed),

@@ -25,8 +25,8 @@ use crate::{
     },
 };
 
-/// kube holds a page whole, twice over, and a node is about 10 KB. Larger pages save little time.
-const WATCH_PAGE: u32 = 250;
+/// A page of this many nodes takes 11 MiB while it is decoded. Larger pages save little time.
+const FIRST_PAGE: u32 = 250;
 /// The plugin has memory to spare, and someone is waiting for it.
 const LIST_PAGE: u32 = 500;
 
@@ -36,8 +36,17 @@ fn api(client: &Client) -> Api<SlimNode> {
 
 /// Follows all nodes for ever, and logs what interrupts that.
 pub fn watch(client: &Client) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+    watch_in_pages_of(client, FIRST_PAGE)
+}
+
+/// Does the same in place of an earlier watch, whose nodes are still in memory.
+pub fn watch_afresh(client: &Client) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+    watch_in_pages_of(client, watch::RELIST_PAGE)
+}
+
+fn watch_in_pages_of(client: &Client, page_size: u32) -> impl Stream<Item = Watched<SlimNode>> + use<> {
     let mut log = ProblemLog::default();
-    watch::watch(client, Api::all, watcher::Config::default().page_size(WATCH_PAGE)).map(move |watched| {
+    watch::watch(client, Api::all, watcher::Config::default().page_size(page_size)).map(move |watched| {
         let Watched::Interrupted(cause) = watched else { return watched };
         if cause.code() == Some(410) {
             tracing::info!("the watch of nodes expired; listing again");
