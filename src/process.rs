@@ -29,7 +29,7 @@ pub fn run(failure: u8, program: impl Future<Output = anyhow::Result<ExitCode>>)
         result
     });
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        note(&format!("error: {error:#}"));
         ExitCode::from(failure)
     })
 }
@@ -51,6 +51,11 @@ pub fn print(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Writes a line to standard error. `eprintln!` would panic if that is closed, and then there is nobody left to tell.
+pub fn note(line: &str) {
+    drop(writeln!(std::io::stderr(), "{line}"));
 }
 
 /// Locks the mutex, poisoned or not. A task that panics ends the process, so there is nothing to recover from.

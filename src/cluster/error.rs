@@ -75,7 +75,7 @@ impl Error {
 
     /// Whether the object has changed or gone since it was read, so that a fresh read is all that is needed.
     pub fn is_conflict_or_gone(&self) -> bool {
-        matches!(self.code(), Some(404 | 409))
+        self.code() == Some(409) || self.cause().is_not_found()
     }
 }
 
@@ -90,6 +90,8 @@ fn advice_on_listing_rules(error: &kube::Error) -> String {
 pub trait RequestError {
     /// The HTTP status code, if the API server answered.
     fn code(&self) -> Option<u16>;
+    /// Whether the API server says that there is no such object. A 404 from a gateway in front of it says no such thing.
+    fn is_not_found(&self) -> bool;
     /// How long the API server asked us to wait.
     fn retry_after(&self) -> Option<Duration>;
     /// Whether a write that failed this way may have landed all the same, or may still land.
@@ -110,6 +112,10 @@ impl RequestError for kube::Error {
             Self::Api(status) => Some(status.code),
             _ => None,
         }
+    }
+
+    fn is_not_found(&self) -> bool {
+        matches!(self, Self::Api(status) if status.code == 404 && status.reason == "NotFound")
     }
 
     fn retry_after(&self) -> Option<Duration> {
@@ -168,10 +174,10 @@ pub fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
-/// Turns a 404 into `None`.
+/// Turns the API server's word that there is no such object into `None`.
 pub(super) fn optional<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     match result {
-        Err(error) if error.code() == Some(404) => Ok(None),
+        Err(error) if error.is_not_found() => Ok(None),
         other => other.map(Some),
     }
 }

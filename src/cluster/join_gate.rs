@@ -5,7 +5,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 
-use super::{Error, error::optional, list::list};
+use super::{Error, RequestError, list::list};
 use crate::api::KIND;
 
 /// The name of a binding that puts the join gate into effect.
@@ -27,5 +27,9 @@ pub async fn binding(client: &Client) -> Result<Option<String>, Error> {
 async fn list_if_served(client: &Client, version: &str, kind: &str) -> Result<Vec<DynamicObject>, Error> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", version, kind));
     let listed = list(&Api::all_with(client.clone(), &resource), ListParams::default(), |object| object).await;
-    Ok(optional(listed).map_err(Error::FindJoinGate)?.unwrap_or_default())
+    match listed {
+        // The API server answers for a version that it does not serve in plain text, with no reason.
+        Err(cause) if cause.code() == Some(404) => Ok(Vec::new()),
+        listed => listed.map_err(Error::FindJoinGate),
+    }
 }

@@ -62,12 +62,29 @@ pub struct Elector {
     /// The lease as last seen, and since when it has been so.
     observed: Option<(LeaseSpec, Instant)>,
     log: ProblemLog,
+    on_write: Box<dyn Fn(bool)>,
 }
 
 impl Elector {
     /// `client` must not share a rate limit or connections with other work. `fence` is kept open while this process leads.
-    pub fn new(client: Client, namespace: &str, identity: String, fence: Fence) -> Self {
-        Self { leases: Api::namespaced(client, namespace), identity, fence, observed: None, log: ProblemLog::default() }
+    ///
+    /// The Lease is written every two seconds, which shows whether the API server takes writes. `on_write` is told of
+    /// each write that is seen to land, and of each that fails as anyone's would.
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        identity: String,
+        fence: Fence,
+        on_write: impl Fn(bool) + 'static,
+    ) -> Self {
+        Self {
+            leases: Api::namespaced(client, namespace),
+            identity,
+            fence,
+            observed: None,
+            log: ProblemLog::default(),
+            on_write: Box::new(on_write),
+        }
     }
 
     /// Returns once this process leads.
@@ -131,11 +148,15 @@ impl Elector {
         match in_time(self.claim()).await {
             Ok(true) => {
                 self.fence.close_at(began + RENEW_DEADLINE);
+                (self.on_write)(true);
                 Some(true)
             }
             Ok(false) => Some(false),
             Err(error) if error.code() == Some(409) => None,
             Err(cause) => {
+                if cause.leaves_doubt() || cause.code() == Some(429) {
+                    (self.on_write)(false);
+                }
                 self.log.will_retry(Error::ClaimLease(cause));
                 None
             }
@@ -148,6 +169,10 @@ impl Elector {
         if let Some(spec) = stored.as_ref().map(|lease| lease.spec.clone().unwrap_or_default())
             && self.observed.as_ref().is_none_or(|(seen, _)| *seen != spec)
         {
+            // A change under our own name is the last renewal, which has been told already.
+            if self.observed.is_some() && !self.holds(&spec) {
+                (self.on_write)(true);
+            }
             self.observed = Some((spec, Instant::now()));
         }
         if self.expires_in().is_some_and(|left| !left.is_zero()) {

@@ -3,7 +3,15 @@
 //! Only consistent lists fill the cache. The watch just asks for one, so a late event cannot roll anything back. All
 //! who ask at about the same time share one list, of metadata alone unless a rule has changed.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use futures::{FutureExt, Stream, StreamExt, stream};
@@ -37,6 +45,8 @@ pub struct RuleCache {
     wanted: Notify,
     last_read_began: ArcSwap<Instant>,
     statuses_wanted_after: ArcSwap<Instant>,
+    last_read_succeeded: AtomicBool,
+    is_watching: AtomicBool,
 }
 
 impl RuleCache {
@@ -48,11 +58,18 @@ impl RuleCache {
             wanted: Notify::new(),
             last_read_began: ArcSwap::from_pointee(Instant::now()),
             statuses_wanted_after: ArcSwap::from_pointee(Instant::now()),
+            last_read_succeeded: AtomicBool::new(false),
+            is_watching: AtomicBool::new(false),
         }
     }
 
     pub fn current(&self) -> Option<Arc<Snapshot>> {
         self.current.load_full()
+    }
+
+    /// Whether rules can be both read and watched.
+    pub fn is_current(&self) -> bool {
+        self.last_read_succeeded.load(Ordering::Relaxed) && self.is_watching.load(Ordering::Relaxed)
     }
 
     /// Asks for a read, unless one has begun since `after`.
@@ -90,6 +107,9 @@ impl RuleCache {
         let (mut changes, mut log) = (pin!(rules::watch_metadata(client)), ProblemLog::default());
         while let Some(change) = changes.next().await {
             watchdog.reset();
+            if matches!(change, Watched::Opened | Watched::Interrupted(_)) {
+                self.is_watching.store(matches!(change, Watched::Opened), Ordering::Relaxed);
+            }
             match change {
                 // Any other cause stops the reads too, and they report it.
                 Watched::Interrupted(cause) if cause.lacks_permission() => log.will_retry(Error::WatchRules(cause)),
@@ -102,8 +122,8 @@ impl RuleCache {
 
     /// Makes the reads that are asked for, and yields the snapshot of each. Nothing is read unless this is polled.
     ///
-    /// A read that fails is logged, yields `None`, and is tried again.
-    pub fn reads(&self) -> impl Stream<Item = Option<Arc<Snapshot>>> {
+    /// A read that fails is logged, and is tried again.
+    pub fn reads(&self) -> impl Stream<Item = Result<Arc<Snapshot>, Error>> {
         self.wanted.notify_one();
         stream::unfold((Retry::default(), ProblemLog::default(), None), move |(mut retry, mut log, pause)| async move {
             match pause {
@@ -115,13 +135,15 @@ impl RuleCache {
             let (snapshot, pause) = match self.read().await {
                 Ok(snapshot) => {
                     retry.succeeded();
-                    (Some(self.publish(snapshot)), None)
+                    (Ok(self.publish(snapshot)), None)
                 }
                 Err(error) => {
                     log.will_retry(&error);
-                    (None, Some(retry.failed(error.cause().retry_after())))
+                    let pause = retry.failed(error.cause().retry_after());
+                    (Err(error), Some(pause))
                 }
             };
+            self.last_read_succeeded.store(snapshot.is_ok(), Ordering::Relaxed);
             Some((snapshot, (retry, log, pause)))
         })
     }

@@ -21,7 +21,7 @@ use crate::{
         watch::Watched,
     },
     fleet::{Effect, Fleet, Input, Refusal, RulesRead},
-    policy::text::Text,
+    policy::{status::Cause, text::Text},
 };
 
 pub enum Message {
@@ -90,10 +90,13 @@ impl Driver {
                     watchdog.reset();
                     self.handle(node_input(watched));
                 }
-                Some(snapshot) = rule_reads.next() => {
-                    snapshot.iter().for_each(|snapshot| operator.recorder.metrics.keep_only(&snapshot.rules));
-                    self.handle(snapshot.as_deref().map_or(Input::RuleReadFailed, rules_input));
-                }
+                Some(read) = rule_reads.next() => match read {
+                    Ok(snapshot) => {
+                        operator.recorder.metrics.keep_only(&snapshot.rules);
+                        self.handle(rules_input(&snapshot));
+                    }
+                    Err(error) => self.handle(Input::RuleReadFailed { was_refused: error.code().is_some() }),
+                },
                 Some(update) = self.sources.next() => self.handle(Input::SourceChanged(update)),
                 () = sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => {
                     self.handle(Input::TimePassed);
@@ -148,6 +151,18 @@ impl Driver {
                 // The rule `Controller` goes when the Lease does, a moment before the fleet is told.
                 self.news.take_if(|news| news.unbounded_send(name).is_err());
             }
+            Effect::TellOfContest { node, change } => {
+                let operator = self.operator.clone();
+                self.request(async move |client| {
+                    let rival = nodes::manager_of_taints(&client, &node.name).await.unwrap_or_else(|error| {
+                        tracing::warn!(node = &*node.name, "cannot find out who contests a taint: {error}");
+                        None
+                    });
+                    let rules = operator.rules.current().map(|snapshot| snapshot.rules.clone()).unwrap_or_default();
+                    operator.recorder.contested(&node, &change, rival, &rules);
+                    Input::TimePassed
+                });
+            }
             Effect::Report(report) => self.operator.recorder.record(report, &self.fleet),
         }
     }
@@ -186,6 +201,6 @@ fn refusal(error: cluster::Error) -> Refusal {
         with_advice: cause.with_advice(),
         retry_after: cause.retry_after(),
         leaves_doubt: cause.leaves_doubt(),
-        objects_to_content: cause.objects_to_content(),
+        cause: if cause.objects_to_content() { Cause::Content } else { Cause::Other },
     }
 }

@@ -23,6 +23,10 @@ impl Operator {
     fn gather_from(&self, fleet: &Fleet) -> Vec<MetricFamily> {
         METRICS.nodes.depth.set(fleet.queue_depth().try_into().unwrap_or(i64::MAX));
         let (mut families, gauges) = (METRICS.registry.gather(), Registry::new());
+        let can_read = Opts::new("node_readiness_can_read", "1 while this replica can list and watch them, else 0.");
+        let can_read = declare(&gauges, GaugeVec::new(can_read, &["resource"]));
+        can_read.with_label_values(&["nodes"]).set(fleet.is_watching_nodes().into());
+        can_read.with_label_values(&["rules"]).set(self.rules.is_current().into());
         if fleet.leads() {
             count_rules(&gauges, fleet.context().rules);
             count_unowned(&gauges, fleet);

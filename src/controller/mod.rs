@@ -109,6 +109,11 @@ impl Operator {
         }
     }
 
+    /// Tells the fleet of a write to something other than a Node, as a sign of whether the API server takes writes.
+    pub fn note_write(&self, has_landed: bool) {
+        self.send(Message::Input(if has_landed { Input::WriteLanded } else { Input::WriteFailed }));
+    }
+
     /// Asks the driver a question about the fleet.
     async fn ask<T: Send + 'static>(&self, question: impl FnOnce(&Fleet) -> T + Send + 'static) -> T {
         let (reply, answer) = oneshot::channel();

@@ -14,11 +14,12 @@ use crate::{
         node::Node,
         plan::{
             Context,
-            change::{Action, Operation, RuleChange, TaintChange},
+            change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
             decision::ReleaseReason,
         },
         requirements::Verdict,
-        rule::Rule,
+        rule::{Rule, RuleSet},
+        text::printable,
         time::brief,
     },
     process::lock,
@@ -67,6 +68,26 @@ impl Recorder {
         tracing::warn!(rule = &*rule.name, cause = note, "{}", reason.name);
         self.outbox.post(rule, reason, note);
         self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
+    }
+
+    /// Warns that `rival`, a field manager, keeps undoing the change.
+    pub fn contested(&self, node: &Node, change: &TaintChange, rival: Option<String>, rules: &RuleSet) {
+        let (taint, keeps, ours) = match &change.taint {
+            Some(TaintEdit::Add(taint, _)) => (taint, "removing", "adds"),
+            Some(TaintEdit::Remove(taint)) => (taint, "adding", "removes"),
+            None => return,
+        };
+        let rival = rival.map_or("Another writer".to_owned(), |name| format!("Field manager '{}'", printable(&name)));
+        let reason = Reason::TAINT_CONTESTED;
+        for RuleChange { uid, name, .. } in change.rules.iter().filter(|rule| rule.action.is_some()) {
+            let note =
+                format!("{rival} keeps {keeps} taint '{taint}', which rule '{name}' now {ours} ever more slowly");
+            if lock(&self.failure_log).allow(Instant::now()) {
+                tracing::warn!(node = &*node.name, rule = &**name, cause = note, "{}", reason.name);
+            }
+            self.outbox.post(node, reason, &note);
+            rules.by_uid(uid).into_iter().for_each(|rule| self.outbox.summarize(rule, reason, &node.name, &note));
+        }
     }
 
     fn evaluated(&self, node: Option<&Node>, result: Evaluation, took: Duration, context: &Context) {

@@ -152,6 +152,7 @@ impl Reconciler<'_> {
         let written = rules::set_status(&self.operator.client, metadata, &status).await;
         self.state.status_not_before = Some(Instant::now() + WRITE_GAP);
         let written = written?;
+        self.operator.note_write(true);
         if self.state.old_crd.note_stored(&written.status(), Instant::now()) {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| tracing::warn!("{}", OldCrd::WARNING));

@@ -28,6 +28,10 @@ impl Fleet {
         self.view.rules_as_of.is_some() && self.nodes.listed_since.is_some()
     }
 
+    pub fn is_watching_nodes(&self) -> bool {
+        self.view.contact.is_watching()
+    }
+
     pub fn leads(&self) -> bool {
         matches!(self.role, Role::Leader { .. })
     }
@@ -74,9 +78,16 @@ impl Fleet {
 
     /// Whether a deleted rule has left nothing on any node, so that its finalizer can go.
     pub fn is_done_with(&self, rule: &Rule) -> bool {
-        self.view.watching_since.is_some()
-            && self.tally_of(rule).is_some_and(|tally| tally.count(|standing| standing.has_work) == 0)
+        let is_listed_since_deletion = |seen: &_| self.nodes.listed_since >= Some(*seen);
+        self.is_watching_nodes()
+            && self.work.deletions.get(&rule.uid).is_some_and(is_listed_since_deletion)
+            && self.knows_of_no_trace(rule)
+    }
+
+    pub(super) fn knows_of_no_trace(&self, rule: &Rule) -> bool {
+        self.tally_of(rule).is_some_and(|tally| tally.count(|standing| standing.has_work) == 0)
             && !self.work.writes.values().any(|write| write.concerns(rule))
+            && !self.work.lost_records.concern(rule)
     }
 
     /// For how long the rule's status should be held back, because it is about to change again. The rule is

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Effect, Fleet, Role, queue::Lane};
+use super::{Fleet, Role, queue::Lane};
 use crate::policy::{
     node::{Began, Node},
     plan::{decision::Decision, plan_for},
@@ -27,7 +27,7 @@ impl Fleet {
         let rules = self.view.rules.clone();
         for (position, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.has_live_budget()) {
             if !self.knows_what_is_spent() {
-                return self.ask_for_list();
+                return;
             }
             let Some(tally) = self.work.tallies.get(position) else { continue };
             let excess = tally.usage(rule).map_or(0, |usage| usage.places_to_take_back());
@@ -41,26 +41,22 @@ impl Fleet {
         }
     }
 
-    /// A watch can lag, so only a list shows for certain what the last leader spent.
-    fn knows_what_is_spent(&self) -> bool {
-        matches!(self.role, Role::Leader { alone_since } if self.nodes.listed_since >= Some(alone_since))
-    }
-
-    fn ask_for_list(&mut self) {
-        if !std::mem::replace(&mut self.work.has_asked_for_list, true) {
-            self.effects.push(Effect::ListNodes);
-        }
+    fn knows_what_is_spent(&mut self) -> bool {
+        let Role::Leader { alone_since } = self.role else { return false };
+        // A watch can lag, so only a list shows for certain what the last leader spent.
+        self.ask_for_list(alone_since);
+        // A hold that lands for a rule which is gone can pass to a new rule of the same name.
+        let is_gone = |uid| self.view.rules.by_uid(uid).is_none();
+        let mut landing =
+            self.work.writes.keys().chain(self.work.doubts.keys()).filter_map(|name| self.nodes.get(name));
+        self.nodes.listed_since >= Some(alone_since)
+            && !landing.any(|entry| entry.memory.reservations.iter().any(is_gone))
     }
 
     fn reserve(&mut self, name: &Text, rule: &Rule) {
         let Some(entry) = self.nodes.get_mut(name) else { return };
         entry.memory.reservations.push(rule.uid.clone());
-        if self.work.retries.failures(name).iter().any(|failure| failure.rule_uid == rule.uid) {
-            // A node that has failed for this rule waits for its retry.
-            self.recount(name);
-        } else {
-            self.changed(name, Lane::Changed);
-        }
+        self.changed(name, if self.work.retries.is_failing(name) { Lane::Retry } else { Lane::Changed });
     }
 
     fn take_back(&mut self, name: &Text, rule: &Rule) {
@@ -69,7 +65,7 @@ impl Fleet {
         self.recount(name);
     }
 
-    /// Frees the node's reserved places that have turned into holds, or that it no longer needs.
+    /// Frees the node's reserved places that have turned into holds, that it no longer needs, or that it has failed to use.
     pub(super) fn give_up_unused_places(&mut self, name: &Text) {
         let Some(entry) = self.nodes.get(name).filter(|entry| !entry.memory.reservations.is_empty()) else { return };
         let is_settled = |doubt: &Doubt| doubt.version != entry.node.version || doubt.until <= self.now.instant;
@@ -82,7 +78,10 @@ impl Fleet {
         let context = self.view.context(self.now);
         let would_use = |rule: &Rule| {
             let decision = plan_for(rule, &entry.node, &entry.memory, &context).decision;
-            rule.has_live_budget() && decision == Decision::Hold(Began::InService)
+            let has_failed = self.work.retries.failures(name).iter().any(|failure| failure.rule_uid == rule.uid);
+            let is_tainted = rule.valid().is_some_and(|spec| entry.node.has_taint(&spec.taint));
+            let gives_way = has_failed && entry.memory.is_backing_off && !is_tainted;
+            rule.has_live_budget() && decision == Decision::Hold(Began::InService) && !gives_way
         };
         let reservations = entry.memory.reservations.iter();
         let kept = reservations.filter(|uid| context.rules.by_uid(uid).is_some_and(would_use)).cloned().collect();
@@ -96,6 +95,18 @@ impl Fleet {
         if self.nodes.get(&node.name).is_some_and(|entry| !entry.memory.reservations.is_empty()) {
             let doubt = Doubt { version: node.version, until: self.now.instant + LONGEST_DOUBT };
             self.work.doubts.insert(node.name.clone(), doubt);
+        }
+    }
+
+    /// Each retry that gets no answer would renew the doubt, and keep the place for ever. So while other nodes wait for
+    /// that place, the retry waits until the place has been given up.
+    pub(super) fn let_doubt_run_out(&mut self, name: &Text) {
+        let Some((doubt, entry)) = self.work.doubts.get(name).zip(self.nodes.get(name)) else { return };
+        let is_wanted = self.tallies().any(|(rule, tally)| {
+            entry.memory.reservations.contains(&rule.uid) && tally.usage(rule).is_some_and(|usage| usage.waiting > 0)
+        });
+        if is_wanted {
+            self.work.retries.postpone(name, doubt.until + Duration::from_secs(1));
         }
     }
 

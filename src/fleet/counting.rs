@@ -18,14 +18,16 @@ impl Fleet {
     pub(super) fn recount(&mut self, name: &Text) {
         let Some(entry) = self.nodes.get_mut(name) else { return };
         entry.memory.track(&entry.node, &self.view.context(self.now));
+        entry.memory.is_backing_off = self.work.retries.backs_off_until(name, self.now.instant).is_some();
+        let must_wait =
+            entry.memory.is_backing_off || self.work.contests.held_back_until(name, self.now.instant).is_some();
         if !self.leads() {
             return;
         }
         self.give_up_unused_places(name);
         let (needs_evaluation, changes_in) = self.update_standings(name);
         self.set_node_timer(name, changes_in);
-        // A failing node is left to its retry.
-        if needs_evaluation && !self.work.queue.has(name) && !self.work.retries.is_failing(name) {
+        if needs_evaluation && !self.work.queue.has(name) && !must_wait {
             self.changed(name, Lane::Changed);
         }
     }

@@ -11,6 +11,7 @@ use crate::policy::{
     plan::change::{RuleChange, TaintChange, UNDONE},
     requirements::sources::{SourceId, SourceUpdate},
     rule::RuleSet,
+    status::Cause,
     takeover::UpstreamHolds,
     text::Text,
 };
@@ -28,7 +29,14 @@ pub enum Input {
     NodeGone(Node),
     RulesRead(RulesRead),
     /// A read of the rules has failed. It is tried again without being asked for.
-    RuleReadFailed,
+    RuleReadFailed {
+        /// Whether the read was answered at all.
+        was_refused: bool,
+    },
+    /// A write to something other than a Node, such as the Lease, has been seen to land.
+    WriteLanded,
+    /// Such a write has failed in a way that anyone's would.
+    WriteFailed,
     SourceChanged(SourceUpdate),
     /// The answer to [`Effect::PatchNode`].
     Patched {
@@ -85,6 +93,11 @@ pub enum Effect {
     FollowSources(BTreeSet<SourceId>),
     /// Look at the status and the finalizer of the rule with this name.
     ReconcileRule(Text),
+    /// Another writer keeps undoing this change. Find out which, and give a Warning.
+    TellOfContest {
+        node: Box<Node>,
+        change: TaintChange,
+    },
     Report(Report),
 }
 
@@ -143,14 +156,13 @@ pub struct Refusal {
     pub retry_after: Option<Duration>,
     /// Whether the write may have landed all the same, or may still land.
     pub leaves_doubt: bool,
-    /// Whether the write was refused for what it holds, so that a part of it might pass.
-    pub objects_to_content: bool,
+    pub cause: Cause,
 }
 
 impl Refusal {
     /// Stands for a write that the API server accepted, and that the node it returned does not show.
     pub(super) fn undone() -> Self {
-        Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), ..Self::default() }
+        Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), cause: Cause::Undone, ..Self::default() }
     }
 
     pub(super) fn is_conflict(&self) -> bool {

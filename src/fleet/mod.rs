@@ -3,16 +3,20 @@
 //! [`Fleet::handle`] takes an [`Input`] and the time, and returns the [`Effect`]s to carry out. The result of each
 //! request comes back as another input. So any race can be written down as a list of inputs, and repeats exactly.
 //!
-//! The state is kept in [`nodes`], [`view`], [`queue`], [`deadlines`] and [`retries`]. The steps that change it are in
-//! [`observe`], [`counting`], [`budgets`], [`schedule`] and [`writes`], in the order in which a node meets them.
+//! The steps are in [`observe`], [`counting`], [`budgets`], [`schedule`], [`writes`] and [`outcomes`], in the order in
+//! which a node meets them. Each of the other files keeps one part of the state.
 
 mod answers;
 mod budgets;
+mod contact;
+mod contests;
 mod counting;
 mod deadlines;
+mod lost_records;
 mod messages;
 mod nodes;
 mod observe;
+mod outcomes;
 mod queue;
 mod retries;
 mod schedule;
@@ -27,9 +31,13 @@ use std::{
 };
 
 use budgets::Doubt;
+use contact::Contact;
+use contests::Contests;
 use deadlines::Deadlines;
+use lost_records::LostRecords;
 pub use messages::{Effect, Evaluation, Input, Refusal, Report, RulesRead};
 use nodes::Nodes;
+use observe::Versions;
 use queue::Queue;
 use retries::Retries;
 use schedule::Timer;
@@ -75,6 +83,8 @@ struct Work {
     queue: Queue,
     writes: BTreeMap<Text, Write>,
     retries: Retries,
+    contests: Contests,
+    lost_records: LostRecords,
     doubts: HashMap<Text, Doubt>,
     /// The UIDs of the rules that have given their Warning for a hold that timed out.
     timeouts_told: HashMap<Text, Vec<Text>>,
@@ -84,7 +94,9 @@ struct Work {
     rules_with_news: BTreeSet<Text>,
     /// Whether a sweep or a wave is under way, during which statuses may be held back.
     is_catching_up: bool,
-    has_asked_for_list: bool,
+    /// When each rule that is being deleted was first seen so, by UID.
+    deletions: BTreeMap<Text, Instant>,
+    asked_for_list_at: Option<Instant>,
 }
 
 impl Fleet {
@@ -113,11 +125,15 @@ impl Fleet {
             Input::NodeListed(node) => self.node_listed(node),
             Input::ListEnded => self.list_ended(),
             Input::WatchOpened => self.watch_opened(),
-            Input::WatchBroke => self.watch_broke(),
-            Input::NodeSeen(node) => self.node_seen(node),
+            Input::WatchBroke => self.update_contact(Contact::watch_broke),
+            Input::NodeSeen(node) => self.node_seen(node, Versions::Consecutive),
             Input::NodeGone(node) => self.node_gone(&node),
             Input::RulesRead(read) => self.rules_read(read),
-            Input::RuleReadFailed => self.contact_lost(),
+            Input::RuleReadFailed { was_refused } => {
+                self.update_contact(|contact, now| contact.read_failed(was_refused, now))
+            }
+            Input::WriteLanded => self.update_contact(Contact::write_landed),
+            Input::WriteFailed => self.update_contact(Contact::write_failed),
             Input::SourceChanged(update) => self.source_changed(update),
             Input::Patched { name, result } => self.patched(&name, result),
             Input::Fetched { name, result } => self.fetched(&name, result),
@@ -128,6 +144,7 @@ impl Fleet {
         }
         self.lead_if_ready();
         self.work_through_queue();
+        self.list_for_deleted_rules();
         std::mem::take(&mut self.effects)
     }
 
@@ -138,6 +155,21 @@ impl Fleet {
 
     fn report(&mut self, report: Report) {
         self.effects.push(Effect::Report(report));
+    }
+
+    /// Asks for a list of the nodes, unless one has begun or been asked for since `after`.
+    fn ask_for_list(&mut self, after: Instant) {
+        if self.nodes.listing_since.max(self.work.asked_for_list_at) < Some(after) {
+            self.work.asked_for_list_at = Some(self.now.instant);
+            self.effects.push(Effect::ListNodes);
+        }
+    }
+
+    /// A watch can lag, so a deleted rule that seems to have left nothing behind is checked against a fresh list.
+    fn list_for_deleted_rules(&mut self) {
+        let seems_done = |uid| self.view.rules.by_uid(uid).is_some_and(|rule| self.knows_of_no_trace(rule));
+        let newest = self.work.deletions.iter().filter(|(uid, _)| seems_done(uid)).map(|(_, seen)| *seen).max();
+        newest.into_iter().for_each(|seen| self.ask_for_list(seen));
     }
 
     fn elected(&mut self, alone_since: Instant) {
@@ -161,7 +193,7 @@ impl Fleet {
         (self.view.sources, self.view.takeover) = Default::default();
         self.deadlines.retain(|timer| *timer == Timer::Probe);
         for entry in self.nodes.iter_mut() {
-            (entry.standings, entry.memory.reservations) = Default::default();
+            (entry.standings, entry.memory.reservations, entry.memory.is_backing_off) = Default::default();
         }
         self.effects.extend([Effect::AbandonRequests, Effect::FollowSources(BTreeSet::new())]);
     }

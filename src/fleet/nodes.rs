@@ -11,7 +11,7 @@ pub struct Nodes {
     /// When the last complete list began.
     pub listed_since: Option<Instant>,
     /// When the latest list began, complete or not.
-    listing_since: Option<Instant>,
+    pub listing_since: Option<Instant>,
 }
 
 pub struct Entry {
@@ -78,11 +78,7 @@ impl Nodes {
         entry.is_in_latest_list = true;
         // A higher version stands only if it came in during the list. Otherwise the cluster is back from a backup.
         let is_overtaken = entry.node.version > node.version && Some(entry.received_at) > self.listing_since;
-        let is_news = !is_overtaken && entry.node.version != node.version;
-        if is_news {
-            entry.memory.break_streaks();
-        }
-        is_news
+        !is_overtaken && entry.node.version != node.version
     }
 
     /// Returns the names of the nodes that the list did not have. They were deleted while nobody was watching.

@@ -1,29 +1,41 @@
 //! Taking in what has been seen of nodes, rules and sources.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use super::{Effect, Fleet, RulesRead, Timer, nodes::News, queue::Lane};
+use super::{Effect, Fleet, RulesRead, Timer, contact::Contact, nodes::News, queue::Lane};
 use crate::policy::{
     node::Node,
-    requirements::sources::{Affected, SourceUpdate},
+    requirements::sources::{Affected, SourceId, SourceUpdate},
+    status::Standing,
     text::Text,
 };
 
 /// While a rule reads heartbeats, the rules are read this often. That notices an outage of the API server even when
 /// the watch of nodes stays open through it.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// A read of the rules that is this slow counts as an outage.
-const STALL: Duration = Duration::from_secs(2);
+/// What was last known of a source stands for this long after the source has failed.
+const SOURCE_GRACE: Duration = Duration::from_secs(30);
+
+/// Whether a state of a node is known to follow the one that was seen before it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Versions {
+    Consecutive,
+    /// The state comes from a get or a list.
+    MayBeSkipped,
+}
 
 impl Fleet {
     pub(super) fn list_began(&mut self) {
         self.nodes.begin_list(self.now.instant);
-        self.watch_broke();
+        self.update_contact(Contact::watch_broke);
     }
 
     pub(super) fn node_listed(&mut self, node: Node) {
         if self.nodes.note_listed(&node) {
-            self.store(node);
+            self.store(node, Versions::MayBeSkipped);
         }
     }
 
@@ -32,42 +44,36 @@ impl Fleet {
     }
 
     pub(super) fn watch_opened(&mut self) {
-        if self.view.watching_since.is_none() {
-            self.view.watching_since = Some(self.now.instant);
+        if !self.view.contact.is_watching() {
+            self.update_contact(Contact::watch_opened);
             // A deleted rule keeps its finalizer while nodes are not watched.
             self.announce_all_rules();
         }
     }
 
-    pub(super) fn watch_broke(&mut self) {
-        if self.view.watching_since.take().is_some() {
-            self.doubt_silence();
+    /// Applies a step to the contact. If an outage begins or ends with it, stale heartbeats count differently.
+    pub(super) fn update_contact(&mut self, step: impl FnOnce(&mut Contact, Instant)) {
+        let before = self.view.contact.unbroken_since();
+        step(&mut self.view.contact, self.now.instant);
+        if self.view.contact.unbroken_since() != before {
+            let tallies = self.tallies().filter(|(rule, _)| rule.valid().is_some_and(|spec| spec.reads_heartbeats));
+            let may_be_stale = |standing: &Standing| standing.findings.iter().any(|(_, is_met)| !is_met);
+            let names: Vec<_> = tallies.flat_map(|(_, tally)| tally.first(usize::MAX, may_be_stale)).collect();
+            names.iter().for_each(|name| self.recount(name));
         }
     }
 
-    pub(super) fn contact_lost(&mut self) {
-        if self.view.in_contact_since.take().is_some() {
-            self.doubt_silence();
-        }
-    }
-
-    /// After a gap, a stale heartbeat proves nothing until its reporter has had time to speak again.
-    fn doubt_silence(&mut self) {
-        if self.view.rules.reads_heartbeats() {
-            self.recount_all();
-        }
-    }
-
-    pub(super) fn node_seen(&mut self, node: Node) {
+    pub(super) fn node_seen(&mut self, node: Node, versions: Versions) {
         if !self.nodes.is_outdated(&node) {
-            self.store(node);
+            self.update_contact(Contact::write_landed);
+            self.store(node, versions);
         }
     }
 
     /// Takes in the answer to a request. It can be ahead of the watch, but it must not bring a deleted node back.
-    pub(super) fn node_returned(&mut self, node: Node) {
+    pub(super) fn node_returned(&mut self, node: Node, versions: Versions) {
         if self.nodes.get(&node.name).is_some() {
-            self.node_seen(node);
+            self.node_seen(node, versions);
         }
     }
 
@@ -78,15 +84,20 @@ impl Fleet {
         }
     }
 
-    fn store(&mut self, node: Node) {
+    fn store(&mut self, mut node: Node, versions: Versions) {
         let name = node.name.clone();
         if !self.nodes.has(&node) {
             self.remove(&name);
+            node.note_future_heartbeats(versions == Versions::Consecutive, self.now);
         }
         // A change during a write may be the write's own echo. That is sorted out when the write has its answer.
         let is_being_written = self.work.writes.get(&name).is_some_and(|write| write.is_for(&node));
-        match self.nodes.store(node, self.now.instant) {
-            News::Joined => self.changed(&name, Lane::Urgent),
+        let news = self.nodes.store(node, self.now.instant);
+        if let Some(entry) = self.nodes.get_mut(&name).filter(|_| versions == Versions::MayBeSkipped) {
+            entry.memory.notice_missed_breaks(&entry.node, &self.view.context(self.now));
+        }
+        match news {
+            News::Joined => self.changed(&name, Lane::Joining),
             News::Changed if !is_being_written => self.changed(&name, Lane::Changed),
             News::Changed | News::Heartbeat => self.recount(&name),
         }
@@ -98,15 +109,15 @@ impl Fleet {
         self.view.takeover.forget(&entry.node);
         self.work.retries.forget(name);
         self.work.doubts.remove(name);
+        self.work.contests.forget(name);
+        self.work.lost_records.forget(name);
+        self.deadlines.set(Timer::ContestOver(name.clone()), None);
         self.work.timeouts_told.remove(name);
         self.deadlines.set(Timer::Node(name.clone()), None);
     }
 
     pub(super) fn rules_read(&mut self, RulesRead { rules, upstream_holds, as_of, statuses_as_of }: RulesRead) {
-        if self.now.since(as_of) >= STALL {
-            self.contact_lost();
-        }
-        self.view.in_contact_since.get_or_insert(self.now.instant);
+        self.update_contact(|contact, now| contact.read_answered(as_of, rules.reads_heartbeats(), now));
         (self.view.rules_as_of, self.view.statuses_as_of) = (Some(as_of), Some(statuses_as_of));
         self.view.upstream_holds = upstream_holds;
         self.deadlines.set(Timer::Probe, rules.reads_heartbeats().then(|| self.now.instant + PROBE_INTERVAL));
@@ -124,6 +135,10 @@ impl Fleet {
         self.view.sources.keep_only(&needed);
         self.effects.push(Effect::FollowSources(needed));
         self.view.takeover.search(&self.view.rules, &self.view.upstream_holds, self.nodes.iter());
+        self.work.deletions.retain(|uid, _| self.view.rules.by_uid(uid).is_some());
+        for rule in self.view.rules.iter().filter(|rule| rule.terminating) {
+            self.work.deletions.entry(rule.uid.clone()).or_insert(self.now.instant);
+        }
         self.clear_tallies();
         self.sweep();
     }
@@ -132,11 +147,29 @@ impl Fleet {
         if !self.leads() {
             return;
         }
-        match self.view.sources.apply(update) {
+        let (source, affected) = (update.source(), self.view.sources.apply(update));
+        let (is_in_doubt, timer) = (self.view.sources.is_in_doubt(&source), Timer::SourceLost(source));
+        if !(is_in_doubt && affected == Affected::NoNode) {
+            self.deadlines.set(timer, is_in_doubt.then(|| self.now.instant + SOURCE_GRACE));
+        }
+        self.evaluate_affected(affected);
+    }
+
+    pub(super) fn source_lost(&mut self, source: &SourceId) {
+        let affected = self.view.sources.give_up_on(source);
+        self.evaluate_affected(affected);
+    }
+
+    fn evaluate_affected(&mut self, affected: Affected) {
+        match affected {
             Affected::NoNode => {}
             Affected::Node(name) => self.changed(&name, Lane::Changed),
             Affected::AllNodes => {
-                self.nodes.iter_mut().for_each(|entry| entry.changed_at = self.now.instant);
+                let context = self.view.context(self.now);
+                for entry in self.nodes.iter_mut() {
+                    entry.changed_at = self.now.instant;
+                    entry.memory.notice_missed_breaks(&entry.node, &context);
+                }
                 self.sweep();
             }
         }

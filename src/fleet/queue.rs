@@ -10,7 +10,9 @@ use crate::policy::text::Text;
 /// Lanes are served from the top down, so that a joining node never waits behind a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
-    Urgent,
+    Joining,
+    /// The node's write has met a conflict or was throttled.
+    Requeued,
     Changed,
     Sweep,
     Retry,
@@ -18,7 +20,7 @@ pub enum Lane {
 
 pub struct Queue {
     /// A node that moves to a more urgent lane leaves its name behind, which is skipped when its turn comes.
-    lanes: [(Lane, VecDeque<Text>); 4],
+    lanes: [(Lane, VecDeque<Text>); 5],
     /// The lane of each node that waits, and when it began to wait.
     waiting: HashMap<Text, (Lane, Instant)>,
     /// The nodes whose turn came before they were ready for it.
@@ -27,9 +29,20 @@ pub struct Queue {
     added: u64,
 }
 
+/// How many workers a lane may keep busy. A write can hang until its deadline, so an eighth of the workers are kept
+/// for joining nodes, and retries get only half.
+fn workers_for(lane: Lane, workers: usize) -> usize {
+    match lane {
+        Lane::Joining => workers,
+        Lane::Retry => (workers / 2).max(1),
+        _ => (workers - workers.div_ceil(8)).max(1),
+    }
+}
+
 impl Default for Queue {
     fn default() -> Self {
-        let lanes = [Lane::Urgent, Lane::Changed, Lane::Sweep, Lane::Retry].map(|lane| (lane, VecDeque::new()));
+        let lanes = [Lane::Joining, Lane::Requeued, Lane::Changed, Lane::Sweep, Lane::Retry]
+            .map(|lane| (lane, VecDeque::new()));
         Self { lanes, waiting: HashMap::new(), parked: Vec::new(), busy: HashSet::new(), added: 0 }
     }
 }
@@ -57,9 +70,8 @@ impl Queue {
     ///
     /// A node that is not ready is parked, and holds up no other.
     pub fn pop(&mut self, workers: usize, mut is_ready: impl FnMut(&Text) -> bool) -> Option<(Text, Instant)> {
-        // A failing write can hang until its deadline, so retries never get all the workers.
-        let (busy, for_retries) = (self.busy.len(), workers.div_ceil(2));
-        let has_worker = |lane| busy < if lane == Lane::Retry { for_retries } else { workers };
+        let busy = self.busy.len();
+        let has_worker = |lane| busy < workers_for(lane, workers);
         for (lane, names) in self.lanes.iter_mut().filter(|(lane, _)| has_worker(*lane)) {
             while let Some(node) = names.pop_front() {
                 let is_its_turn = |(current, _): &&(Lane, Instant)| current == lane && !self.busy.contains(&node);
@@ -130,9 +142,9 @@ mod tests {
     }
 
     #[test]
-    fn urgent_nodes_overtake_and_no_node_comes_twice() {
+    fn joining_nodes_overtake_and_no_node_comes_twice() {
         let pushes =
-            [("a", Lane::Sweep), ("b", Lane::Sweep), ("b", Lane::Changed), ("c", Lane::Urgent), ("c", Lane::Sweep)];
+            [("a", Lane::Sweep), ("b", Lane::Sweep), ("b", Lane::Changed), ("c", Lane::Joining), ("c", Lane::Sweep)];
         let mut queue = queue_of(&pushes);
         assert_eq!(pop_all(&mut queue, 16), ["c", "b", "a"]);
         assert_eq!(queue.take_added(), 3);
@@ -152,8 +164,16 @@ mod tests {
     fn retries_leave_workers_free() {
         let mut queue = queue_of(&[("a", Lane::Retry), ("b", Lane::Retry), ("c", Lane::Retry)]);
         assert_eq!(pop_all(&mut queue, 4), ["a", "b"]);
-        ["x", "y", "z"].into_iter().for_each(|name| queue.push(&name.into(), Lane::Urgent, Instant::now()));
+        ["x", "y", "z"].into_iter().for_each(|name| queue.push(&name.into(), Lane::Joining, Instant::now()));
         assert_eq!(pop_all(&mut queue, 4), ["x", "y"]);
+    }
+
+    #[test]
+    fn some_workers_are_kept_for_joining_nodes() {
+        let mut queue = queue_of(&["a", "b", "c", "d"].map(|name| (name, Lane::Changed)));
+        assert_eq!(pop_all(&mut queue, 4), ["a", "b", "c"]);
+        queue.push(&"new".into(), Lane::Joining, Instant::now());
+        assert_eq!(pop_all(&mut queue, 4), ["new"]);
     }
 
     #[test]

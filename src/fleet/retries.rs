@@ -9,8 +9,8 @@ use super::Refusal;
 use crate::{
     pacing::{LONGEST_RETRY, backoff},
     policy::{
-        plan::change::RuleChange,
-        status::Failure,
+        plan::change::{RuleChange, TaintChange},
+        status::{Cause, Failure},
         text::{Text, shorten},
         time::Now,
     },
@@ -30,10 +30,10 @@ pub struct Retries(HashMap<Text, Attempts>);
 
 #[derive(Default)]
 struct Attempts {
-    /// Conflicts and throttled writes since the last failure.
+    /// Conflicts and throttled writes since the last failure or success.
     setbacks: u32,
     failed_in_a_row: u32,
-    failures: Box<[Failure]>,
+    failures: Vec<Failure>,
     retry_at: Option<Instant>,
 }
 
@@ -46,8 +46,22 @@ impl Retries {
         !self.failures(node).is_empty()
     }
 
-    pub fn retry_at(&self, node: &Text) -> Option<Instant> {
-        self.0.get(node)?.retry_at
+    pub fn failed_in_a_row(&self, node: &Text) -> u32 {
+        self.0.get(node).map_or(0, |attempts| attempts.failed_in_a_row)
+    }
+
+    /// When the node's back-off ends, unless it has ended.
+    pub fn backs_off_until(&self, node: &Text, now: Instant) -> Option<Instant> {
+        self.0.get(node)?.retry_at.filter(|at| *at > now)
+    }
+
+    /// Whether this change was refused for what it holds, the last time that it was sent.
+    pub fn was_refused(&self, node: &Text, change: &TaintChange) -> bool {
+        change.rules.iter().all(|rule| {
+            let is_its =
+                |failure: &&Failure| failure.rule_uid == rule.uid && failure.reason == rule.operation().error_reason();
+            self.failures(node).iter().find(is_its).is_some_and(|failure| failure.cause == Cause::Content)
+        })
     }
 
     /// Counts a conflict or a throttled write. Returns whether there have been too many to try again at once.
@@ -57,7 +71,17 @@ impl Retries {
         attempts.setbacks >= SETBACK_LIMIT
     }
 
-    /// Replaces the node's failures and sets the time of its retry. Returns how many tries in a row have failed.
+    /// Ends the node's failures, except those of the rules with these UIDs.
+    pub fn keep_only(&mut self, node: &Text, rules: &[Text]) {
+        let Some(attempts) = self.0.get_mut(node) else { return };
+        attempts.failures.retain(|failure| rules.contains(&failure.rule_uid));
+        attempts.setbacks = 0;
+        if attempts.failures.is_empty() {
+            self.forget(node);
+        }
+    }
+
+    /// Notes these failures in place of any earlier ones of their rules, and sets the time of the node's retry.
     ///
     /// `backlog` is the number of nodes that wait for their first try, and are likely to fail in the same way.
     pub fn fail(
@@ -67,29 +91,35 @@ impl Retries {
         backlog: usize,
         now: Now,
         jitter: &mut fastrand::Rng,
-    ) -> u32 {
+    ) {
         let in_trouble = u32::try_from(self.0.len() + backlog).unwrap_or(u32::MAX);
         let spread = SPACING.saturating_mul(in_trouble).min(LONGEST_RETRY).mul_f64(1.0 - jitter.f64() / 5.0);
         let asked_for = refused.iter().filter_map(|(_, refusal)| refusal.retry_after).max().unwrap_or_default();
 
         let attempts = self.0.entry(node.clone()).or_default();
-        let failures = refused.iter().map(|(change, refusal)| {
-            let (reason, message) = (change.operation().error_reason(), shorten(&refusal.message, MESSAGE_BYTES));
-            let new =
-                Failure { rule_uid: change.uid.clone(), reason, message: message.as_str().into(), since: now.wall };
-            // A failure that goes on keeps its time, so that the status need not be written again.
-            let is_same = |old: &&Failure| Failure { since: old.since, ..new.clone() } == **old;
-            attempts.failures.iter().find(is_same).cloned().unwrap_or(new)
-        });
-        let failed_in_a_row = attempts.failed_in_a_row.saturating_add(1);
-        let delay = backoff(failed_in_a_row, LONGEST_RETRY, jitter.u64(..)).max(spread).max(asked_for);
-        *attempts = Attempts {
-            setbacks: 0,
-            failed_in_a_row,
-            failures: failures.collect(),
-            retry_at: Some(now.instant + delay),
-        };
-        failed_in_a_row
+        for (change, refusal) in refused {
+            let new = Failure {
+                rule_uid: change.uid.clone(),
+                reason: change.operation().error_reason(),
+                message: shorten(&refusal.message, MESSAGE_BYTES).as_str().into(),
+                cause: refusal.cause,
+                since: now.wall,
+            };
+            match attempts.failures.iter_mut().find(|old| old.rule_uid == new.rule_uid) {
+                // A failure that goes on keeps its time, so that the status need not be written again.
+                Some(old) if old.reason == new.reason && old.message == new.message => {}
+                Some(old) => *old = new,
+                None => attempts.failures.push(new),
+            }
+        }
+        attempts.failures.shrink_to_fit();
+        attempts.failed_in_a_row = attempts.failed_in_a_row.saturating_add(1);
+        let delay = backoff(attempts.failed_in_a_row, LONGEST_RETRY, jitter.u64(..)).max(spread).max(asked_for);
+        attempts.retry_at = Some(now.instant + delay);
+    }
+
+    pub fn postpone(&mut self, node: &Text, until: Instant) {
+        self.0.get_mut(node).into_iter().for_each(|attempts| attempts.retry_at = attempts.retry_at.max(Some(until)));
     }
 
     pub fn forget(&mut self, node: &Text) {

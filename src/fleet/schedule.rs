@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Effect, Fleet, Report, answers::WAVE, queue::Lane};
-use crate::policy::{text::Text, time::sooner};
+use crate::policy::{requirements::sources::SourceId, rule::Rule, text::Text, time::sooner};
 
 /// Most evaluations in a sweep need no write, so no answer paces them. They stop after this many to let inputs in.
 const EVALUATIONS_IN_A_ROW: usize = 256;
@@ -14,6 +14,10 @@ pub enum Timer {
     Node(Text),
     /// A write that was throttled has held on to its worker for long enough.
     Pause(Text),
+    /// Nobody has fought over the taints of the node with this name for a while.
+    ContestOver(Text),
+    /// A source has been failing for too long to rely on what was last known of it.
+    SourceLost(SourceId),
     /// The rules with news are due to be reconciled.
     News,
     /// The API server is due to be asked whether it is still there.
@@ -28,9 +32,21 @@ impl Fleet {
         let Some(entry) = self.nodes.get_mut(name) else { return };
         entry.changed_at = self.now.instant;
         if self.leads() {
-            self.work.queue.push(name, lane, self.now.instant);
+            self.enqueue(name, lane);
         }
         self.recount(name);
+    }
+
+    /// Queues a node. One that is joining takes the first lane for whatever happens to it, unless it is failing.
+    pub(super) fn enqueue(&mut self, name: &Text, lane: Lane) {
+        let is_joining = self.nodes.get(name).is_some_and(|entry| {
+            let mut live = self.view.rules.iter().filter_map(Rule::live);
+            live.any(|spec| {
+                spec.joining_for(&entry.node, self.now.wall).is_some() && spec.selector.matches(&entry.node)
+            })
+        });
+        let lane = if is_joining && !self.work.retries.is_failing(name) { Lane::Joining } else { lane };
+        self.work.queue.push(name, lane, self.now.instant);
     }
 
     /// Queues every node, behind those that have changed.
@@ -44,7 +60,8 @@ impl Fleet {
     /// A node has one timer, for whichever comes first: a change of its standing, its retry, or the end of a doubt.
     pub(super) fn set_node_timer(&mut self, name: &Text, changes_in: Option<Duration>) {
         let now = self.now.instant;
-        let retry_at = self.work.retries.retry_at(name).filter(|at| *at > now);
+        let retry_at =
+            sooner(self.work.retries.backs_off_until(name, now), self.work.contests.held_back_until(name, now));
         let doubt_ends = self.work.doubts.get(name).map(|doubt| doubt.until);
         let changes_at = changes_in.and_then(|wait| now.checked_add(wait));
         self.deadlines.set(Timer::Node(name.clone()), sooner(changes_at, sooner(retry_at, doubt_ends)));
@@ -56,6 +73,8 @@ impl Fleet {
                 Timer::Node(name) if self.work.retries.is_failing(&name) => self.changed(&name, Lane::Retry),
                 Timer::Node(name) => self.changed(&name, Lane::Changed),
                 Timer::Pause(name) => self.conclude(&name),
+                Timer::ContestOver(name) => self.work.contests.forget(&name),
+                Timer::SourceLost(source) => self.source_lost(&source),
                 Timer::News => self.send_news(),
                 Timer::Probe => self.effects.push(Effect::ReadRules { after: self.now.instant }),
                 Timer::Resume => {}

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::contact::Contact;
 use crate::policy::{
     plan::{Context, Forecast},
     requirements::sources::Sources,
@@ -22,22 +23,19 @@ pub struct View {
     pub upstream_holds: Arc<UpstreamHolds>,
     pub takeover: Takeover,
     pub sources: Sources,
-    /// Since when the watch of nodes has been open without a break.
-    pub watching_since: Option<Instant>,
-    /// Since when every read of the rules has been answered promptly.
-    pub in_contact_since: Option<Instant>,
+    pub contact: Contact,
 }
 
 impl View {
     pub fn context(&self, now: Now) -> Context<'_> {
-        let unbroken_since = self.watching_since.zip(self.in_contact_since).map(|(watch, reads)| watch.max(reads));
         Context {
             rules: &self.rules,
             sources: &self.sources,
             takeover: &self.takeover,
             now,
-            watched_for: unbroken_since.map_or(Duration::ZERO, |since| now.since(since)),
+            watched_for: self.contact.unbroken_since().map_or(Duration::ZERO, |since| now.since(since)),
             forecast: Forecast::Now,
+            is_controller: true,
         }
     }
 }

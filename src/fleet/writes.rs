@@ -1,4 +1,4 @@
-//! The evaluation of one node, from its plan to the last answer about its write.
+//! One node's write, from its plan to the last answer about it. What follows from that is in [`super::outcomes`].
 //!
 //! Most writes are one patch. After a conflict or a lost answer the node is read again, to see where things stand. A
 //! patch that is refused for what it holds is sent again one taint at a time, so that one rule cannot block another.
@@ -9,15 +9,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Effect, Evaluation, Fleet, Refusal, Report, Timer, queue::Lane};
+use super::{Effect, Fleet, Refusal, Report, Timer, contact::Contact, contests, observe::Versions};
 use crate::policy::{
     node::Node,
     plan::{
         change::{RuleChange, TaintChange},
-        decision::time_left,
         plan,
     },
     rule::{Rule, RuleSet},
+    status::Cause,
     text::Text,
 };
 
@@ -26,18 +26,25 @@ const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Write {
     /// The node as the plan saw it, or as this write's last patch left it.
-    node: Node,
+    pub node: Node,
     rules: Arc<RuleSet>,
-    began: Instant,
+    pub began: Instant,
     /// The UIDs and names of the rules that have a share in the write.
-    sharers: Vec<(Text, Text)>,
+    pub sharers: Vec<(Text, Text)>,
     /// The changes in the latest patch.
     sent: Vec<TaintChange>,
     /// What that patch was answered with, while the node is read again.
     patch_error: Option<Refusal>,
     /// The changes that have yet to be sent on their own.
     unsent: VecDeque<TaintChange>,
-    refused: Vec<(RuleChange, Refusal)>,
+    /// The changes that were refused before, and are left out so that a retry is one request.
+    pub left_out: Vec<TaintChange>,
+    /// Whether the patch is one of the changes that were refused before. If it passes, the others are sent too.
+    is_trial: bool,
+    /// Whether the write is there to put lost records back, in place of the plan.
+    pub began_with_repair: bool,
+    has_sent_repair: bool,
+    pub refused: Vec<(RuleChange, Refusal)>,
 }
 
 impl Write {
@@ -58,28 +65,51 @@ impl Write {
 impl Fleet {
     /// Plans for a node that has just left the queue, and begins its write if it needs one.
     pub(super) fn evaluate(&mut self, name: &Text) {
-        let Some(entry) = self.nodes.get(name) else {
-            return self.finish(name, Evaluation::Succeeded, self.now.instant);
+        let repair = self.nodes.get(name).and_then(|entry| self.work.lost_records.repair(&entry.node));
+        let began_with_repair = repair.is_some();
+        let planned = repair.map_or_else(|| self.plan_without_contested(name), |repair| vec![repair]);
+        let Some(entry) = self.nodes.get(name).filter(|_| !planned.is_empty()) else {
+            return self.conclude_without_write(name);
         };
-        let changes = plan(&entry.node, &entry.memory, &self.view.context(self.now));
-        if changes.is_empty() {
-            self.work.retries.forget(name);
-            self.settle(name);
-            return self.finish(name, Evaluation::Succeeded, self.now.instant);
+
+        let sharers =
+            planned.iter().flat_map(|change| &change.rules).map(|rule| (rule.uid.clone(), rule.name.clone())).collect();
+        let (mut left_out, mut changes): (Vec<_>, Vec<_>) =
+            planned.into_iter().partition(|change| self.work.retries.was_refused(name, change));
+        let is_trial = changes.is_empty();
+        if is_trial {
+            // The refused changes take turns, so that one which is allowed again is found.
+            changes.push(left_out.remove(self.work.retries.failed_in_a_row(name) as usize % left_out.len()));
         }
-        let sharers = changes.iter().flat_map(|change| &change.rules).map(|rule| (rule.uid.clone(), rule.name.clone()));
         let write = Write {
             node: entry.node.clone(),
             rules: self.view.rules.clone(),
             began: self.now.instant,
-            sharers: sharers.collect(),
+            sharers,
             sent: Vec::new(),
             patch_error: None,
             unsent: VecDeque::new(),
+            left_out,
+            is_trial,
+            began_with_repair,
+            has_sent_repair: began_with_repair,
             refused: Vec::new(),
         };
         self.work.writes.insert(name.clone(), write);
         self.send(name, changes);
+    }
+
+    fn plan_without_contested(&mut self, name: &Text) -> Vec<TaintChange> {
+        let Some(entry) = self.nodes.get(name) else { return Vec::new() };
+        let mut changes = plan(&entry.node, &entry.memory, &self.view.context(self.now));
+        changes.retain(|change| {
+            let held_back = self.work.contests.hold_back(&entry.node, change, self.now.instant);
+            if held_back == Some(true) {
+                self.effects.push(Effect::TellOfContest { node: Box::new(entry.node.clone()), change: change.clone() });
+            }
+            held_back.is_none()
+        });
+        changes
     }
 
     fn send(&mut self, name: &Text, changes: Vec<TaintChange>) {
@@ -89,11 +119,19 @@ impl Fleet {
     }
 
     pub(super) fn patched(&mut self, name: &Text, result: Result<Node, Refusal>) {
+        match &result {
+            Ok(_) => self.update_contact(Contact::write_landed),
+            Err(refusal) if refusal.leaves_doubt || refusal.is_throttling() => {
+                self.update_contact(Contact::write_failed)
+            }
+            Err(_) => {}
+        }
         let Some(write) = self.work.writes.get_mut(name) else { return };
         match result {
             Ok(written) => {
                 let before = std::mem::replace(&mut write.node, written.clone());
-                self.compare(before, written, &Refusal::undone());
+                self.compare(before, &written, &Refusal::undone());
+                self.node_returned(written, Versions::Consecutive);
             }
             Err(refusal) if refusal.calls_for_read() => {
                 let doubted = refusal.leaves_doubt.then(|| write.node.clone());
@@ -101,7 +139,7 @@ impl Fleet {
                 doubted.iter().for_each(|node| self.doubt_write(node));
                 return self.effects.push(Effect::GetNode(name.clone()));
             }
-            Err(refusal) if refusal.objects_to_content && write.sent.len() > 1 => {
+            Err(refusal) if refusal.cause == Cause::Content && write.sent.len() > 1 => {
                 write.unsent.extend(write.sent.drain(..))
             }
             Err(refusal) => write.refuse_sent(&refusal),
@@ -114,13 +152,16 @@ impl Fleet {
         let Some(patch_error) = write.patch_error.take() else { return };
         let before = write.node.clone();
         match result {
-            Ok(Some(node)) if patch_error.leaves_doubt => self.compare(before, node, &patch_error),
             Ok(Some(node)) => {
-                write.refuse_sent(&patch_error);
-                self.node_returned(node);
+                if patch_error.leaves_doubt {
+                    self.compare(before, &node, &patch_error);
+                } else {
+                    write.refuse_sent(&patch_error);
+                }
+                self.node_returned(node, Versions::MayBeSkipped);
             }
             Ok(None) => {
-                write.unsent.clear();
+                (write.unsent, write.left_out) = Default::default();
                 self.node_gone(&before);
             }
             Err(_) => write.refuse_sent(&patch_error),
@@ -129,22 +170,35 @@ impl Fleet {
     }
 
     /// Counts a change as written only if the node shows it. The others are refused with `refusal`.
-    fn compare(&mut self, before: Node, after: Node, refusal: &Refusal) {
+    fn compare(&mut self, before: Node, after: &Node, refusal: &Refusal) {
         let Some(write) = self.work.writes.get_mut(&before.name) else { return };
-        let is_shown = |change: &mut TaintChange| after.uid == before.uid && change.is_applied_to(&after);
-        let changes: Vec<_> = write.sent.extract_if(.., is_shown).collect();
+        if after.uid != before.uid || !self.nodes.has(after) {
+            return write.refuse_sent(refusal);
+        }
+        let changes: Vec<_> = write.sent.extract_if(.., |change| change.is_applied_to(after)).collect();
+        write.sent.iter().for_each(|change| self.work.lost_records.note_undone(&before, change));
         write.refuse_sent(refusal);
+        for change in &changes {
+            if self.work.contests.note_written(&before, change, self.now.instant, self.jitter.u64(..)) {
+                self.deadlines.set(Timer::ContestOver(before.name.clone()), Some(self.now.instant + contests::QUIET));
+            }
+        }
         if !changes.is_empty() {
             let rules = write.rules.clone();
             self.report(Report::Written { before: Box::new(before), changes, rules });
         }
-        self.node_returned(after);
     }
 
     fn go_on(&mut self, name: &Text) {
+        let repair = self.nodes.get(name).and_then(|entry| self.work.lost_records.repair(&entry.node));
         let Some(write) = self.work.writes.get_mut(name) else { return };
-        if let Some(change) = write.unsent.pop_front() {
+        if let Some(repair) = repair.filter(|_| !std::mem::replace(&mut write.has_sent_repair, true)) {
+            self.send(name, vec![repair]);
+        } else if let Some(change) = write.unsent.pop_front() {
             self.send(name, vec![change]);
+        } else if write.is_trial && write.refused.is_empty() && !write.left_out.is_empty() {
+            let others = std::mem::take(&mut write.left_out);
+            self.send(name, others);
         } else if let Some((_, throttled)) = write.refused.iter().find(|(_, refusal)| refusal.is_throttling()) {
             // The write keeps its worker through the pause, which is what slows the whole wave down.
             let until = self.now.instant + throttled.retry_after.unwrap_or(DEFAULT_PAUSE);
@@ -152,70 +206,5 @@ impl Fleet {
         } else {
             self.conclude(name);
         }
-    }
-
-    pub(super) fn conclude(&mut self, name: &Text) {
-        let Some(write) = self.work.writes.remove(name) else { return };
-        // A finalizer may have waited for this write, and a failure may have a new message.
-        self.work.rules_with_news.extend(write.sharers.into_iter().map(|(_, name)| name));
-        let Some(entry) = self.nodes.get(name).filter(|entry| entry.node.uid == write.node.uid) else {
-            return self.finish(name, Evaluation::Succeeded, write.began);
-        };
-        if entry.changed_in > write.node.version {
-            // The node has changed in a way that the plan neither knew nor made.
-            self.changed(name, Lane::Changed);
-        }
-        let result = self.note_refusals(name, write.refused);
-        if result == Evaluation::Requeued {
-            self.work.queue.push(name, Lane::Urgent, self.now.instant);
-        } else {
-            self.settle(name);
-        }
-        self.finish(name, result, write.began);
-    }
-
-    fn note_refusals(&mut self, name: &Text, refused: Vec<(RuleChange, Refusal)>) -> Evaluation {
-        if refused.is_empty() {
-            self.work.retries.forget(name);
-            return Evaluation::Succeeded;
-        }
-        for (change, _) in refused.iter().filter(|(_, refusal)| refusal.is_conflict()) {
-            self.report(Report::Conflict(change.clone()));
-        }
-        let is_setback = refused.iter().any(|(_, refusal)| refusal.is_conflict() || refusal.is_throttling());
-        if is_setback && !self.work.retries.count_setback(name) {
-            return Evaluation::Requeued;
-        }
-        let tries = self.work.retries.fail(name, &refused, self.work.queue.backlog(), self.now, &mut self.jitter);
-        for (change, refusal) in refused {
-            self.report(Report::Failed { node: name.clone(), change, refusal, tries });
-        }
-        Evaluation::Failed
-    }
-
-    /// Does what is left once each rule has had its way with the node, or has failed to.
-    fn settle(&mut self, name: &Text) {
-        let Some(entry) = self.nodes.get(name) else { return };
-        let failures = self.work.retries.failures(name);
-        let has_failed = |rule: &Rule| failures.iter().any(|failure| failure.rule_uid == rule.uid);
-        self.view.takeover.settle(&entry.node, &self.view.rules, has_failed);
-
-        // Each hold that has timed out and goes on gets one Warning.
-        let context = self.view.context(self.now);
-        let keeps_holding = |rule: &&Rule| rule.live().is_some_and(|spec| !spec.release_on_timeout);
-        let has_timed_out = |rule: &&Rule| time_left(rule, &entry.node, &context) == Some(Duration::ZERO);
-        let told = self.work.timeouts_told.remove(name).unwrap_or_default();
-        for rule in context.rules.iter().filter(keeps_holding).filter(has_timed_out) {
-            self.work.timeouts_told.entry(name.clone()).or_default().push(rule.uid.clone());
-            if !told.contains(&rule.uid) {
-                self.effects.push(Effect::Report(Report::TimedOut { node: name.clone(), rule_uid: rule.uid.clone() }));
-            }
-        }
-    }
-
-    fn finish(&mut self, name: &Text, result: Evaluation, began: Instant) {
-        self.work.queue.done(name);
-        self.report(Report::Evaluated { node: name.clone(), result, took: self.now.since(began) });
-        self.recount(name);
     }
 }

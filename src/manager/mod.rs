@@ -17,7 +17,7 @@ use crate::{
     },
     controller::{Operator, Settings},
     process,
-    server::{self, Certificate},
+    server::{self, CONNECTIONS, Certificate, WEBHOOK_CONNECTIONS},
     telemetry::logging,
 };
 use flags::{Command, Flags};
@@ -64,7 +64,11 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
     let mut servers = start_servers(flags, &operator, connect(Options::default())?).await?;
     let namespace = given(&flags.leader_election_namespace).unwrap_or(&config.default_namespace);
     let mut elector = match fence {
-        Some(fence) => Some(Elector::new(connect(Options::default())?, namespace, instance, fence)),
+        Some(fence) => {
+            let operator = operator.clone();
+            let on_write = move |has_landed| operator.note_write(has_landed);
+            Some(Elector::new(connect(Options::default())?, namespace, instance, fence, on_write))
+        }
         None => None,
     };
 
@@ -112,7 +116,7 @@ async fn start_servers(
 ) -> anyhow::Result<JoinSet<anyhow::Result<()>>> {
     let mut servers = JoinSet::new();
     if let Some(listener) = flags.health_probe_bind_address.listen("probes")? {
-        servers.spawn(server::serve(listener, server::probes(operator.clone()), None));
+        servers.spawn(server::serve(listener, server::probes(operator.clone()), None, CONNECTIONS));
     }
     if let Some(listener) = flags.metrics_bind_address.listen("metrics")? {
         let source = operator.clone();
@@ -126,16 +130,22 @@ async fn start_servers(
                 listener,
                 server::require_scrape_permission(routes, reviewer),
                 Some(certificate),
+                CONNECTIONS,
             ));
         } else {
-            servers.spawn(server::serve(listener, routes, None));
+            servers.spawn(server::serve(listener, routes, None, CONNECTIONS));
         }
     }
     if flags.enable_webhook
         && let Some(listener) = flags.webhook_bind_address.listen("the webhook")?
     {
         let certificate = Certificate::load(&flags.webhook_cert_dir).await?;
-        servers.spawn(server::serve(listener, server::webhook(operator.clone()), Some(certificate)));
+        servers.spawn(server::serve(
+            listener,
+            server::webhook(operator.clone()),
+            Some(certificate),
+            WEBHOOK_CONNECTIONS,
+        ));
     }
     Ok(servers)
 }

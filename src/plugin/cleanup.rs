@@ -27,6 +27,7 @@ use crate::{
         rule::Rule,
         text::{Text, counted, printable},
     },
+    process::note,
 };
 
 const CONCURRENT_WRITES: usize = 16;
@@ -83,7 +84,7 @@ async fn refuse_while_installed(client: &Client) -> anyhow::Result<()> {
         );
     }
     let announce = |wait: Duration| {
-        eprintln!("Watching the Lease for up to {}s, in case a controller is running...", wait.as_secs())
+        note(&format!("Watching the Lease for up to {}s, in case a controller is running...", wait.as_secs()))
     };
     match lease::renewed_in(client, announce).await? {
         None => Ok(()),
@@ -105,7 +106,7 @@ impl Cleanup {
                 Err(error) => drop(failures.insert(name, error)),
             }
             if shown_at.elapsed() > Duration::from_secs(1) || cleaned + failures.len() == self.nodes.len() {
-                eprintln!("Cleaned {cleaned} of {}.", counted(self.nodes.len(), "node"));
+                note(&format!("Cleaned {cleaned} of {}.", counted(self.nodes.len(), "node")));
                 shown_at = Instant::now();
             }
         }
@@ -115,7 +116,7 @@ impl Cleanup {
         }
         for name in &self.finalizers {
             let_go(client, name).await.with_context(|| format!("rule {name}"))?;
-            eprintln!("Removed the finalizer of rule {name}.");
+            note(&format!("Removed the finalizer of rule {name}."));
         }
         Ok(())
     }
@@ -129,7 +130,7 @@ impl Cleanup {
                     ensure!(changes.iter().all(|change| change.is_applied_to(&written)), UNDONE);
                     return Ok(());
                 }
-                Err(error) if error.code() == Some(404) => return Ok(()),
+                Err(error) if error.cause().is_not_found() => return Ok(()),
                 Err(error) if matches!(error.code(), Some(409 | 429)) && tries < TRIES => {
                     tokio::time::sleep(error.cause().retry_after().unwrap_or_default()).await;
                     let Some(fetched) = nodes::get(client, &node.name).await? else { return Ok(()) };

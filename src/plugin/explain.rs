@@ -1,7 +1,6 @@
 //! `explain`: why one node is held.
 
 use anyhow::bail;
-use k8s_openapi::api::core::v1::NodeCondition;
 use kube::{Client, api::DynamicObject};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +12,10 @@ use super::{
 };
 use crate::{
     api::{ConditionStatus, syntax},
-    cluster::nodes::{self, SlimNode},
+    cluster::{
+        RequestError,
+        nodes::{self, SlimNode},
+    },
     policy::{
         node::{Began, Record},
         plan::{Context, Forecast},
@@ -22,6 +24,7 @@ use crate::{
         rule::{Rule, ValidSpec},
         status::unowned_taints,
         text::{Text, counted, printable, shorten},
+        time::Moment,
     },
 };
 
@@ -79,7 +82,17 @@ struct Words {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WordsStatus {
-    conditions: Vec<NodeCondition>,
+    conditions: Vec<WordsCondition>,
+}
+
+/// The library's `NodeCondition` would fail on a date as late as the last day of the year 9999.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WordsCondition {
+    r#type: String,
+    reason: Option<String>,
+    message: Option<String>,
+    last_heartbeat_time: Option<Moment>,
 }
 
 struct Subject<'a> {
@@ -124,7 +137,7 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
 async fn read_node(client: &Client, name: &str) -> anyhow::Result<DynamicObject> {
     if syntax::is_dns_subdomain(name) {
         match nodes::get_whole(client, name).await {
-            Err(error) if error.code() == Some(404) => {}
+            Err(error) if error.cause().is_not_found() => {}
             result => return Ok(result?),
         }
     }
@@ -144,10 +157,8 @@ impl Subject<'_> {
         requirements.sort_by_key(|requirement| requirement.met);
         let failures = self.facts.status_of(rule).into_iter().flat_map(|status| status.failed_nodes.iter().flatten());
         let mut failures = failures.filter(|failure| failure.node_name == *node.name);
-        let is_unrecorded = concerning.is_some_and(|spec| {
-            node.has_taint(&spec.taint)
-                && !node.records.iter().any(|(_, r)| r.as_ref().is_some_and(|r| r.taint == spec.taint))
-        });
+        let is_unrecorded =
+            concerning.is_some_and(|spec| node.has_taint(&spec.taint) && !node.has_record_for(&spec.taint));
         RuleView {
             name: rule.name.clone(),
             selected,
@@ -180,10 +191,10 @@ impl Subject<'_> {
     fn requirement(&self, spec: &ValidSpec, requirement: &dyn Requirement, finding: Finding) -> RequirementView {
         let (node, now) = (&self.copy.node, self.context.now.wall);
         let conditions = &self.words.status.conditions;
-        let words = requirement.condition_type().and_then(|type_| conditions.iter().find(|c| c.type_ == **type_));
+        let words = requirement.condition_type().and_then(|type_| conditions.iter().find(|c| c.r#type == **type_));
         let command = requirement.command_for_details(node, &self.context.setting(spec));
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
-        let heartbeat = words.and_then(|words| words.last_heartbeat_time.as_ref());
+        let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
         RequirementView {
             name: requirement.name().clone(),
             met: finding.is_met(),
@@ -191,7 +202,7 @@ impl Subject<'_> {
             found: finding.found.words,
             counts_as: finding.counts_as,
             age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
-            heartbeat_age_seconds: heartbeat.map(|time| now.since(time.0.into()).as_secs()),
+            heartbeat_age_seconds: heartbeat.map(|time| now.since(time).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
             message: command.or_else(|| clean(&words?.message)),
         }

@@ -68,6 +68,14 @@ impl Facts {
     /// The context of a controller that has been watching for a long time.
     pub fn context(&self, forecast: Forecast<'static>) -> Context<'_> {
         let Self { rules, sources, takeover, .. } = self;
-        Context { rules, sources, takeover, now: cluster::now(), watched_for: Duration::MAX, forecast }
+        Context {
+            rules,
+            sources,
+            takeover,
+            now: cluster::now(),
+            watched_for: Duration::MAX,
+            forecast,
+            is_controller: false,
+        }
     }
 }

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::yaml::{self, Located, Tree};
 use crate::{
     api::{API_VERSION, KIND, RuleSpec, syntax, validation},
+    cluster::rules::field_path,
     policy::text::printable,
 };
 
@@ -88,7 +89,7 @@ impl Manifest {
         json_patch::merge(&mut merged, &wanted);
 
         let mut unknown = Vec::new();
-        let mut note_unknown = |path: serde_ignored::Path| unknown.push(format!("spec.{path}").replace(".?", ""));
+        let mut note_unknown = |path: serde_ignored::Path| unknown.push(field_path(&path));
         let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&merged, &mut note_unknown));
         let mut problems: Vec<_> = unknown.iter().map(|path| self.problem(path, "unknown field")).collect();
         match decoded {

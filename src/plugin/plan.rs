@@ -62,7 +62,7 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
     for manifest in manifests {
         let whole = rules::get_whole(client, &manifest.name).await?.map(serde_json::to_value).transpose()?;
         let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
-        let compiled = ValidSpec::compile(&spec);
+        let compiled = ValidSpec::compile(&spec, &[]);
         actions.push(match rules.iter_mut().zip(&stored).find(|((rule, _), _)| *rule.name == manifest.name) {
             Some((_, stored)) if stored.spec().as_ref() == Ok(&spec) => "unchanged",
             Some(((rule, _), _)) => {

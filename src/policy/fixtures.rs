@@ -27,7 +27,7 @@ pub fn rule(name: &str, changes: Value) -> Rule {
         "nodeSelector": {"matchLabels": {"pool": "a"}},
     });
     json_patch::merge(&mut spec, &changes);
-    let spec = ValidSpec::compile(&serde_json::from_value(spec).unwrap());
+    let spec = ValidSpec::compile(&serde_json::from_value(spec).unwrap(), &[]);
     Rule { uid: format!("uid-{name}").as_str().into(), ..Rule::unstored(name, spec, Moment(0)) }
 }
 
@@ -43,7 +43,7 @@ pub fn node(name: &str, pool: &str, up: Option<bool>) -> Node {
 
 pub fn condition(type_: &str, is_true: bool) -> Condition {
     let status = Some(if is_true { ConditionStatus::True } else { ConditionStatus::False });
-    Condition { type_: type_.into(), status, heartbeat: NOW, transition: NOW, seen_changing: None }
+    Condition { type_: type_.into(), status, heartbeat: NOW, transition: NOW, seen_changing: None, is_unproven: false }
 }
 
 pub fn taint(key: &str, effect: &str) -> Taint {
@@ -69,6 +69,6 @@ impl Scene {
         let Self { rules, sources, takeover, began } = self;
         let watched_for = Duration::from_secs(seconds.into());
         let now = Now { wall: Moment(NOW.0 + i64::from(seconds) * 1000), instant: *began + watched_for };
-        Context { rules, sources, takeover, now, watched_for, forecast: Forecast::Now }
+        Context { rules, sources, takeover, now, watched_for, forecast: Forecast::Now, is_controller: true }
     }
 }

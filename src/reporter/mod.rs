@@ -54,7 +54,9 @@ async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     let source = registry.clone();
     let routes = server::metrics(move || std::future::ready(source.gather())).route("/healthz", get(async || "ok"));
     match settings.metrics_bind_address.listen("metrics") {
-        Ok(listener) => drop(listener.map(|listener| tokio::spawn(server::serve(listener, routes, None)))),
+        Ok(listener) => {
+            drop(listener.map(|listener| tokio::spawn(server::serve(listener, routes, None, server::CONNECTIONS))))
+        }
         // A port that is taken is no reason to stop, because two reporters on the host network share its ports.
         Err(problem) => tracing::error!("{problem}. Reporting goes on without them"),
     }

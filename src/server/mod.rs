@@ -2,15 +2,17 @@
 
 mod address;
 mod authorization;
+mod limits;
 mod tls;
 mod webhook;
 
 pub use address::BindAddress;
 pub use authorization::require_scrape_permission;
+pub use limits::{CONNECTIONS, WEBHOOK_CONNECTIONS, serve};
 pub use tls::Certificate;
 pub use webhook::webhook;
 
-use std::{net::TcpListener, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{StatusCode, header};
@@ -44,14 +46,4 @@ pub fn metrics<F: Future<Output = Vec<MetricFamily>> + Send>(
         }
     };
     Router::new().route("/metrics", get(scrape))
-}
-
-/// Returns only if the server cannot go on.
-pub async fn serve(listener: TcpListener, routes: Router, certificate: Option<Certificate>) -> anyhow::Result<()> {
-    let (server, service) = (axum_server::from_tcp(listener)?, routes.into_make_service());
-    let Some(certificate) = certificate else { return Ok(server.serve(service).await?) };
-    tokio::select! {
-        result = server.acceptor(certificate.acceptor()).serve(service) => Ok(result?),
-        never = certificate.keep_current() => never,
-    }
 }

@@ -2,11 +2,13 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::Context;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use rustls::ServerConfig;
 
 use crate::pacing::ProblemLog;
 
@@ -32,16 +34,25 @@ fn unusable(directory: &Path) -> String {
     format!("cannot use tls.crt and tls.key in {}", directory.display())
 }
 
+/// The library offers HTTP/2 in the handshake, which the server does not speak.
+async fn for_http1((chain, key): Pem) -> std::io::Result<Arc<ServerConfig>> {
+    let mut config = Arc::unwrap_or_clone(RustlsConfig::from_pem(chain, key).await?.get_inner());
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(Arc::new(config))
+}
+
 impl Certificate {
     pub async fn load(directory: &Path) -> anyhow::Result<Self> {
-        let (chain, key) = read(directory)?;
-        let config = RustlsConfig::from_pem(chain.clone(), key.clone()).await.with_context(|| unusable(directory))?;
-        Ok(Self { config, source: Some((directory.to_owned(), (chain, key))) })
+        let pem = read(directory)?;
+        let config = RustlsConfig::from_config(for_http1(pem.clone()).await.with_context(|| unusable(directory))?);
+        Ok(Self { config, source: Some((directory.to_owned(), pem)) })
     }
 
     pub async fn self_signed() -> anyhow::Result<Self> {
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
-        let config = RustlsConfig::from_pem(made.cert.pem().into(), made.signing_key.serialize_pem().into()).await?;
+        let config = RustlsConfig::from_config(
+            for_http1((made.cert.pem().into(), made.signing_key.serialize_pem().into())).await?,
+        );
         Ok(Self { config, source: None })
     }
 
@@ -58,8 +69,9 @@ impl Certificate {
             tokio::time::sleep(POLL).await;
             let problem = match read(&directory) {
                 Ok(pem) if pem == current => continue,
-                Ok(pem) => match self.config.reload_from_pem(pem.0.clone(), pem.1.clone()).await {
-                    Ok(()) => {
+                Ok(pem) => match for_http1(pem.clone()).await {
+                    Ok(config) => {
+                        self.config.reload_from_config(config);
                         tracing::info!("loaded a new certificate from {}", directory.display());
                         current = pem;
                         continue;

@@ -18,6 +18,8 @@ pub fn start(level: Option<LevelFilter>, encoder: Encoder) {
     let from_environment = || std::env::var("RUST_LOG").ok().filter(|value| !value.is_empty()).map(EnvFilter::new);
     let filter = level.map(ours).or_else(from_environment).unwrap_or_else(|| ours(LevelFilter::INFO));
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    // The library would report a closed standard error on standard error, and panic at that.
+    let log = log.log_internal_errors(false);
     match encoder {
         Encoder::Console => log.with_ansi(std::io::stderr().is_terminal()).init(),
         Encoder::Json => log.json().flatten_event(true).init(),

@@ -5,11 +5,6 @@ use std::{
 
 use crate::support::*;
 
-/// With every node in service from its creation.
-fn in_service(changes: Value) -> Value {
-    changes.with(json!({"joinWindow": "0s"}))
-}
-
 #[test]
 fn a_thousand_failing_nodes_never_have_more_than_a_tenth_tainted_across_a_sigkill() {
     let cluster = Cluster::disposable();

@@ -12,6 +12,7 @@ mod daemon_sets;
 mod deletion;
 mod election;
 mod failures;
+mod faults;
 mod fresh_rules;
 mod guard_rails;
 mod holding;

@@ -24,6 +24,7 @@ pub struct ControlPlane {
     pub kubeconfig: String,
     server: Mutex<(Daemon, Command)>,
     etcd: Daemon,
+    etcd_url: String,
     pub scratch: Scratch,
 }
 
@@ -89,7 +90,8 @@ impl ControlPlane {
         ]);
         let api = Api::new(&format!("https://127.0.0.1:{port}"), Some(&certificate), Some(&token));
         let server = Mutex::new((Daemon::start(&mut server, &scratch), server));
-        let mut plane = Self { api, certificate, kubeconfig: String::new(), server, etcd, scratch };
+        let mut plane =
+            Self { api, certificate, kubeconfig: String::new(), server, etcd, etcd_url: client_url, scratch };
         plane.kubeconfig = plane.kubeconfig_for(&plane.api.url, &token);
         plane.wait_for_server();
         plane
@@ -119,6 +121,12 @@ impl ControlPlane {
             );
             self.api.fetch("/readyz").is_ok() && self.api.fetch("/api/v1/namespaces/default").is_ok()
         });
+    }
+
+    /// Raises or clears the alarm that a full etcd raises. Reads and watches go on working under it.
+    pub fn set_etcd_read_only(&self, is_read_only: bool) {
+        let alarm = json!({"action": if is_read_only { "ACTIVATE" } else { "DEACTIVATE" }, "alarm": "NOSPACE", "memberID": "1"});
+        Api::new(&self.etcd_url, None, None).create("/v3/maintenance/alarm", &alarm);
     }
 
     pub fn stop_server(&self) {

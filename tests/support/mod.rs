@@ -6,6 +6,7 @@ mod api;
 mod cluster;
 mod control_plane;
 mod controller;
+mod mutations;
 mod objects;
 mod process;
 mod proxy;

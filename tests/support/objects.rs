@@ -59,6 +59,11 @@ pub fn wanting(types: &[&str]) -> Value {
     types.iter().map(|type_| json!({"type": type_, "requiredStatus": "True"})).collect()
 }
 
+/// The changes to a spec, with every node in service from its creation.
+pub fn in_service(changes: Value) -> Value {
+    changes.with(json!({"joinWindow": "0s"}))
+}
+
 pub fn on_pool(pool: &str) -> Value {
     json!({"matchLabels": {"pool": pool}})
 }

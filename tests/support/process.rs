@@ -119,9 +119,15 @@ pub struct Daemon {
 
 impl Daemon {
     pub fn start(command: &mut Command, scratch: &Scratch) -> Self {
+        Self::start_with_stderr(command, scratch, None)
+    }
+
+    /// Standard error goes to the log, unless another place is given.
+    pub fn start_with_stderr(command: &mut Command, scratch: &Scratch, stderr: Option<Stdio>) -> Self {
         let log = scratch.path(&format!("{:x}.log", fastrand::u64(..)));
         let file = File::create(&log).unwrap();
-        let child = start(command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).process_group(0));
+        let stderr = stderr.unwrap_or_else(|| file.try_clone().unwrap().into());
+        let child = start(command.stdin(Stdio::null()).stdout(file).stderr(stderr).process_group(0));
         Self { will: Will::new(r#"kill -9 "$1""#, &child.id().to_string()), child, log }
     }
 

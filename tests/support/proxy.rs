@@ -72,6 +72,8 @@ pub enum Fault {
     None,
     /// Answers with this code, and with Retry-After for 429.
     Refuse(u16),
+    /// Answers with this code and a web page, as a gateway would.
+    RefuseInHtml(u16),
     /// Forwards the request and cuts the answer off.
     LoseReply,
     /// Keeps the request, or an open watch's events, back for as long as this is the verdict.
@@ -92,6 +94,8 @@ struct Settings {
     page_size: usize,
     /// Watches that were opened before these instants get a 410, or nothing ever again.
     expired_before: Instant,
+    /// Only the watches whose path begins with this expire. If it is not empty, they do so even while they are silent.
+    expired_path: &'static str,
     silent_before: Instant,
 }
 
@@ -119,7 +123,14 @@ impl Proxy {
         let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().build();
         let (judge, now) = (Arc::new(|_: &Call| Fault::None), Instant::now());
-        let settings = Settings { calls: Vec::new(), judge, page_size: 500, expired_before: now, silent_before: now };
+        let settings = Settings {
+            calls: Vec::new(),
+            judge,
+            page_size: 500,
+            expired_before: now,
+            expired_path: "",
+            silent_before: now,
+        };
         let client = Client::builder(TokioExecutor::new()).build(connector);
         let shared = Arc::new(Shared { url: plane.api.url.clone(), client, settings: Mutex::new(settings) });
         let (url, runtime) = serve(axum::Router::new().fallback(forward).with_state(shared.clone()));
@@ -143,7 +154,12 @@ impl Proxy {
     }
 
     pub fn expire_watches(&self) {
-        self.shared.settings.lock().unwrap().expired_before = Instant::now();
+        self.expire_watches_of("");
+    }
+
+    pub fn expire_watches_of(&self, path: &'static str) {
+        let mut settings = self.shared.settings.lock().unwrap();
+        (settings.expired_before, settings.expired_path) = (Instant::now(), path);
     }
 
     pub fn silence_watches(&self) {
@@ -193,6 +209,9 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
         let headers = axum::response::AppendHeaders((code == 429).then_some(("retry-after", "1")));
         return (http::StatusCode::from_u16(code).unwrap(), headers, axum::Json(status(code))).into_response();
     }
+    if let Fault::RefuseInHtml(code) = fault {
+        return (http::StatusCode::from_u16(code).unwrap(), axum::response::Html("<h1>No route</h1>")).into_response();
+    }
     head.uri = format!("{}{}", shared.url, call.target(page_size)).parse().unwrap();
     let Ok(body) = body.collect().await else { return broken_answer() };
     match shared.client.request(Request::from_parts(head, Full::new(body.to_bytes()))).await {
@@ -214,7 +233,9 @@ fn relay(shared: Arc<Shared>, call: Call, body: Body) -> Response {
             loop {
                 let (is_expired, is_silent) = {
                     let settings = shared.settings.lock().unwrap();
-                    (call.at < settings.expired_before, call.at < settings.silent_before)
+                    let is_expired = call.at < settings.expired_before && call.path.starts_with(settings.expired_path);
+                    let is_named = is_expired && !settings.expired_path.is_empty();
+                    (is_expired, call.at < settings.silent_before && !is_named)
                 };
                 if is_expired && !is_silent {
                     return Some((format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into_bytes(), None));

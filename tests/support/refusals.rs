@@ -32,7 +32,8 @@ impl Cluster {
         wait_until("the policy to go", || self.probe_admission());
     }
 
-    fn probe_admission(&self) -> bool {
+    /// Sends a dry run through admission, and returns whether it was allowed.
+    pub fn probe_admission(&self) -> bool {
         let path = "/api/v1/namespaces/default/configmaps?dryRun=All";
         self.api.send("POST", path, JSON, &json!({"metadata": {"name": "probe"}})).is_ok()
     }

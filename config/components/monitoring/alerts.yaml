@@ -39,6 +39,12 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "The controller cannot write for rule {{ $labels.rule }}. Run: kubectl describe nrr {{ $labels.rule }}"
+        - alert: NodeReadinessCannotRead
+          expr: min by (resource) (node_readiness_can_read) == 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "A replica of node-readiness-controller cannot read {{ $labels.resource }}. Its log says why."
         - alert: NodeReadinessNoLeader
           expr: absent(leader_election_master_status{name="ba65f13e.readiness.node.x-k8s.io"} == 1)
           for: 2m

@@ -84,6 +84,14 @@ pub async fn get_whole(client: &Client, name: &str) -> Result<DynamicObject, Err
     whole_api(client).get(name).await.map_err(Error::GetNode)
 }
 
+/// The field manager that last wrote the node's taints. There is none once the last taint has been removed.
+pub async fn manager_of_taints(client: &Client, name: &str) -> Result<Option<String>, Error> {
+    let entries = get_whole(client, name).await?.metadata.managed_fields.into_iter().flatten();
+    let mut of_taints = entries
+        .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:taints").is_some()));
+    Ok(of_taints.next().and_then(|entry| entry.manager))
+}
+
 pub async fn replace_status(client: &Client, name: &str, node: &DynamicObject) -> Result<(), Error> {
     let replaced = whole_api(client).replace_status(name, &PostParams::default(), node).await;
     replaced.map(drop).map_err(Error::UpdateNodeStatus)

@@ -119,6 +119,7 @@ impl From<WireCondition> for Condition {
             heartbeat: wire.last_heartbeat_time.unwrap_or_default(),
             transition: wire.last_transition_time.unwrap_or_default(),
             seen_changing: None,
+            is_unproven: false,
         }
     }
 }

@@ -12,7 +12,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-pub use stored::{RuleMetadata, StoredRule, describes, uid};
+pub use stored::{RuleMetadata, StoredRule, describes, field_path, uid};
 
 use super::{
     Error,

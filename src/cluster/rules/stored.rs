@@ -42,8 +42,15 @@ pub struct RuleMetadata {
 
 impl StoredRule {
     pub fn spec(&self) -> Result<RuleSpec, String> {
+        self.decode_spec(&mut Vec::new())
+    }
+
+    /// Adds the path of each field that this build does not know to `unknown_fields`.
+    fn decode_spec(&self, unknown_fields: &mut Vec<String>) -> Result<RuleSpec, String> {
         let mut json = serde_json::Deserializer::from_str(self.spec.as_deref().map_or("{}", RawValue::get));
-        serde_path_to_error::deserialize(&mut json).map_err(|error| {
+        let mut note_unknown = |path: serde_ignored::Path| unknown_fields.push(field_path(&path));
+        let json = serde_ignored::Deserializer::new(&mut json, &mut note_unknown);
+        serde_path_to_error::deserialize(json).map_err(|error| {
             let cause = error.inner().to_string();
             format!("spec.{}: {}", error.path(), cause.split(" at line ").next().unwrap_or_default())
         })
@@ -63,15 +70,21 @@ impl StoredRule {
     }
 
     pub fn compile(&self) -> Rule {
+        let mut unknown_fields = Vec::new();
         Rule {
             name: self.metadata.name.as_deref().unwrap_or_default().into(),
             uid: uid(&self.metadata),
             generation: self.metadata.generation.unwrap_or_default(),
             created: self.metadata.creation_timestamp.as_ref().map(|time| time.0.into()).unwrap_or_default(),
             terminating: self.metadata.deletion_timestamp.is_some(),
-            spec: self.spec().and_then(|spec| ValidSpec::compile(&spec)),
+            spec: self.decode_spec(&mut unknown_fields).and_then(|spec| ValidSpec::compile(&spec, &unknown_fields)),
         }
     }
+}
+
+/// The path of a field in a spec, without the `?` that serde_ignored puts in for each `Option`.
+pub fn field_path(path: &serde_ignored::Path) -> String {
+    format!("spec.{path}").replace(".?", "")
 }
 
 pub fn uid(metadata: &ObjectMeta) -> Text {

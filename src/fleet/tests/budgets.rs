@@ -87,3 +87,27 @@ fn a_new_leader_spends_nothing_until_it_has_listed_the_nodes() {
     rig.delete("b");
     assert_eq!(rig.writing(), ["a"]);
 }
+
+#[test]
+fn nodes_that_cannot_be_written_give_their_place_up_and_are_tried_again_once_it_is_free() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b", "c"].map(failing));
+    for name in ["a", "b"] {
+        rig.wait(5.0);
+        rig.refuse(name, refusal(403));
+    }
+    rig.accept("c");
+    rig.wait(100.0);
+    assert_eq!((rig.writing(), rig.counts("r").summary.failed), (vec![], 2));
+    rig.delete("c");
+    assert_eq!(rig.writing(), ["a"]);
+}
+
+#[test]
+fn a_node_whose_writes_never_get_an_answer_gives_its_place_up_when_the_last_can_no_longer_land() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(failing));
+    rig.refuse("a", refusal(504));
+    rig.wait(39.9);
+    assert_eq!(rig.writing(), NONE);
+    rig.wait(0.2);
+    assert_eq!(rig.writing(), ["b"]);
+}

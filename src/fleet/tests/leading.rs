@@ -55,6 +55,9 @@ fn a_deleted_rule_is_done_once_nothing_of_it_is_on_a_node_or_on_its_way_there() 
         assert!(!rig.fleet.is_done_with(rig.rule("r")));
         rig.accept("n");
     }
+    assert!(!rig.fleet.is_done_with(rig.rule("r")), "the watch may be lagging");
+    assert_eq!(rig.count(|effect| matches!(effect, Effect::ListNodes)), 1);
+    rig.list();
     assert!(rig.fleet.is_done_with(rig.rule("r")));
     rig.send(Input::WatchBroke);
     assert!(!rig.fleet.is_done_with(rig.rule("r")));

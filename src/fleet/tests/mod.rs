@@ -3,6 +3,7 @@
 mod budgets;
 mod leading;
 mod observing;
+mod outages;
 mod rig;
 mod tallies;
 mod timers;

@@ -28,9 +28,7 @@ fn a_joining_node_goes_before_a_wave() {
     let mut rig = Rig::leader([rule("r", json!({}))], (0..10).map(|n| failing(&format!("n{n}"))));
     assert_eq!(rig.writing().len(), WORKERS);
     rig.put(failing("new"));
-    rig.read_rules();
-    rig.accept("n0");
-    assert_eq!(rig.writing(), ["n1", "n2", "n3", "new"]);
+    assert_eq!(rig.writing(), ["n0", "n1", "n2", "n3", "new"]);
 }
 
 #[test]

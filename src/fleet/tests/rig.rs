@@ -17,12 +17,13 @@ use crate::{
     policy::{
         plan::change::TaintChange,
         rule::{Rule, RuleSet},
-        status::Counts,
+        status::{Cause, Counts},
         text::Text,
         time::{Moment, Now},
     },
 };
 
+/// How many nodes in service are written at once. The fleet has one more worker, which it keeps for joining nodes.
 pub const WORKERS: usize = 4;
 pub const NONE: [&str; 0] = [];
 /// Each input takes this long, so that no two things happen at the same instant.
@@ -54,14 +55,8 @@ pub fn healthy(name: &str) -> Node {
 }
 
 pub fn refusal(code: u16) -> Refusal {
-    let (leaves_doubt, objects_to_content) = (code >= 500, code == 422);
-    Refusal {
-        code: Some(code),
-        message: format!("refused with {code}"),
-        leaves_doubt,
-        objects_to_content,
-        ..Refusal::default()
-    }
+    let (leaves_doubt, cause) = (code >= 500, if code == 422 { Cause::Content } else { Cause::Other });
+    Refusal { code: Some(code), message: format!("refused with {code}"), leaves_doubt, cause, ..Refusal::default() }
 }
 
 impl Rig {
@@ -69,7 +64,7 @@ impl Rig {
     pub fn standby(rules: impl IntoIterator<Item = Rule>, nodes: impl IntoIterator<Item = Node>) -> Self {
         let began = Instant::now();
         let mut rig = Self {
-            fleet: Fleet::new(WORKERS, 1, Now { wall: NOW, instant: began }),
+            fleet: Fleet::new(WORKERS + 1, 1, Now { wall: NOW, instant: began }),
             effects: Vec::new(),
             rules_are_slow: false,
             rules: Arc::default(),
@@ -113,6 +108,11 @@ impl Rig {
         if wants_rules && !self.rules_are_slow {
             self.read_rules();
         }
+    }
+
+    /// Lets time pass without waking the fleet, as if the process were paused.
+    pub fn skip(&mut self, seconds: u64) {
+        self.elapsed += Duration::from_secs(seconds);
     }
 
     /// Lets time pass, waking the fleet at each deadline that it names.

@@ -56,24 +56,6 @@ fn each_heartbeat_puts_staleness_off() {
 }
 
 #[test]
-fn after_any_gap_a_reporter_gets_a_whole_max_condition_age_again() {
-    let gaps: [fn(&mut Rig); 3] = [
-        |rig| [Input::WatchBroke, Input::WatchOpened].into_iter().for_each(|input| rig.send(input)),
-        |rig| rig.send(Input::RuleReadFailed),
-        |rig| rig.answer_read_from(rig.now() - std::time::Duration::from_secs(3)),
-    ];
-    for gap in gaps {
-        let mut rig = Rig::leader([rule("r", json!({"maxConditionAge": "60s"}))], [healthy("n")]);
-        rig.wait(50.0);
-        gap(&mut rig);
-        rig.wait(59.9);
-        assert_eq!(rig.writing(), NONE);
-        rig.wait(1.2);
-        assert_eq!(rig.writing(), ["n"]);
-    }
-}
-
-#[test]
 fn a_dry_run_follows_the_clock_too() {
     let dry_run = rule("r", json!({"dryRun": true, "disruptionBudget": 0}));
     let mut rig = Rig::leader([dry_run], [Node { created: NOW, ..failing("n") }]);

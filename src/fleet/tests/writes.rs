@@ -125,3 +125,56 @@ fn a_node_that_turns_out_to_be_deleted_is_forgotten() {
     rig.refuse("n", refusal(404));
     assert_eq!((rig.counts("r").summary.matched, rig.evaluations(Evaluation::Failed)), (0, 0));
 }
+
+#[test]
+fn refused_changes_take_turns_at_one_request_a_retry_and_all_go_once_one_passes() {
+    let rules = ["a", "b", "c"].map(|name| rule(name, json!({"taint": {"key": format!("readiness.k8s.io/{name}")}})));
+    let mut rig = Rig::leader(rules, [failing("n")]);
+    (0..4).for_each(|_| rig.refuse("n", refusal(422)));
+    let mut tried = Vec::new();
+    for _ in 0..3 {
+        seconds_to_retry(&mut rig);
+        tried.extend(rig.patches["n"].1.iter().map(|change| change.rules[0].name.to_string()));
+        rig.refuse("n", refusal(422));
+        assert_eq!((rig.writing(), ["a", "b", "c"].map(|name| rig.counts(name).summary.failed)), (vec![], [1; 3]));
+    }
+    assert_eq!(tried, ["b", "c", "a"]);
+    seconds_to_retry(&mut rig);
+    rig.accept_all();
+    assert_eq!((rig.stored["n"].taints.len(), rig.counts("a").summary.failed), (3, 0));
+}
+
+#[test]
+fn a_record_that_went_without_its_taint_is_written_back_however_many_tries_that_takes() {
+    let mut rig = one_failing_node();
+    rig.accept("n");
+    let held = rig.stored["n"].clone();
+    rig.set_rules([]);
+    let without_record = rig.land("n");
+    let result = Ok(rig.store(Node { taints: held.taints, ..without_record }));
+    rig.send(Input::Patched { name: "n".into(), result });
+    rig.refuse("n", refusal(403));
+    seconds_to_retry(&mut rig);
+    rig.accept("n");
+    assert_eq!(rig.stored["n"].records, held.records);
+    seconds_to_retry(&mut rig);
+    rig.accept("n");
+    assert_eq!(rig.tainted(), NONE);
+}
+
+#[test]
+fn a_taint_that_keeps_being_taken_away_is_put_back_ever_more_slowly_until_the_rival_stops() {
+    let mut rig = one_failing_node();
+    let round = |rig: &mut Rig| {
+        rig.put(Node { taints: Vec::new(), ..rig.stored["n"].clone() });
+        let waited = seconds_to_retry(rig);
+        rig.accept("n");
+        waited
+    };
+    rig.accept("n");
+    let waits: Vec<_> = (0..9).map(|_| round(&mut rig)).collect();
+    assert!(waits[..3] == [0.0; 3] && waits[3] > 0.1 && waits[8] > 3.9, "{waits:?}");
+    assert_eq!(rig.count(|effect| matches!(effect, Effect::TellOfContest { .. })), 6);
+    rig.wait(61.0);
+    assert_eq!([round(&mut rig), round(&mut rig)], [0.0; 2]);
+}

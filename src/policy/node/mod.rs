@@ -4,14 +4,20 @@ pub mod record;
 mod selector;
 mod taint;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use record::{Began, Record};
 pub use selector::Selector;
 pub use taint::{Taint, TaintId};
 
-use super::{text::Text, time::Moment};
+use super::{
+    text::Text,
+    time::{Moment, Now},
+};
 use crate::api::{ConditionStatus, syntax};
+
+/// A heartbeat that is ahead by no more than this is taken at its word, because no two clocks agree exactly.
+const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -40,6 +46,9 @@ pub struct Condition {
     pub transition: Moment,
     /// When this process last saw the condition change, which stands in for a reporter's wrong clock.
     pub seen_changing: Option<Instant>,
+    /// Whether the condition was dated in the future when it was first listed, and has not changed since. Then
+    /// `seen_changing` is when it was listed, and nothing shows whether its reporter is alive.
+    pub is_unproven: bool,
 }
 
 impl Node {
@@ -62,6 +71,11 @@ impl Node {
 
     pub fn record(&self, rule_uid: &Text) -> Option<&Record> {
         self.records.iter().find(|(uid, _)| uid == rule_uid)?.1.as_ref()
+    }
+
+    /// Whether any rule's record on the node names this taint.
+    pub fn has_record_for(&self, taint: &TaintId) -> bool {
+        self.records.iter().filter_map(|(_, record)| record.as_ref()).any(|record| record.taint == *taint)
     }
 
     pub fn held_since(&self, record: &Record) -> Moment {
@@ -93,10 +107,19 @@ impl Node {
     pub fn note_changes_since(&mut self, earlier: &Self, now: Instant) {
         let content = |condition: &Condition| (condition.status, condition.heartbeat, condition.transition);
         for condition in &mut self.conditions {
-            condition.seen_changing = match earlier.condition(&condition.type_) {
-                Some(before) if content(before) == content(condition) => before.seen_changing,
-                _ => Some(now),
+            (condition.seen_changing, condition.is_unproven) = match earlier.condition(&condition.type_) {
+                Some(before) if content(before) == content(condition) => (before.seen_changing, before.is_unproven),
+                _ => (Some(now), false),
             };
+        }
+    }
+
+    /// Starts our own clock on each heartbeat that is dated in the future, for a node that is seen for the first time.
+    /// `is_new` says whether the node has just been created, which shows that the heartbeat is fresh.
+    pub fn note_future_heartbeats(&mut self, is_new: bool, now: Now) {
+        for condition in self.conditions.iter_mut().filter(|condition| condition.heartbeat.since(now.wall) > CLOCK_SKEW)
+        {
+            (condition.seen_changing, condition.is_unproven) = (Some(now.instant), !is_new);
         }
     }
 }

@@ -20,6 +20,8 @@ pub struct Context<'a> {
     /// How long nodes have been watched without a break.
     pub watched_for: Duration,
     pub forecast: Forecast<'a>,
+    /// This is false in the plugin. What the plugin cannot examine, the controller may well be able to.
+    pub is_controller: bool,
 }
 
 /// Whether to decide for this instant, or to predict.
@@ -56,15 +58,17 @@ impl<'a> Context<'a> {
     /// The verdict on all of a rule's requirements together, and how long until time alone could change it.
     pub fn verdict(&self, spec: &ValidSpec, node: &Node) -> (Verdict, Option<Duration>) {
         let mut verdict = if spec.any_of { Verdict::Unmet } else { Verdict::Met };
-        let mut expires_in = None;
+        let (mut expires_in, mut is_loading) = (None, false);
         for (_, finding) in self.findings(spec, node) {
-            if finding.found.presence == Presence::NotLoaded {
-                return (Verdict::Undecided, None);
+            match finding.found.presence {
+                Presence::Unknowable if self.is_controller => return (Verdict::Unknowable, None),
+                Presence::Unknowable | Presence::NotLoaded => is_loading = true,
+                Presence::Present | Presence::Absent => {}
             }
             verdict = if spec.any_of { verdict.max(finding.verdict) } else { verdict.min(finding.verdict) };
             expires_in = sooner(expires_in, finding.expires_in);
         }
-        (verdict, expires_in)
+        if is_loading { (Verdict::Undecided, None) } else { (verdict, expires_in) }
     }
 
     /// The worst trouble among a rule's requirements.

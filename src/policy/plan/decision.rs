@@ -120,6 +120,8 @@ impl Case<'_> {
         let (verdict, expires_in) = self.context.verdict(self.spec, self.node);
         let timed = match verdict {
             Verdict::Undecided => Decision::Undecided.into(),
+            Verdict::Unknowable if tainted && owned => self.unless_timed_out(Decision::Undecided.into()),
+            Verdict::Unknowable => self.hold_if_joining(tainted).unwrap_or(Decision::Undecided.into()),
             Verdict::Met => match self.wait(self.spec.release_after, verdict).filter(|_| tainted) {
                 Some(left) => {
                     self.unless_timed_out(TimedDecision { decision: Decision::AwaitingRelease, wake_in: Some(left) })
@@ -127,6 +129,8 @@ impl Case<'_> {
                 None => Decision::Release(ReleaseReason::Met).into(),
             },
             _ if tainted && owned => self.unless_timed_out(Decision::Keep.into()),
+            // The taint has landed without its record. It was added for this rule, and must go on costing budget.
+            _ if tainted && self.has_place() => Decision::Hold(Began::InService).into(),
             _ if tainted && !self.has_given_way() => Decision::Hold(Began::Adopted).into(),
             _ => self.begin_hold(verdict),
         };
@@ -136,23 +140,32 @@ impl Case<'_> {
     /// Whether the rule has timed out on this node, and the taint is there only for another rule. Without this check
     /// it would adopt that taint again in the very next plan.
     fn has_given_way(&self) -> bool {
-        let mut records = self.node.records.iter().filter_map(|(_, record)| record.as_ref());
         self.spec.release_on_timeout
             && self.rule.has_completed(self.node)
-            && (!self.node.has_taint(&self.spec.taint) || records.any(|record| record.taint == self.spec.taint))
+            && (!self.node.has_taint(&self.spec.taint) || self.node.has_record_for(&self.spec.taint))
+    }
+
+    fn has_place(&self) -> bool {
+        self.memory.reservations.contains(&self.rule.uid)
+    }
+
+    fn hold_if_joining(&self, tainted: bool) -> Option<TimedDecision> {
+        let left =
+            self.spec.joining_for(self.node, self.context.now.wall).filter(|_| !self.rule.has_completed(self.node))?;
+        let began = if tainted { Began::Adopted } else { Began::Joining };
+        Some(TimedDecision { decision: Decision::Hold(began), wake_in: Some(left) })
     }
 
     fn begin_hold(&self, verdict: Verdict) -> TimedDecision {
-        let joining_for = self.spec.join_window.saturating_sub(self.context.now.wall.since(self.node.created));
         if self.rule.has_completed(self.node) {
             Decision::Skip(SkipReason::Completed).into()
-        } else if !joining_for.is_zero() {
-            TimedDecision { decision: Decision::Hold(Began::Joining), wake_in: Some(joining_for) }
+        } else if let Some(hold) = self.hold_if_joining(false) {
+            hold
         } else if verdict == Verdict::Excused {
             Decision::Skip(SkipReason::SourceAtFault).into()
         } else if let Some(left) = self.wait(self.spec.hold_after, verdict) {
             TimedDecision { decision: Decision::Skip(SkipReason::HoldAfter), wake_in: Some(left) }
-        } else if self.spec.budget.is_some() && !self.memory.reservations.contains(&self.rule.uid) {
+        } else if self.spec.budget.is_some() && !self.has_place() {
             Decision::Skip(SkipReason::Budget).into()
         } else {
             Decision::Hold(Began::InService).into()
@@ -171,6 +184,10 @@ impl Case<'_> {
     fn wait(&self, period: Duration, verdict: Verdict) -> Option<Duration> {
         if self.context.forecast == Forecast::Settled || self.context.forecast == Forecast::Enforcing(&self.rule.uid) {
             return None;
+        }
+        if !period.is_zero() && self.spec.sources().any(|source| self.context.sources.is_in_doubt(&source)) {
+            // A break may be going unseen, so no wait ends. The node is evaluated again when the doubt is over.
+            return Some(period);
         }
         Some(period.saturating_sub(self.memory.streak(self.rule, verdict, self.context.now))).filter(|d| !d.is_zero())
     }

@@ -3,13 +3,21 @@
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::policy::{node::Node, requirements::Verdict, rule::Rule, text::Text, time::Now};
+use crate::policy::{
+    node::Node,
+    requirements::Verdict,
+    rule::{Rule, ValidSpec},
+    text::Text,
+    time::Now,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     streaks: Vec<Streak>,
     /// The UIDs of the rules that have a place in their budget reserved for this node.
     pub reservations: Vec<Text>,
+    /// Whether a write to the node has failed, and its retry is not due yet.
+    pub is_backing_off: bool,
 }
 
 /// Since when a rule's verdict on the node has been the same. `holdAfter` and `releaseAfter` are measured from that.
@@ -18,6 +26,8 @@ struct Streak {
     rule_uid: Text,
     verdict: Verdict,
     since: Instant,
+    /// The sum of the requirements' transition times, which changes when any of them does.
+    transitions: i64,
 }
 
 impl Memory {
@@ -27,14 +37,18 @@ impl Memory {
             let spec = rule.valid().filter(|spec| !spec.hold_after.is_zero() || !spec.release_after.is_zero())?;
             let (verdict, _) = spec.selector.matches(node).then(|| context.verdict(spec, node))?;
             let since = self.streak_start(rule, verdict).unwrap_or(context.now.instant);
-            Some(Streak { rule_uid: rule.uid.clone(), verdict, since })
+            Some(Streak { rule_uid: rule.uid.clone(), verdict, since, transitions: transitions(spec, node, context) })
         });
         self.streaks = streaks.collect();
     }
 
-    /// Starts every wait again. This is for when some states of the node may have been missed.
-    pub fn break_streaks(&mut self) {
-        self.streaks.clear();
+    /// Ends each streak in which a requirement has a new transition time. This is for when states of the node may have
+    /// been missed, so that the time is the only sign of a break. It must come before [`Self::track`].
+    pub fn notice_missed_breaks(&mut self, node: &Node, context: &Context) {
+        self.streaks.retain(|streak| {
+            let spec = context.rules.by_uid(&streak.rule_uid).and_then(Rule::valid);
+            spec.is_some_and(|spec| transitions(spec, node, context) == streak.transitions)
+        });
     }
 
     /// For how long the rule's verdict has been this one.
@@ -46,4 +60,11 @@ impl Memory {
         let streak = self.streaks.iter().find(|streak| streak.rule_uid == rule.uid && streak.verdict == verdict)?;
         Some(streak.since)
     }
+}
+
+fn transitions(spec: &ValidSpec, node: &Node, context: &Context) -> i64 {
+    context
+        .findings(spec, node)
+        .filter_map(|(_, finding)| finding.transition)
+        .fold(0, |sum, time| sum.wrapping_add(time.0))
 }

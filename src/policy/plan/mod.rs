@@ -107,8 +107,9 @@ fn annotate(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context
     let can_complete =
         |rule: &Rule| rule.valid().is_some_and(|spec| spec.is_bootstrap_only()) && !rule.has_completed(node);
     let record = |began| Record { rule: rule.name.clone(), taint: taint.clone(), since: Some(context.now.wall), began };
+    let old_record = || rule.rule?.hold_under_old_uid(node).cloned();
     RuleChange {
-        set_record: began.map(record),
+        set_record: began.map(|began| old_record().unwrap_or_else(|| record(began))),
         drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
         mark: completes && rule.rule.is_some_and(can_complete),
         drop_markers: rule.rule.map(|rule| markers_to_drop(rule, node)).unwrap_or_default(),

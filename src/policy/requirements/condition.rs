@@ -9,6 +9,7 @@ use crate::{
 };
 
 const NOT_REPORTED: Found = Found::absent("not reported");
+const DATED_AHEAD: Found = Found::present("dated in the future", ConditionStatus::Unknown);
 const STALE: Found = Found::present("stale", ConditionStatus::Unknown);
 
 #[derive(Debug)]
@@ -53,10 +54,11 @@ impl Requirement for RequiredCondition {
         };
         let reported = Finding::new(found(condition.status), verdict(condition.status)).since(condition.transition);
         let Some(max_age) = self.max_age.filter(|_| reported.is_met()) else { return reported };
-        // A reporter whose clock is behind is still alive if its condition was seen to change.
-        let unchanged_for = condition.seen_changing.map_or(Duration::MAX, |seen| now.since(seen));
-        let age = now.wall.since(condition.heartbeat).min(unchanged_for);
-        if age < max_age {
+        // A reporter's clock can be wrong either way, so a change that was seen counts before the date that it bears.
+        let age = condition.seen_changing.map_or(now.wall.since(condition.heartbeat), |seen| now.since(seen));
+        if age < max_age && condition.is_unproven {
+            Finding { expires_in: Some(max_age - age), ..Finding::new(DATED_AHEAD, Verdict::Undecided) }
+        } else if age < max_age {
             Finding { expires_in: Some(max_age - age), ..reported }
         } else if watched_for < max_age {
             // Nobody can report while the API server is away, so the silence proves nothing yet.

@@ -14,6 +14,7 @@ const POD_READY: Found = Found::present("pod Ready", ConditionStatus::True);
 const POD_NOT_READY: Found = Found::present("pod not Ready", ConditionStatus::False);
 const NO_POD: Found = Found::absent("no pod scheduled");
 const NO_DAEMON_SET: Found = Found::absent("DaemonSet not found");
+const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
 const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
 
 #[derive(Debug)]
@@ -22,7 +23,7 @@ struct RequiredDaemonSet {
     id: DaemonSetId,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DaemonSetId {
     pub namespace: Text,
     pub name: Text,
@@ -80,7 +81,8 @@ impl Requirement for RequiredDaemonSet {
 
     fn examine(&self, node: &Node, setting: &Setting) -> Finding {
         match setting.sources.daemon_sets.get(&self.id) {
-            None | Some(DaemonSetState::Unreadable(_)) => Finding::new(PODS_NOT_LOADED, Verdict::Undecided),
+            None => Finding::new(PODS_NOT_LOADED, Verdict::Undecided),
+            Some(DaemonSetState::Unreadable(_)) => Finding::new(PODS_UNREADABLE, Verdict::Undecided),
             Some(DaemonSetState::Missing) => Finding::new(NO_DAEMON_SET, Verdict::Excused),
             Some(DaemonSetState::Found { tolerations, pods }) => {
                 // If the pod could not come back to a held node, holding a node in service would be for ever.
@@ -113,7 +115,10 @@ impl Requirement for RequiredDaemonSet {
             DaemonSetState::Unreadable(error) => Trouble {
                 rank: 0,
                 reason: "DaemonSetUnreadable",
-                message: format!("The rule decides nothing until DaemonSet {id} and its pods can be read: {error}"),
+                message: format!(
+                    "DaemonSet {id} or its pods cannot be read. A controller that cannot read them holds joining nodes, \
+                     and changes no other: {error}"
+                ),
             },
             DaemonSetState::Missing => Trouble {
                 rank: 1,

@@ -24,6 +24,8 @@ pub enum Verdict {
     Excused,
     /// It is too early to tell, so the node is neither tainted nor released.
     Undecided,
+    /// The requirements cannot be examined, and that may last. A joining node is held, and no other is changed.
+    Unknowable,
     Met,
 }
 
@@ -44,6 +46,8 @@ pub enum Presence {
     Absent,
     /// The source has not been read, and the whole rule waits for it.
     NotLoaded,
+    /// The requirement cannot be examined, which makes the verdict on the whole rule [`Verdict::Unknowable`].
+    Unknowable,
 }
 
 impl Found {
@@ -53,6 +57,10 @@ impl Found {
 
     pub const fn absent(words: &'static str) -> Self {
         Self { words, status: ConditionStatus::Unknown, presence: Presence::Absent }
+    }
+
+    pub const fn unknowable(words: &'static str) -> Self {
+        Self { words, status: ConditionStatus::Unknown, presence: Presence::Unknowable }
     }
 
     pub const fn not_loaded(words: &'static str) -> Self {

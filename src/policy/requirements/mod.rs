@@ -7,6 +7,7 @@ mod condition;
 pub mod daemon_set;
 mod finding;
 pub mod sources;
+mod unknown_field;
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
@@ -23,8 +24,11 @@ use crate::{
 };
 
 /// Every requirement of a spec, in the order in which status and the plugin show them.
-pub fn from_spec(spec: &RuleSpec) -> Vec<Arc<dyn Requirement>> {
-    condition::from_spec(spec).chain(daemon_set::from_spec(spec)).collect()
+pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requirement>> {
+    condition::from_spec(spec)
+        .chain(daemon_set::from_spec(spec))
+        .chain(unknown_field::from_paths(unknown_fields))
+        .collect()
 }
 
 pub trait Requirement: Debug + Send + Sync {

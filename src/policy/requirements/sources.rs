@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::daemon_set::{self, DaemonSetId, DaemonSetState};
 use crate::policy::text::Text;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SourceId {
     DaemonSet(DaemonSetId),
 }
@@ -19,6 +19,15 @@ pub enum SourceUpdate {
 #[derive(Default)]
 pub struct Sources {
     pub(super) daemon_sets: BTreeMap<DaemonSetId, DaemonSetState>,
+    /// The sources that have just failed, each with the news of that. What was last known of them still stands.
+    doubted: BTreeMap<SourceId, SourceUpdate>,
+}
+
+impl SourceUpdate {
+    pub fn source(&self) -> SourceId {
+        let Self::DaemonSet(id, _) = self;
+        SourceId::DaemonSet(id.clone())
+    }
 }
 
 /// The nodes for which an update may change a verdict.
@@ -30,7 +39,28 @@ pub enum Affected {
 }
 
 impl Sources {
+    /// Takes in an update. The failure of a source that was known only puts it in doubt, until [`Self::give_up_on`].
     pub fn apply(&mut self, update: SourceUpdate) -> Affected {
+        let (source, SourceUpdate::DaemonSet(id, news)) = (update.source(), &update);
+        let is_readable = |state: &DaemonSetState| !matches!(state, DaemonSetState::Unreadable(_));
+        let is_failure = matches!(news, daemon_set::Update::State(state) if !is_readable(state));
+        if is_failure && self.daemon_sets.get(id).is_some_and(is_readable) {
+            return self.doubted.insert(source, update).map_or(Affected::AllNodes, |_| Affected::NoNode);
+        }
+        let affected = self.store(update);
+        self.doubted.remove(&source).map_or(affected, |_| Affected::AllNodes)
+    }
+
+    pub fn is_in_doubt(&self, source: &SourceId) -> bool {
+        self.doubted.contains_key(source)
+    }
+
+    /// Stops relying on what was last known of a source that is in doubt.
+    pub fn give_up_on(&mut self, source: &SourceId) -> Affected {
+        self.doubted.remove(source).map_or(Affected::NoNode, |failure| self.store(failure))
+    }
+
+    fn store(&mut self, update: SourceUpdate) -> Affected {
         let SourceUpdate::DaemonSet(id, update) = update;
         match update {
             daemon_set::Update::State(state) if self.daemon_sets.get(&id) == Some(&state) => Affected::NoNode,
@@ -52,6 +82,7 @@ impl Sources {
     }
 
     pub fn keep_only(&mut self, needed: &BTreeSet<SourceId>) {
+        self.doubted.retain(|source, _| needed.contains(source));
         self.daemon_sets.retain(|id, _| needed.contains(&SourceId::DaemonSet(id.clone())));
     }
 }

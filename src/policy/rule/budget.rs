@@ -39,7 +39,7 @@ pub enum Claim {
     Reserved,
     /// The rule holds the node, and the hold began while the node was in service.
     Spent,
-    /// The hold is about to end. Its place is not free until it has.
+    /// The place is taken, and a write that is expected to free it is due.
     Returning,
 }
 

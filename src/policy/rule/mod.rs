@@ -61,6 +61,16 @@ impl Rule {
         self.record_on(node).filter(|record| node.has_taint(&record.taint))
     }
 
+    /// The hold of an earlier rule with this name and taint, whose UID is gone. A rule that is restored from a backup
+    /// finds its holds like that.
+    pub fn hold_under_old_uid<'a>(&self, node: &'a Node) -> Option<&'a Record> {
+        let taint = &self.valid().filter(|spec| node.has_taint(&spec.taint))?.taint;
+        let others = node.records.iter().filter(|(uid, _)| *uid != self.uid);
+        others
+            .filter_map(|(_, record)| record.as_ref())
+            .find(|record| record.rule == self.name && record.taint == *taint)
+    }
+
     pub fn markers_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Text> {
         node.markers.iter().filter(|marker| **marker == self.uid || **marker == self.name)
     }

@@ -4,11 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use super::Budget;
 use crate::{
-    api::{ConditionPolicy, EnforcementMode, RuleSpec, TimeoutAction, syntax, validation},
+    api::{
+        ConditionPolicy, EnforcementMode, RuleSpec, TimeoutAction, syntax,
+        validation::{self, message::NO_REQUIREMENT},
+    },
     policy::{
-        node::{Selector, TaintId},
+        node::{Node, Selector, TaintId},
         requirements::{self, Requirement, sources::SourceId},
         text::{Text, shorten},
+        time::Moment,
     },
 };
 
@@ -36,9 +40,13 @@ pub struct ValidSpec {
 }
 
 impl ValidSpec {
-    /// Fails with the problems that leave the spec without a clear meaning.
-    pub fn compile(spec: &RuleSpec) -> Result<Self, String> {
-        let fatal: Vec<_> = validation::problems(spec).iter().filter(|p| p.fatal).map(ToString::to_string).collect();
+    /// Fails with the problems that leave the spec without a clear meaning. `unknown_fields` has the paths of the
+    /// stored fields that `spec` has no place for.
+    pub fn compile(spec: &RuleSpec, unknown_fields: &[String]) -> Result<Self, String> {
+        let mut problems = validation::problems(spec);
+        // A rule that seems to require nothing may have all its requirements in the fields that are not known.
+        problems.retain(|problem| problem.fatal && (unknown_fields.is_empty() || problem.message != NO_REQUIREMENT));
+        let fatal: Vec<_> = problems.iter().map(ToString::to_string).collect();
         if !fatal.is_empty() {
             return Err(shorten(&fatal.join("; "), PROBLEM_BYTES));
         }
@@ -47,7 +55,7 @@ impl ValidSpec {
             taint: TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect },
             taint_value: spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from),
             selector: Selector::from(&spec.node_selector),
-            requirements: requirements::from_spec(spec),
+            requirements: requirements::from_spec(spec, unknown_fields),
             any_of: spec.condition_policy == Some(ConditionPolicy::AnyOf),
             mode: spec.enforcement_mode,
             dry_run: spec.dry_run.unwrap_or(false),
@@ -68,6 +76,11 @@ impl ValidSpec {
 
     pub fn is_enforced(&self) -> bool {
         !self.dry_run && !self.suspend
+    }
+
+    /// For how much longer the node counts as joining, or `None` if it is in service.
+    pub fn joining_for(&self, node: &Node, now: Moment) -> Option<Duration> {
+        Some(self.join_window.saturating_sub(now.since(node.created))).filter(|left| !left.is_zero())
     }
 
     pub fn sources(&self) -> impl Iterator<Item = SourceId> {

@@ -22,7 +22,19 @@ pub struct Failure {
     pub rule_uid: Text,
     pub reason: &'static str,
     pub message: Text,
+    pub cause: Cause,
     pub since: Moment,
+}
+
+/// Why a write failed, as far as that bears on what is done next.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Cause {
+    /// The write was refused for what it holds, so a part of it might pass.
+    Content,
+    /// The API server accepted the write, and the node does not show it.
+    Undone,
+    #[default]
+    Other,
 }
 
 /// A node, and what the process knows about it.
@@ -102,13 +114,23 @@ impl Standing {
     }
 }
 
-fn claim(rule: &Rule, NodeState { node, memory, .. }: NodeState, plan: &RulePlan) -> Option<Claim> {
+fn claim(rule: &Rule, state @ NodeState { node, memory, .. }: NodeState, plan: &RulePlan) -> Option<Claim> {
     rule.valid()?.budget?;
-    if rule.hold_on(node).is_some_and(|record| record.began == Began::InService) {
+    let failure = state.failure(rule).map(|failure| failure.cause);
+    let hold = rule.hold_on(node).or_else(|| rule.hold_under_old_uid(node));
+    if hold.is_some_and(|record| record.began == Began::InService) {
         Some(if matches!(plan.decision, Decision::Release(_)) { Claim::Returning } else { Claim::Spent })
     } else if memory.reservations.contains(&rule.uid) {
         Some(Claim::Reserved)
     } else {
-        (plan.decision == Decision::Skip(SkipReason::Budget)).then_some(Claim::Waiting)
+        match (plan.decision, failure) {
+            // A taint with no record may be one that this rule added, on a cluster that drops records. So it takes a
+            // place until a record has landed.
+            (Decision::Hold(Began::Adopted), None) => Some(Claim::Returning),
+            (Decision::Hold(Began::Adopted), Some(Cause::Undone)) => Some(Claim::Spent),
+            (Decision::Skip(SkipReason::Budget), Some(_)) if memory.is_backing_off => None,
+            (Decision::Skip(SkipReason::Budget), _) => Some(Claim::Waiting),
+            _ => None,
+        }
     }
 }

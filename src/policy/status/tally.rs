@@ -74,9 +74,16 @@ impl Tally {
         })
     }
 
-    /// The waiting nodes for which the rule's budget has a place. Places go in name order.
+    /// The waiting nodes for which the rule's budget has a place. Places go in name order, except that a node
+    /// whose write has failed comes after those that have not been tried.
     pub fn next_in_budget(&self, rule: &Rule) -> Vec<Text> {
         let places = rule.live().and(self.usage(rule)).map_or(0, |usage| usage.places_to_give());
-        self.first(places, |standing| standing.claim == Some(Claim::Waiting))
+        let waiting = |places, has_failed| {
+            self.first(places, |standing| standing.claim == Some(Claim::Waiting) && standing.has_failed == has_failed)
+        };
+        let mut next = waiting(places, false);
+        next.extend(waiting(places - next.len(), true));
+        next.sort();
+        next
     }
 }

@@ -13,7 +13,7 @@ use crate::{
             daemon_set::{DaemonSetId, DaemonSetState, Pods, Update},
             sources::SourceUpdate,
         },
-        status::{Failure, NodeState, Standing, Tally, status},
+        status::{Cause, Failure, NodeState, Standing, Tally, status},
         takeover::UpstreamHolds,
         text::Text,
         time::Moment,
@@ -131,15 +131,16 @@ fn a_percentage_rounds_up_and_is_filled_in_name_order() {
 }
 
 #[test]
-fn a_daemon_set_at_fault_holds_only_joining_nodes_and_one_not_loaded_holds_none() {
+fn a_daemon_set_at_fault_or_unreadable_holds_only_joining_nodes_and_one_not_loaded_holds_none() {
     let mut scene =
         Scene::new([rule("r", json!({"conditions": null, "daemonSets": [{"namespace": "ns", "name": "ds"}]}))]);
+    assert!(step(&mut Node { created: NOW, ..node("n", "a", None) }.into(), &scene.at(0)).is_empty());
     let found = |tolerations| DaemonSetState::Found {
         tolerations: serde_json::from_value(tolerations).unwrap(),
         pods: Pods::default(),
     };
     let cases = [
-        (DaemonSetState::Unreadable(String::new()), [false, false]),
+        (DaemonSetState::Unreadable(String::new()), [true, false]),
         (DaemonSetState::Missing, [true, false]),
         (found(json!([{"key": KEY, "value": "other"}])), [true, false]),
         (found(json!([{"operator": "Exists"}])), [true, true]),
@@ -175,6 +176,7 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
         rule_uid: "uid-r".into(),
         reason: "AddTaintError",
         message: "<".repeat(1024).as_str().into(),
+        cause: Cause::Other,
         since: NOW,
     }];
     let memory = Memory::default();
