@@ -90,7 +90,7 @@ fn advice_on_listing_rules(error: &kube::Error) -> String {
 pub trait RequestError {
     /// The HTTP status code, if the API server answered.
     fn code(&self) -> Option<u16>;
-    /// Whether the API server says that there is no such object. A 404 from a gateway in front of it says no such thing.
+    /// Whether the API server says that there is no such object. A gateway's 404 does not say that.
     fn is_not_found(&self) -> bool;
     /// How long the API server asked us to wait.
     fn retry_after(&self) -> Option<Duration>;

@@ -66,7 +66,7 @@ pub struct Elector {
 }
 
 impl Elector {
-    /// `client` must not share a rate limit or connections with other work. `fence` is kept open while this process leads.
+    /// `client` must not share a rate limit or connections with other work. `fence` is kept open while leading.
     ///
     /// The Lease is written every two seconds, which shows whether the API server takes writes. `on_write` is told of
     /// each write that is seen to land, and of each that fails as anyone's would.
@@ -142,7 +142,7 @@ impl Elector {
         Some(Duration::from_secs(seconds).saturating_sub(since.elapsed()))
     }
 
-    /// Tries once to take or renew the lease. Returns whether this process leads, or `None` if the API server did not say.
+    /// Tries once to take or renew the lease. Returns whether this process leads, or `None` if that is not known.
     async fn attempt(&mut self) -> Option<bool> {
         let began = Instant::now();
         match in_time(self.claim()).await {

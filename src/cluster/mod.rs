@@ -1,6 +1,6 @@
 //! Talking to the API server, through kube.
 //!
-//! [`client`] builds the `kube::Client`, and [`watch`] wraps `watcher()`. The other files each serve one kind of object.
+//! [`client`] builds the `kube::Client`, and [`watch`] wraps `watcher()`. Most other files serve one kind of object.
 
 pub mod client;
 mod error;

@@ -65,7 +65,7 @@ impl Fleet {
         self.recount(name);
     }
 
-    /// Frees the node's reserved places that have turned into holds, that it no longer needs, or that it has failed to use.
+    /// Frees each place of the node that has turned into a hold, that it no longer needs, or that it has failed to use.
     pub(super) fn give_up_unused_places(&mut self, name: &Text) {
         let Some(entry) = self.nodes.get(name).filter(|entry| !entry.memory.reservations.is_empty()) else { return };
         let is_settled = |doubt: &Doubt| doubt.version != entry.node.version || doubt.until <= self.now.instant;

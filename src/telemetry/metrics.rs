@@ -48,7 +48,7 @@ impl Reconciled {
     }
 }
 
-/// Registers a metric. One is refused only for a bad or repeated name. The names are constants, and tests scrape them all.
+/// Registers a metric. Only a bad or repeated name is refused. The names are constants, and tests scrape them all.
 #[expect(clippy::expect_used)]
 pub fn declare<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> M {
     let registered = metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric));

@@ -47,7 +47,7 @@ impl Watch {
                     let (Some(position), Ok(Line { object })) = (shared.upgrade(), serde_json::from_str(&line)) else {
                         break;
                     };
-                    // Only an error has no version. Whoever waits for this watch then fails, and misses nothing silently.
+                    // Only an error has no version. Whoever waits for this watch then fails, and so notices.
                     let Some(version) = object.metadata.resource_version else {
                         return eprintln!("a watch ended: {line}");
                     };

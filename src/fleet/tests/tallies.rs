@@ -1,4 +1,4 @@
-//! Whatever happens, the counts that are kept up to date agree with a scan, and no node that needs a write is forgotten.
+//! Whatever happens, the running counts agree with a scan, and no node that needs a write is forgotten.
 
 use proptest::{
     collection::vec,
