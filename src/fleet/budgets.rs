@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Fleet, Role, queue::Lane};
 use crate::policy::{
-    node::{Began, Node},
+    node::Began,
     plan::{decision::Decision, plan_for},
     rule::{Claim, Rule},
     text::Text,
@@ -78,9 +78,8 @@ impl Fleet {
         let context = self.view.context(self.now);
         let would_use = |rule: &Rule| {
             let decision = plan_for(rule, &entry.node, &entry.memory, &context).decision;
-            let has_failed = self.work.retries.failures(name).iter().any(|failure| failure.rule_uid == rule.uid);
             let is_tainted = rule.valid().is_some_and(|spec| entry.node.has_taint(&spec.taint));
-            let gives_way = has_failed && entry.memory.is_backing_off && !is_tainted;
+            let gives_way = self.work.retries.has_failed(name, rule) && entry.memory.is_backing_off && !is_tainted;
             rule.has_live_budget() && decision == Decision::Hold(Began::InService) && !gives_way
         };
         let reservations = entry.memory.reservations.iter();
@@ -90,11 +89,11 @@ impl Fleet {
         }
     }
 
-    /// Keeps the node's places reserved after a write to it that got no answer.
-    pub(super) fn doubt_write(&mut self, node: &Node) {
-        if self.nodes.get(&node.name).is_some_and(|entry| !entry.memory.reservations.is_empty()) {
-            let doubt = Doubt { version: node.version, until: self.now.instant + LONGEST_DOUBT };
-            self.work.doubts.insert(node.name.clone(), doubt);
+    /// Keeps the node's places reserved after a write to this version of it got no answer.
+    pub(super) fn doubt_write(&mut self, name: &Text, version: u64) {
+        if self.nodes.get(name).is_some_and(|entry| !entry.memory.reservations.is_empty()) {
+            let doubt = Doubt { version, until: self.now.instant + LONGEST_DOUBT };
+            self.work.doubts.insert(name.clone(), doubt);
         }
     }
 

@@ -32,10 +32,6 @@ impl Fleet {
         }
     }
 
-    pub(super) fn recount_all(&mut self) {
-        self.nodes.names().iter().for_each(|name| self.recount(name));
-    }
-
     /// Returns whether the node needs an evaluation, and how long until time alone could change one of its standings.
     fn update_standings(&mut self, name: &Text) -> (bool, Option<Duration>) {
         let (mut needs_evaluation, mut changes_in) = (false, None);

@@ -23,8 +23,8 @@ impl Fleet {
     pub(super) fn conclude(&mut self, name: &Text) {
         let Some(write) = self.work.writes.remove(name) else { return };
         // A finalizer may have waited for this write, and a failure may have a new message.
-        self.work.rules_with_news.extend(write.sharers.into_iter().map(|(_, name)| name));
-        let Some(entry) = self.nodes.get(name).filter(|entry| entry.node.uid == write.node.uid) else {
+        self.work.rules_with_news.extend(write.sharers.iter().map(|(_, name)| name.clone()));
+        let Some(entry) = self.nodes.get(name).filter(|entry| write.is_for(&entry.node)) else {
             return self.finish(name, Evaluation::Succeeded, write.began);
         };
         if entry.changed_in > write.node.version {
@@ -85,9 +85,7 @@ impl Fleet {
     /// Does what is left once each rule has had its way with the node, or has failed to.
     fn settle(&mut self, name: &Text) {
         let Some(entry) = self.nodes.get(name) else { return };
-        let failures = self.work.retries.failures(name);
-        let has_failed = |rule: &Rule| failures.iter().any(|failure| failure.rule_uid == rule.uid);
-        self.view.takeover.settle(&entry.node, &self.view.rules, has_failed);
+        self.view.takeover.settle(&entry.node, &self.view.rules, |rule| self.work.retries.has_failed(name, rule));
 
         // Each hold that has timed out and goes on gets one Warning.
         let context = self.view.context(self.now);

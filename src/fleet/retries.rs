@@ -10,6 +10,7 @@ use crate::{
     pacing::{LONGEST_RETRY, backoff},
     policy::{
         plan::change::{RuleChange, TaintChange},
+        rule::Rule,
         status::{Cause, Failure},
         text::{Text, shorten},
         time::Now,
@@ -44,6 +45,10 @@ impl Retries {
 
     pub fn is_failing(&self, node: &Text) -> bool {
         !self.failures(node).is_empty()
+    }
+
+    pub fn has_failed(&self, node: &Text, rule: &Rule) -> bool {
+        self.failures(node).iter().any(|failure| failure.rule_uid == rule.uid)
     }
 
     pub fn failed_in_a_row(&self, node: &Text) -> u32 {

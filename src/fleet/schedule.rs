@@ -53,7 +53,7 @@ impl Fleet {
     pub(super) fn sweep(&mut self) {
         self.nodes.iter().for_each(|node| self.work.queue.push(&node.name, Lane::Sweep, self.now.instant));
         self.work.is_catching_up = true;
-        self.recount_all();
+        self.nodes.names().iter().for_each(|name| self.recount(name));
         self.announce_all_rules();
     }
 

@@ -65,7 +65,7 @@ impl Write {
 impl Fleet {
     /// Plans for a node that has just left the queue, and begins its write if it needs one.
     pub(super) fn evaluate(&mut self, name: &Text) {
-        let repair = self.nodes.get(name).and_then(|entry| self.work.lost_records.repair(&entry.node));
+        let repair = self.repair_for(name);
         let began_with_repair = repair.is_some();
         let planned = repair.map_or_else(|| self.plan_without_contested(name), |repair| vec![repair]);
         let Some(entry) = self.nodes.get(name).filter(|_| !planned.is_empty()) else {
@@ -97,6 +97,10 @@ impl Fleet {
         };
         self.work.writes.insert(name.clone(), write);
         self.send(name, changes);
+    }
+
+    fn repair_for(&mut self, name: &Text) -> Option<TaintChange> {
+        self.work.lost_records.repair(&self.nodes.get(name)?.node)
     }
 
     fn plan_without_contested(&mut self, name: &Text) -> Vec<TaintChange> {
@@ -134,9 +138,11 @@ impl Fleet {
                 self.node_returned(written, Versions::Consecutive);
             }
             Err(refusal) if refusal.calls_for_read() => {
-                let doubted = refusal.leaves_doubt.then(|| write.node.clone());
+                let (version, leaves_doubt) = (write.node.version, refusal.leaves_doubt);
                 write.patch_error = Some(refusal);
-                doubted.iter().for_each(|node| self.doubt_write(node));
+                if leaves_doubt {
+                    self.doubt_write(name, version);
+                }
                 return self.effects.push(Effect::GetNode(name.clone()));
             }
             Err(refusal) if refusal.cause == Cause::Content && write.sent.len() > 1 => {
@@ -190,7 +196,7 @@ impl Fleet {
     }
 
     fn go_on(&mut self, name: &Text) {
-        let repair = self.nodes.get(name).and_then(|entry| self.work.lost_records.repair(&entry.node));
+        let repair = self.repair_for(name);
         let Some(write) = self.work.writes.get_mut(name) else { return };
         if let Some(repair) = repair.filter(|_| !std::mem::replace(&mut write.has_sent_repair, true)) {
             self.send(name, vec![repair]);
