@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use crate::{LEASE_NAME, pacing::LONGEST_RETRY};
 
+/// The reason that our client gives to the API server's 404 for a whole kind, which comes with none.
+pub(super) const NOT_SERVED: &str = "NotServed";
+
 /// A request that failed, named for what it was meant to do. Its message ends with the remedy, where one is known.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -80,9 +83,9 @@ impl Error {
 }
 
 fn advice_on_listing_rules(error: &kube::Error) -> String {
-    match error.code() {
-        Some(404) => "the NodeReadinessRule CRD is not installed. Run `kubectl apply -f crds`".to_owned(),
-        _ => error.with_advice(),
+    match error.is_not_served() {
+        true => "the NodeReadinessRule CRD is not installed. Run `kubectl apply -f crds`".to_owned(),
+        false => error.with_advice(),
     }
 }
 
@@ -92,10 +95,14 @@ pub trait RequestError {
     fn code(&self) -> Option<u16>;
     /// Whether the API server says that there is no such object. A gateway's 404 does not say that.
     fn is_not_found(&self) -> bool;
+    /// For the error of a list, whether the API server says that it has no such kind.
+    fn is_not_served(&self) -> bool;
     /// How long the API server asked us to wait.
     fn retry_after(&self) -> Option<Duration>;
     /// Whether a write that failed this way may have landed all the same, or may still land.
     fn leaves_doubt(&self) -> bool;
+    /// Whether anyone's write would have failed this way, a reporter's too.
+    fn stops_any_write(&self) -> bool;
     /// Whether RBAC refused the request. Admission answers 403 too, and is told apart by the wording.
     fn lacks_permission(&self) -> bool;
     /// Whether the request was refused for what it holds, so that a part of it might pass.
@@ -118,6 +125,10 @@ impl RequestError for kube::Error {
         matches!(self, Self::Api(status) if status.code == 404 && status.reason == "NotFound")
     }
 
+    fn is_not_served(&self) -> bool {
+        self.is_not_found() || matches!(self, Self::Api(status) if status.reason == NOT_SERVED)
+    }
+
     fn retry_after(&self) -> Option<Duration> {
         let Self::Api(status) = self else { return None };
         let seconds = status.details.as_ref()?.retry_after_seconds;
@@ -126,6 +137,10 @@ impl RequestError for kube::Error {
 
     fn leaves_doubt(&self) -> bool {
         !was_never_sent(self) && self.code().is_none_or(|code| code >= 500)
+    }
+
+    fn stops_any_write(&self) -> bool {
+        self.leaves_doubt() || self.code() == Some(429)
     }
 
     fn lacks_permission(&self) -> bool {

@@ -28,8 +28,7 @@ async fn list_if_served(client: &Client, version: &str, kind: &str) -> Result<Ve
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", version, kind));
     let listed = list(&Api::all_with(client.clone(), &resource), ListParams::default(), |object| object).await;
     match listed {
-        // The API server answers for a version that it does not serve in plain text, with no reason.
-        Err(cause) if cause.code() == Some(404) => Ok(Vec::new()),
+        Err(cause) if cause.is_not_served() => Ok(Vec::new()),
         listed => listed.map_err(Error::FindJoinGate),
     }
 }

@@ -154,7 +154,7 @@ impl Elector {
             Ok(false) => Some(false),
             Err(error) if error.code() == Some(409) => None,
             Err(cause) => {
-                if cause.leaves_doubt() || cause.code() == Some(429) {
+                if cause.stops_any_write() {
                     (self.on_write)(false);
                 }
                 self.log.will_retry(Error::ClaimLease(cause));

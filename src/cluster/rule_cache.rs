@@ -161,7 +161,10 @@ impl RuleCache {
         if let Some(known) = self.current().filter(|known| known.statuses_as_of > **self.statuses_wanted_after.load()) {
             let listed = rules::list_metadata(&self.client).await?;
             let is_known = |metadata| {
-                known.rules.by_uid(&rules::uid(metadata)).is_some_and(|rule| rules::describes(metadata, rule))
+                let uid = rules::uid(metadata);
+                // A version goes down when etcd is restored, and a generation may then come to mean another spec.
+                known.versions.get(&uid) <= Some(&metadata::version(metadata))
+                    && known.rules.by_uid(&uid).is_some_and(|rule| rules::describes(metadata, rule))
             };
             if listed.len() == known.versions.len() && listed.iter().all(is_known) {
                 let versions = listed.iter().map(|rule| (rules::uid(rule), metadata::version(rule))).collect();

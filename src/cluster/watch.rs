@@ -12,10 +12,12 @@ use futures::{
     Stream, StreamExt,
     stream::{self, BoxStream},
 };
-use http::Request;
+use http::{Request, Uri};
 use kube::{
     Api, Client, Resource,
+    api::{ListParams, ObjectList, PartialObjectMeta},
     client::Body,
+    core::Status,
     runtime::watcher::{self, Event, watcher},
 };
 use serde::de::DeserializeOwned;
@@ -96,13 +98,8 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> State<K> {
 /// Whether to go on from the last version seen. Otherwise everything is listed again, because a server that was away
 /// may be back from a backup, with lower versions. kube by itself lists again only after a 410.
 fn can_resume_after(error: &watcher::Error) -> bool {
-    match error {
-        // A list would not help a busy server, nor mend a missing permission.
-        watcher::Error::WatchStartFailed(cause) => matches!(cause.code(), Some(401 | 403 | 429 | 500)),
-        // If the server has gone with the connection, the next watch fails to start.
-        watcher::Error::WatchFailed(cause) => matches!(cause, kube::Error::ReadEvents(_)),
-        _ => false,
-    }
+    // A list would not help a busy server, nor mend a missing permission.
+    matches!(error, watcher::Error::WatchStartFailed(cause) if matches!(cause.code(), Some(401 | 403 | 429)))
 }
 
 fn cause_of(error: watcher::Error) -> kube::Error {
@@ -122,7 +119,7 @@ fn is_silence(error: &(dyn std::error::Error + 'static)) -> bool {
     error.is::<tower_http::timeout::TimeoutError>() || error.source().is_some_and(is_silence)
 }
 
-/// Wraps `client` so that `announce` hears of each watch that opens, which the watcher keeps to itself.
+/// Wraps `client` for a watcher, which keeps it to itself when it opens a watch. `announce` is told of each.
 fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Client {
     let (namespace, mut last_began) = (client.default_namespace().to_owned(), None);
     let service = tower::service_fn(move |request: Request<Body>| {
@@ -131,8 +128,11 @@ fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Cl
         let last_began = std::mem::replace(&mut last_began, is_watch.then(Instant::now));
         let (client, announce) = (client.clone(), announce.clone());
         async move {
-            if is_watch && last_began.is_some_and(|began| began.elapsed() < SHORTEST_WATCH) {
-                sleep(PAUSE_AFTER_SHORT_WATCH).await;
+            if let Some(last_began) = last_began.filter(|_| is_watch) {
+                if last_began.elapsed() < SHORTEST_WATCH {
+                    sleep(PAUSE_AFTER_SHORT_WATCH).await;
+                }
+                refuse_lost_version(&client, request.uri().clone()).await?;
             }
             let response = client.send(request).await?;
             if is_watch && announce.send(()).is_ok() {
@@ -143,4 +143,23 @@ fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Cl
         }
     });
     Client::new(service, namespace)
+}
+
+/// Fails if the watch at this address would resume from a version that the cluster has not reached, as after a restore
+/// of etcd. The API server accepts such a watch, and says nothing until that version comes round again.
+async fn refuse_lost_version(client: &Client, watch: Uri) -> kube::Result<()> {
+    let mut parameters = form_urlencoded::parse(watch.query().unwrap_or_default().as_bytes());
+    let wanted = parameters.find(|(name, _)| name == "resourceVersion").and_then(|(_, version)| version.parse().ok());
+    // A list by name reads one key of etcd, and gives the present version even though nothing has that name.
+    let request = kube::core::Request::new(watch.path()).list(&ListParams::default().fields("metadata.name=-"));
+    let listed: ObjectList<PartialObjectMeta> = client.request(request.map_err(kube::Error::BuildRequest)?).await?;
+    let present: u64 =
+        listed.metadata.resource_version.and_then(|version| version.parse().ok()).ok_or_else(not_a_list)?;
+    match wanted.filter(|wanted: &u64| *wanted > present) {
+        Some(wanted) => {
+            let message = format!("the cluster is back at version {present} from {wanted}, as after a restore of etcd");
+            Err(kube::Error::Api(Status::failure(&message, "").with_code(409).boxed()))
+        }
+        None => Ok(()),
+    }
 }

@@ -5,8 +5,8 @@ use std::{pin::pin, sync::Arc, time::Instant};
 use futures::{
     FutureExt, StreamExt,
     channel::mpsc::UnboundedSender,
-    future::BoxFuture,
-    stream::{BoxStream, FuturesUnordered},
+    future::{BoxFuture, OptionFuture},
+    stream::{self, BoxStream, FuturesUnordered},
 };
 use kube::{Client, runtime::watcher::Event};
 use tokio::{sync::mpsc::UnboundedReceiver, time::sleep_until};
@@ -49,6 +49,8 @@ pub struct Driver {
     messages: UnboundedReceiver<Message>,
     watch_client: Client,
     node_events: BoxStream<'static, Watched<SlimNode>>,
+    /// The inputs of a catch-up, while there is one.
+    catch_up: Option<BoxStream<'static, Input>>,
     sources: Supervisor,
     /// The patches and gets that are on their way.
     requests: FuturesUnordered<BoxFuture<'static, Input>>,
@@ -61,6 +63,7 @@ impl Driver {
             fleet: Fleet::new(operator.settings.node_workers.into(), fastrand::u64(..), cluster::now()),
             messages,
             node_events: nodes::watch(&watch_client).boxed(),
+            catch_up: None,
             sources: Supervisor::new(operator.client.clone(), watch_client.clone()),
             requests: FuturesUnordered::new(),
             news: None,
@@ -90,6 +93,10 @@ impl Driver {
                     watchdog.reset();
                     self.handle(node_input(watched));
                 }
+                Some(input) = OptionFuture::from(self.catch_up.as_mut().map(StreamExt::next)) => match input {
+                    Some(input) => self.handle(input),
+                    None => self.catch_up = None,
+                },
                 Some(read) = rule_reads.next() => match read {
                     Ok(snapshot) => {
                         operator.recorder.metrics.keep_only(&snapshot.rules);
@@ -143,7 +150,12 @@ impl Driver {
                 Input::Fetched { name, result }
             }),
             Effect::AbandonRequests => self.requests.clear(),
-            Effect::ListNodes => self.node_events = nodes::watch_afresh(&self.watch_client).boxed(),
+            Effect::CatchUp => {
+                let pages = nodes::pages(&self.watch_client).map(Input::CatchUpListed);
+                self.catch_up = Some(pages.chain(stream::iter([Input::CatchUpEnded])).boxed());
+            }
+            Effect::AbandonCatchUp => self.catch_up = None,
+            Effect::WatchAfresh => self.node_events = nodes::watch_afresh(&self.watch_client).boxed(),
             Effect::ReadRules { after } => self.operator.rules.request(after),
             Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),
             Effect::FollowSources(needed) => self.sources.follow_only(needed),
@@ -201,6 +213,7 @@ fn refusal(error: cluster::Error) -> Refusal {
         with_advice: cause.with_advice(),
         retry_after: cause.retry_after(),
         leaves_doubt: cause.leaves_doubt(),
+        stops_any_write: cause.stops_any_write(),
         cause: if cause.objects_to_content() { Cause::Content } else { Cause::Other },
     }
 }

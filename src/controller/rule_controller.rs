@@ -143,9 +143,11 @@ fn changed_rules(context: Arc<Context>, mut store: Writer<RuleMetadata>) -> impl
             let events = [Event::Init].into_iter().chain(listed).chain([Event::InitDone]);
             events.for_each(|event| store.apply_watcher_event(&event));
         }
-        lock(&context.states).retain(|uid, _| snapshot.versions.contains_key(uid));
-        let old_version = |rule: &Rule| before.as_ref().and_then(|before| before.versions.get(&rule.uid));
-        let changed = snapshot.rules.iter().filter(|rule| old_version(rule) != snapshot.versions.get(&rule.uid));
+        let old_version = |uid: &Text| before.as_ref().and_then(|before| before.versions.get(uid));
+        // A version goes down when etcd is restored, and what was remembered of that rule is then no longer stored.
+        lock(&context.states)
+            .retain(|uid, _| snapshot.versions.get(uid).is_some_and(|new| old_version(uid) <= Some(new)));
+        let changed = snapshot.rules.iter().filter(|rule| old_version(&rule.uid) != snapshot.versions.get(&rule.uid));
         stream::iter(changed.inspect(|rule| context.note_triggered(&rule.name)).map(object).collect::<Vec<_>>())
     })
 }

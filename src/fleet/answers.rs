@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// With this many nodes waiting, status gives way, because one write of it costs the API server as much as 70 taints.
-pub(super) const WAVE: usize = 250;
+const WAVE: usize = 250;
 /// In a wave a status waits this long for each rule that there is, up to [`LONGEST_PATIENCE`].
 const WAVE_PATIENCE: Duration = Duration::from_secs(10);
 const NEW_SPEC_PATIENCE: Duration = Duration::from_secs(1);
@@ -43,7 +43,11 @@ impl Fleet {
 
     /// Whether some node would be written sooner if the API server had less else to do.
     pub fn has_nodes_in_line(&self) -> bool {
-        !self.is_stopping && self.work.queue.in_line() > 0
+        !self.is_stopping && (self.work.queue.in_line() > 0 || self.is_in_wave())
+    }
+
+    pub(super) fn is_in_wave(&self) -> bool {
+        self.work.queue.backlog() >= WAVE || self.work.pace.wave_ends(self.now.instant).is_some()
     }
 
     pub fn queue_depth(&self) -> usize {
@@ -99,9 +103,9 @@ impl Fleet {
             && self.tally_of(rule).is_some_and(|tally| tally.count(|node| node.is_inherited && !node.has_failed) > 0);
         if is_taking_over || rule.valid().is_some_and(|spec| spec.sources().any(is_loading)) {
             LONGEST_PATIENCE
-        } else if self.work.queue.backlog() >= WAVE {
+        } else if self.is_in_wave() {
             self.view.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)
-        } else if previous.observed_generation != Some(rule.generation) && self.work.is_catching_up {
+        } else if previous.observed_generation != Some(rule.generation) && self.work.is_sweeping {
             // `kubectl wait` should not see a new rule holding no node just before it holds them all.
             NEW_SPEC_PATIENCE
         } else {

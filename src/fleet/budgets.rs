@@ -30,10 +30,10 @@ impl Fleet {
                 return;
             }
             let Some(tally) = self.work.tallies.get(position) else { continue };
-            let excess = tally.usage(rule).map_or(0, |usage| usage.places_to_take_back());
-            if excess == 0 {
+            let usage = tally.usage(rule).unwrap_or_default();
+            if usage.places_to_give() > 0 {
                 tally.next_in_budget(rule).iter().for_each(|name| self.reserve(name, rule));
-            } else {
+            } else if let excess @ 1.. = usage.places_to_take_back() {
                 let mut reserved = tally.first(usize::MAX, |standing| standing.claim == Some(Claim::Reserved));
                 reserved.retain(|name| !self.has_write_that_may_land(name));
                 reserved.iter().rev().take(excess).for_each(|name| self.take_back(name, rule));
@@ -44,7 +44,7 @@ impl Fleet {
     fn knows_what_is_spent(&mut self) -> bool {
         let Role::Leader { alone_since } = self.role else { return false };
         // A watch can lag, so only a list shows for certain what the last leader spent.
-        self.ask_for_list(alone_since);
+        self.catch_up_with(alone_since);
         // A hold that lands for a rule which is gone can pass to a new rule of the same name.
         let is_gone = |uid| self.view.rules.by_uid(uid).is_none();
         let mut landing =

@@ -27,6 +27,9 @@ pub enum Input {
     WatchBroke,
     NodeSeen(Node),
     NodeGone(Node),
+    /// A page of the list that [`Effect::CatchUp`] asked for.
+    CatchUpListed(Vec<Node>),
+    CatchUpEnded,
     RulesRead(RulesRead),
     /// A read of the rules has failed. It is tried again without being asked for.
     RuleReadFailed {
@@ -79,8 +82,11 @@ pub enum Effect {
     GetNode(Text),
     /// Drop the patches and gets that are on their way. Their answers are no longer wanted.
     AbandonRequests,
-    /// List all nodes again, and watch from there.
-    ListNodes,
+    /// List all nodes while the watch goes on, in place of any such list that is under way.
+    CatchUp,
+    AbandonCatchUp,
+    /// End the watch, list all nodes again, and watch from there.
+    WatchAfresh,
     /// Read the rules, unless a read that began after this instant is under way.
     ReadRules {
         after: Instant,
@@ -156,6 +162,8 @@ pub struct Refusal {
     pub retry_after: Option<Duration>,
     /// Whether the write may have landed all the same, or may still land.
     pub leaves_doubt: bool,
+    /// Whether a reporter's write would have failed too.
+    pub stops_any_write: bool,
     pub cause: Cause,
 }
 
@@ -163,6 +171,12 @@ impl Refusal {
     /// Stands for a write that the API server accepted, and that the node it returned does not show.
     pub(super) fn undone() -> Self {
         Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), cause: Cause::Undone, ..Self::default() }
+    }
+
+    /// Stands for a write that could never be sent.
+    pub(super) fn starved() -> Self {
+        let message = "another writer changes the node faster than it can be judged".to_owned();
+        Self { with_advice: message.clone(), message, ..Self::default() }
     }
 
     pub(super) fn is_conflict(&self) -> bool {

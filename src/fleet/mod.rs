@@ -8,6 +8,7 @@
 
 mod answers;
 mod budgets;
+mod catch_up;
 mod contact;
 mod contests;
 mod counting;
@@ -17,6 +18,7 @@ mod messages;
 mod nodes;
 mod observe;
 mod outcomes;
+mod pace;
 mod queue;
 mod retries;
 mod schedule;
@@ -31,6 +33,7 @@ use std::{
 };
 
 use budgets::Doubt;
+use catch_up::CatchUp;
 use contact::Contact;
 use contests::Contests;
 use deadlines::Deadlines;
@@ -38,6 +41,7 @@ use lost_records::LostRecords;
 pub use messages::{Effect, Evaluation, Input, Refusal, Report, RulesRead};
 use nodes::Nodes;
 use observe::Versions;
+use pace::Pace;
 use queue::Queue;
 use retries::Retries;
 use schedule::Timer;
@@ -50,6 +54,7 @@ pub struct Fleet {
     /// The time of the last input.
     now: Now,
     nodes: Nodes,
+    catch_up: Option<CatchUp>,
     view: View,
     role: Role,
     work: Work,
@@ -93,10 +98,10 @@ struct Work {
     /// The names of the rules whose status or finalizer may have to change.
     rules_with_news: BTreeSet<Text>,
     /// Whether a sweep or a wave is under way, during which statuses may be held back.
-    is_catching_up: bool,
+    is_sweeping: bool,
     /// When each rule that is being deleted was first seen so, by UID.
     deletions: BTreeMap<Text, Instant>,
-    asked_for_list_at: Option<Instant>,
+    pace: Pace,
 }
 
 impl Fleet {
@@ -105,6 +110,7 @@ impl Fleet {
         Self {
             now,
             nodes: Nodes::default(),
+            catch_up: None,
             view: View::default(),
             role: Role::Standby,
             work: Work::default(),
@@ -128,6 +134,8 @@ impl Fleet {
             Input::WatchBroke => self.update_contact(Contact::watch_broke),
             Input::NodeSeen(node) => self.node_seen(node, Versions::Consecutive),
             Input::NodeGone(node) => self.node_gone(&node),
+            Input::CatchUpListed(page) => self.catch_up_listed(page),
+            Input::CatchUpEnded => self.catch_up_ended(),
             Input::RulesRead(read) => self.rules_read(read),
             Input::RuleReadFailed { was_refused } => {
                 self.update_contact(|contact, now| contact.read_failed(was_refused, now))
@@ -144,7 +152,7 @@ impl Fleet {
         }
         self.lead_if_ready();
         self.work_through_queue();
-        self.list_for_deleted_rules();
+        self.catch_up_for_deleted_rules();
         std::mem::take(&mut self.effects)
     }
 
@@ -155,21 +163,6 @@ impl Fleet {
 
     fn report(&mut self, report: Report) {
         self.effects.push(Effect::Report(report));
-    }
-
-    /// Asks for a list of the nodes, unless one has begun or been asked for since `after`.
-    fn ask_for_list(&mut self, after: Instant) {
-        if self.nodes.listing_since.max(self.work.asked_for_list_at) < Some(after) {
-            self.work.asked_for_list_at = Some(self.now.instant);
-            self.effects.push(Effect::ListNodes);
-        }
-    }
-
-    /// A watch can lag, so a deleted rule that seems to have left nothing behind is checked against a fresh list.
-    fn list_for_deleted_rules(&mut self) {
-        let seems_done = |uid| self.view.rules.by_uid(uid).is_some_and(|rule| self.knows_of_no_trace(rule));
-        let newest = self.work.deletions.iter().filter(|(uid, _)| seems_done(uid)).map(|(_, seen)| *seen).max();
-        newest.into_iter().for_each(|seen| self.ask_for_list(seen));
     }
 
     fn elected(&mut self, alone_since: Instant) {

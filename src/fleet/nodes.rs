@@ -10,7 +10,7 @@ pub struct Nodes {
     entries: BTreeMap<Text, Box<Entry>>,
     /// When the last complete list began.
     pub listed_since: Option<Instant>,
-    /// When the latest list began, complete or not.
+    /// When the watch's latest list began, complete or not.
     pub listing_since: Option<Instant>,
 }
 
@@ -77,13 +77,12 @@ impl Nodes {
         let Some(entry) = self.entries.get_mut(&node.name) else { return true };
         entry.is_in_latest_list = true;
         // A higher version stands only if it came in during the list. Otherwise the cluster is back from a backup.
-        let is_overtaken = entry.node.version > node.version && Some(entry.received_at) > self.listing_since;
-        !is_overtaken && entry.node.version != node.version
+        entry.node.version <= node.version || Some(entry.received_at) <= self.listing_since
     }
 
     /// Returns the names of the nodes that the list did not have. They were deleted while nobody was watching.
     pub fn end_list(&mut self) -> Vec<Text> {
-        self.listed_since = self.listing_since;
+        self.listed_since = self.listed_since.max(self.listing_since);
         self.entries.iter().filter(|(_, entry)| !entry.is_in_latest_list).map(|(name, _)| name.clone()).collect()
     }
 

@@ -29,6 +29,7 @@ pub enum Versions {
 
 impl Fleet {
     pub(super) fn list_began(&mut self) {
+        self.abandon_catch_up();
         self.nodes.begin_list(self.now.instant);
         self.update_contact(Contact::watch_broke);
     }
@@ -79,12 +80,13 @@ impl Fleet {
 
     /// Removes the node. A newer Node with the same name has another UID, and is kept.
     pub(super) fn node_gone(&mut self, node: &Node) {
+        self.catch_up.iter_mut().for_each(|catch_up| catch_up.note_gone(node));
         if self.nodes.has(node) {
             self.remove(&node.name);
         }
     }
 
-    fn store(&mut self, mut node: Node, versions: Versions) {
+    pub(super) fn store(&mut self, mut node: Node, versions: Versions) {
         let name = node.name.clone();
         if !self.nodes.has(&node) {
             self.remove(&name);
@@ -94,6 +96,8 @@ impl Fleet {
         let is_being_written = self.work.writes.get(&name).is_some_and(|write| write.is_for(&node));
         let news = self.nodes.store(node, self.now.instant);
         if let Some(entry) = self.nodes.get_mut(&name).filter(|_| versions == Versions::MayBeSkipped) {
+            // The node may have changed and changed back, and that too must be judged by the rules of its time.
+            entry.changed_at = self.now.instant;
             entry.memory.notice_missed_breaks(&entry.node, &self.view.context(self.now));
         }
         match news {

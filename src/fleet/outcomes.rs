@@ -20,6 +20,15 @@ impl Fleet {
         self.finish(name, result, self.now.instant);
     }
 
+    /// Ends the turn of a node that keeps changing before rules can be read for it. What it needs counts as failed.
+    pub(super) fn conclude_starved(&mut self, name: &Text) {
+        let needed = self.plan_without_contested(name).into_iter().flat_map(|change| change.rules);
+        let result = self.note_refusals(name, needed.map(|change| (change, Refusal::starved())).collect(), Vec::new());
+        self.finish(name, result, self.now.instant);
+        // Its last change has yet to be judged under fresh rules.
+        self.enqueue(name, Lane::Retry);
+    }
+
     pub(super) fn conclude(&mut self, name: &Text) {
         let Some(write) = self.work.writes.remove(name) else { return };
         // A finalizer may have waited for this write, and a failure may have a new message.

@@ -68,15 +68,19 @@ impl Queue {
 
     /// The next node and when it began to wait, unless all `workers` are busy. The node is busy until [`Self::done`].
     ///
-    /// A node that is not ready is parked, and holds up no other.
-    pub fn pop(&mut self, workers: usize, mut is_ready: impl FnMut(&Text) -> bool) -> Option<(Text, Instant)> {
+    /// `is_ready` is given a node, its lane and when it began to wait. A node that is not is parked, and holds up no other.
+    pub fn pop(
+        &mut self,
+        workers: usize,
+        mut is_ready: impl FnMut(&Text, Lane, Instant) -> bool,
+    ) -> Option<(Text, Instant)> {
         let busy = self.busy.len();
         let has_worker = |lane| busy < workers_for(lane, workers);
         for (lane, names) in self.lanes.iter_mut().filter(|(lane, _)| has_worker(*lane)) {
             while let Some(node) = names.pop_front() {
                 let is_its_turn = |(current, _): &&(Lane, Instant)| current == lane && !self.busy.contains(&node);
                 let Some(&(_, since)) = self.waiting.get(&node).filter(is_its_turn) else { continue };
-                if is_ready(&node) {
+                if is_ready(&node, *lane, since) {
                     self.waiting.remove(&node);
                     self.busy.insert(node.clone());
                     return Some((node, since));
@@ -138,7 +142,7 @@ mod tests {
     }
 
     fn pop_all(queue: &mut Queue, workers: usize) -> Vec<String> {
-        std::iter::from_fn(|| queue.pop(workers, |_| true)).map(|(name, _)| name.to_string()).collect()
+        std::iter::from_fn(|| queue.pop(workers, |_, _, _| true)).map(|(name, _)| name.to_string()).collect()
     }
 
     #[test]
@@ -179,7 +183,7 @@ mod tests {
     #[test]
     fn a_parked_node_holds_up_no_other_and_keeps_its_place() {
         let mut queue = queue_of(&["a", "b", "c", "d"].map(|name| (name, Lane::Changed)));
-        assert_eq!(&*queue.pop(16, |name| &**name == "c").unwrap().0, "c");
+        assert_eq!(&*queue.pop(16, |name, _, _| &**name == "c").unwrap().0, "c");
         assert_eq!((queue.in_line(), queue.backlog()), (1, 3));
         queue.unpark();
         assert_eq!(pop_all(&mut queue, 16), ["a", "b", "d"]);

@@ -17,7 +17,7 @@ use crate::{
     },
 };
 
-/// This many conflicts or throttled writes in a row are a failure.
+/// This many setbacks in a row are a failure.
 const SETBACK_LIMIT: u32 = 10;
 /// A retry waits this long for each node in trouble. That makes about 200 retries a second however many nodes fail,
 /// which a struggling API server can bear.
@@ -31,7 +31,7 @@ pub struct Retries(HashMap<Text, Attempts>);
 
 #[derive(Default)]
 struct Attempts {
-    /// Conflicts and throttled writes since the last failure or success.
+    /// The setbacks since the last failure or success.
     setbacks: u32,
     failed_in_a_row: u32,
     failures: Vec<Failure>,
@@ -69,7 +69,8 @@ impl Retries {
         })
     }
 
-    /// Counts a conflict or a throttled write. Returns whether there have been too many to try again at once.
+    /// Counts a conflict, a throttled write, or a read of the rules that the node outdated before it was answered.
+    /// Returns whether there have been too many to try again at once.
     pub fn count_setback(&mut self, node: &Text) -> bool {
         let attempts = self.0.entry(node.clone()).or_default();
         attempts.setbacks += 1;

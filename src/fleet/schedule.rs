@@ -1,12 +1,14 @@
 //! When a node is evaluated: after a change, in a sweep, or when its timer fires, and always under fresh rules.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::{Effect, Fleet, Report, answers::WAVE, queue::Lane};
+use super::{Effect, Fleet, Report, queue::Lane};
 use crate::policy::{requirements::sources::SourceId, rule::Rule, text::Text, time::sooner};
 
 /// Most evaluations in a sweep need no write, so no answer paces them. They stop after this many to let inputs in.
 const EVALUATIONS_IN_A_ROW: usize = 256;
+/// One read of the rules after another would take a good part of an API server that a wave keeps busy.
+const READ_GAP_IN_WAVE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Timer {
@@ -22,7 +24,9 @@ pub enum Timer {
     News,
     /// The API server is due to be asked whether it is still there.
     Probe,
-    /// The queue was left with nodes that could have gone on.
+    /// The nodes that a wave has brought have waited long enough for a read of the rules.
+    ReadRules,
+    /// The queue was left with nodes that could have gone on, or a wave is due to end.
     Resume,
 }
 
@@ -52,7 +56,7 @@ impl Fleet {
     /// Queues every node, behind those that have changed.
     pub(super) fn sweep(&mut self) {
         self.nodes.iter().for_each(|node| self.work.queue.push(&node.name, Lane::Sweep, self.now.instant));
-        self.work.is_catching_up = true;
+        self.work.is_sweeping = true;
         self.nodes.names().iter().for_each(|name| self.recount(name));
         self.announce_all_rules();
     }
@@ -76,7 +80,7 @@ impl Fleet {
                 Timer::ContestOver(name) => self.work.contests.forget(&name),
                 Timer::SourceLost(source) => self.source_lost(&source),
                 Timer::News => self.send_news(),
-                Timer::Probe => self.effects.push(Effect::ReadRules { after: self.now.instant }),
+                Timer::Probe | Timer::ReadRules => self.effects.push(Effect::ReadRules { after: self.now.instant }),
                 Timer::Resume => {}
             }
         }
@@ -86,13 +90,15 @@ impl Fleet {
     pub(super) fn work_through_queue(&mut self) {
         if self.leads() && !self.is_stopping {
             let has_more = (0..EVALUATIONS_IN_A_ROW).all(|_| self.evaluate_next());
-            self.deadlines.set(Timer::Resume, has_more.then_some(self.now.instant));
+            let resume_at = has_more.then_some(self.now.instant).or(self.work.pace.wave_ends(self.now.instant));
+            self.deadlines.set(Timer::Resume, resume_at);
         }
         if let added @ 1.. = self.work.queue.take_added() {
             self.report(Report::Queued(added));
         }
-        self.work.is_catching_up |= self.work.queue.backlog() >= WAVE;
-        if self.work.queue.is_idle() && std::mem::take(&mut self.work.is_catching_up) {
+        if self.is_in_wave() {
+            self.work.is_sweeping = true;
+        } else if self.work.queue.is_idle() && std::mem::take(&mut self.work.is_sweeping) {
             self.announce_all_rules();
         }
         self.set_news_timer();
@@ -101,18 +107,39 @@ impl Fleet {
     /// Returns whether there was a node to evaluate.
     fn evaluate_next(&mut self) -> bool {
         self.share_budgets();
-        let mut needs_rules_after = None;
-        let has_fresh_rules = |name: &Text| {
-            let changed_at = self.nodes.get(name).map(|entry| entry.changed_at);
-            let is_fresh = self.view.rules_as_of > changed_at;
-            needs_rules_after = needs_rules_after.max(changed_at.filter(|_| !is_fresh));
-            is_fresh
+        let (rules_as_of, mut parked) = (self.view.rules_as_of, None::<(Instant, Lane)>);
+        let changed_since_rules =
+            |name: &Text| self.nodes.get(name).map(|entry| entry.changed_at).filter(|at| Some(*at) >= rules_as_of);
+        let is_ready = |name: &Text, lane, waiting_since| {
+            let Some(changed_at) = changed_since_rules(name) else { return true };
+            // The node has had a read that began after it was queued, and has changed again during that read.
+            let starves = rules_as_of > Some(waiting_since) && self.work.retries.count_setback(name);
+            if !starves {
+                let (newest, most_urgent) = parked.unwrap_or((changed_at, lane));
+                parked = Some((newest.max(changed_at), most_urgent.min(lane)));
+            }
+            starves
         };
-        let next = self.work.queue.pop(self.workers, has_fresh_rules);
-        self.effects.extend(needs_rules_after.map(|after| Effect::ReadRules { after }));
-        let Some((name, waiting_since)) = next else { return false };
+        let next = self.work.queue.pop(self.workers, is_ready);
+        let next = next.map(|(name, waiting_since)| (changed_since_rules(&name).is_some(), name, waiting_since));
+        parked.into_iter().for_each(|(after, lane)| self.ask_for_rules(after, lane));
+        let Some((starves, name, waiting_since)) = next else { return false };
         self.report(Report::Dequeued(self.now.since(waiting_since)));
-        self.evaluate(&name);
+        if starves {
+            self.conclude_starved(&name);
+        } else {
+            self.evaluate(&name);
+        }
         true
+    }
+
+    /// Asks for the read that a node in this lane waits for. In a wave reads are spaced, unless the node is joining.
+    fn ask_for_rules(&mut self, after: Instant, lane: Lane) {
+        let may_wait = lane != Lane::Joining && self.work.pace.wave_ends(self.now.instant).is_some();
+        if !may_wait {
+            self.effects.push(Effect::ReadRules { after });
+        } else if !self.deadlines.has(&Timer::ReadRules) {
+            self.deadlines.set(Timer::ReadRules, Some(self.now.instant + READ_GAP_IN_WAVE));
+        }
     }
 }

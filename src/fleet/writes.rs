@@ -96,6 +96,7 @@ impl Fleet {
             refused: Vec::new(),
         };
         self.work.writes.insert(name.clone(), write);
+        self.work.pace.note_write(self.now.instant);
         self.send(name, changes);
     }
 
@@ -103,7 +104,7 @@ impl Fleet {
         self.work.lost_records.repair(&self.nodes.get(name)?.node)
     }
 
-    fn plan_without_contested(&mut self, name: &Text) -> Vec<TaintChange> {
+    pub(super) fn plan_without_contested(&mut self, name: &Text) -> Vec<TaintChange> {
         let Some(entry) = self.nodes.get(name) else { return Vec::new() };
         let mut changes = plan(&entry.node, &entry.memory, &self.view.context(self.now));
         changes.retain(|change| {
@@ -125,9 +126,7 @@ impl Fleet {
     pub(super) fn patched(&mut self, name: &Text, result: Result<Node, Refusal>) {
         match &result {
             Ok(_) => self.update_contact(Contact::write_landed),
-            Err(refusal) if refusal.leaves_doubt || refusal.is_throttling() => {
-                self.update_contact(Contact::write_failed)
-            }
+            Err(refusal) if refusal.stops_any_write => self.update_contact(Contact::write_failed),
             Err(_) => {}
         }
         let Some(write) = self.work.writes.get_mut(name) else { return };
@@ -159,6 +158,10 @@ impl Fleet {
         let before = write.node.clone();
         match result {
             Ok(Some(node)) => {
+                if node.version < before.version && self.view.contact.is_watching() {
+                    // Only a restore of etcd takes a version back, so nothing that is known can be trusted.
+                    self.effects.push(Effect::WatchAfresh);
+                }
                 if patch_error.leaves_doubt {
                     self.compare(before, &node, &patch_error);
                 } else {

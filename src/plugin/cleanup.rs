@@ -58,7 +58,7 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Clea
     let stored =
         match rules::list(client, |stored| (with_status(&stored), rules::has_our_finalizer(&stored.metadata))).await {
             // The CRD may have been uninstalled too.
-            Err(error) if error.code() == Some(404) => Vec::new(),
+            Err(error) if error.cause().is_not_served() => Vec::new(),
             listed => listed?,
         };
     let finalizers = stored.iter().filter(|(_, has_ours)| *has_ours).map(|((rule, _), _)| rule.name.clone()).collect();

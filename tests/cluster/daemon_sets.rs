@@ -150,7 +150,7 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     controller.settle();
     proxy.forget_calls();
     proxy.expire_watches();
-    wait_until("the node watch to reopen", || !proxy.calls(|call| call.is_watch() && call.path == NODES).is_empty());
+    wait_until("the node watch to reopen", || !proxy.calls(Call::watches_nodes).is_empty());
     controller.settle();
     assert!(proxy.calls(is_about_pods).is_empty());
 }

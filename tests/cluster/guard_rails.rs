@@ -48,7 +48,7 @@ fn a_budget_holds_across_a_change_of_leader_whose_watch_lags() {
     cluster.edit_rule("r", json!({"disruptionBudget": 0}));
     cluster.set("n0000", "Up", "False");
     let second = cluster.controller_at(&proxy.url, &["--leader-elect"]);
-    wait_until("the standby's watch", || !proxy.calls(|call| call.is_watch() && call.path == NODES).is_empty());
+    wait_until("the standby's watch", || !proxy.calls(Call::watches_nodes).is_empty());
     proxy.silence_watches();
     // The standby now has n0000 failing and nothing spent. The leader spends the budget on another node.
     cluster.move_to_pool("n0003", "b");

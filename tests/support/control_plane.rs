@@ -23,7 +23,7 @@ pub struct ControlPlane {
     /// The path of the administrator's kubeconfig.
     pub kubeconfig: String,
     server: Mutex<(Daemon, Command)>,
-    etcd: Daemon,
+    etcd: Mutex<(Daemon, Command)>,
     etcd_url: String,
     pub scratch: Scratch,
 }
@@ -64,7 +64,7 @@ impl ControlPlane {
         ]);
         // A lone member need not wait long to elect itself.
         etcd.args(["--heartbeat-interval=20", "--election-timeout=100"]).env("ETCD_UNSUPPORTED_ARCH", "arm64");
-        let etcd = Daemon::start(&mut etcd, &scratch);
+        let etcd = Mutex::new((Daemon::start(&mut etcd, &scratch), etcd));
 
         let (port, key) = (free_port(), scratch.write("tls.key", key));
         let mut server = tool("kube-apiserver");
@@ -117,7 +117,7 @@ impl ControlPlane {
                 server.exit_status().is_none(),
                 "kube-apiserver:\n{}\netcd:\n{}",
                 server.log_tail(),
-                self.etcd.log_tail()
+                self.etcd.lock().unwrap().0.log_tail()
             );
             self.api.fetch("/readyz").is_ok() && self.api.fetch("/api/v1/namespaces/default").is_ok()
         });
@@ -127,6 +127,25 @@ impl ControlPlane {
     pub fn set_etcd_read_only(&self, is_read_only: bool) {
         let alarm = json!({"action": if is_read_only { "ACTIVATE" } else { "DEACTIVATE" }, "alarm": "NOSPACE", "memberID": "1"});
         Api::new(&self.etcd_url, None, None).create("/v3/maintenance/alarm", &alarm);
+    }
+
+    /// Saves a snapshot of etcd, and returns its path.
+    pub fn back_up_etcd(&self) -> String {
+        let snapshot = self.scratch.path("snapshot");
+        run(tool("etcdctl").args(["--endpoints", &self.etcd_url, "snapshot", "save", &snapshot]), b"").ok();
+        snapshot
+    }
+
+    /// Restores etcd as its manual says, with the API server stopped meanwhile.
+    pub fn restore_etcd(&self, snapshot: &str) {
+        self.stop_server();
+        let (mut etcd, data) = (self.etcd.lock().unwrap(), self.scratch.path("etcd"));
+        etcd.0.kill();
+        std::fs::remove_dir_all(&data).unwrap();
+        run(tool("etcdctl").args(["snapshot", "restore", snapshot, "--data-dir", &data]), b"").ok();
+        etcd.0 = Daemon::start(&mut etcd.1, &self.scratch);
+        drop(etcd);
+        self.restart_server();
     }
 
     pub fn stop_server(&self) {
@@ -143,7 +162,7 @@ impl ControlPlane {
 
     /// The process IDs of kube-apiserver and etcd.
     pub fn process_ids(&self) -> [u32; 2] {
-        [self.server.lock().unwrap().0.id(), self.etcd.id()]
+        [self.server.lock().unwrap().0.id(), self.etcd.lock().unwrap().0.id()]
     }
 
     pub fn scheduler(&self) -> Daemon {

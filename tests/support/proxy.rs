@@ -43,6 +43,10 @@ impl Call {
         self.parameter("watch") == "true"
     }
 
+    pub fn watches_nodes(&self) -> bool {
+        self.is_watch() && self.path == NODES
+    }
+
     pub fn writes(&self) -> bool {
         self.method != "GET"
     }
@@ -56,7 +60,12 @@ impl Call {
     }
 
     pub fn reads_rules(&self) -> bool {
-        !self.writes() && self.path.starts_with(RULES) && !self.is_watch()
+        !self.writes() && self.path.starts_with(RULES) && !self.is_watch() && !self.checks_version()
+    }
+
+    /// Whether this is the list of nothing that comes before a watch is renewed.
+    pub fn checks_version(&self) -> bool {
+        self.parameter("fieldSelector") == "metadata.name=-"
     }
 
     /// The path and the query, with no page larger than `page_size`.
@@ -76,6 +85,8 @@ pub enum Fault {
     RefuseInHtml(u16),
     /// Forwards the request and cuts the answer off.
     LoseReply,
+    /// Forwards the request after this long.
+    Delay(Duration),
     /// Keeps the request, or an open watch's events, back for as long as this is the verdict.
     Hold,
 }
@@ -205,6 +216,9 @@ async fn forward(State(shared): State<Arc<Shared>>, request: Request) -> Respons
             fault => break fault,
         }
     };
+    if let Fault::Delay(delay) = fault {
+        tokio::time::sleep(delay).await;
+    }
     if let Fault::Refuse(code) = fault {
         let headers = axum::response::AppendHeaders((code == 429).then_some(("retry-after", "1")));
         return (http::StatusCode::from_u16(code).unwrap(), headers, axum::Json(status(code))).into_response();

@@ -79,7 +79,7 @@ pub fn connect(mut config: Config, program: &str, options: Options) -> Result<Cl
         .timeout(DEADLINE)
         .layer(ResponseBodyTimeoutLayer::new(if options.is_for_watches { WATCH_SILENCE } else { DEADLINE }))
         .and_then(refusal::unless_refused)
-        .filter(fence::guard(options.fence))
+        .layer(fence::FenceLayer(options.fence))
         .layer(count::CountLayer::new(host));
     Ok(ClientBuilder::try_from(config).map_err(LoadConfigError::new)?.with_layer(&layers).build())
 }

@@ -10,6 +10,8 @@ use kube::{
 };
 use tower::BoxError;
 
+use crate::cluster::error::NOT_SERVED;
+
 pub async fn unless_refused(response: Response<Box<DynBody>>) -> Result<Response<Box<DynBody>>, BoxError> {
     if response.status().is_success() {
         return Ok(response);
@@ -24,6 +26,10 @@ fn status(head: &Parts, body: &[u8]) -> Status {
     let mut status = serde_json::from_slice(body).unwrap_or_else(|_| text()).with_code(head.status.as_u16());
     if status.message.is_empty() {
         status.message = head.status.to_string();
+    }
+    // For a kind that it does not serve, the API server too answers in text. Only it puts an audit ID on its answers.
+    if status.code == 404 && status.reason.is_empty() && head.headers.contains_key("audit-id") {
+        NOT_SERVED.clone_into(&mut status.reason);
     }
     if let Some(seconds) = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
         status.details = Some(StatusDetails {

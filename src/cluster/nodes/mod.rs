@@ -2,7 +2,7 @@
 
 mod slim;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::Node as CoreNode;
 use kube::{
     Api, Client,
@@ -10,6 +10,7 @@ use kube::{
     runtime::watcher,
 };
 pub use slim::SlimNode;
+use tokio::time::sleep;
 
 use super::{
     Error, RequestError,
@@ -18,7 +19,7 @@ use super::{
     watch::{self, Watched},
 };
 use crate::{
-    pacing::ProblemLog,
+    pacing::{ProblemLog, Retry},
     policy::{
         node::Node,
         plan::change::{self, TaintChange},
@@ -54,6 +55,26 @@ fn watch_in_pages_of(client: &Client, page_size: u32) -> impl Stream<Item = Watc
             log.will_retry(format_args!("cannot watch nodes: {}", cause.with_advice()));
         }
         Watched::Interrupted(cause)
+    })
+}
+
+/// Lists all nodes once, without a break in the watch. After a failure it begins again, so a node can come twice.
+pub fn pages(client: &Client) -> impl Stream<Item = Vec<Node>> + use<> {
+    let (api, first) = (api(client), ListParams::default().limit(watch::RELIST_PAGE));
+    let state = (Some(first.clone()), Retry::default(), ProblemLog::default());
+    stream::unfold(state, move |(params, mut retry, mut log)| {
+        let (api, first) = (api.clone(), first.clone());
+        async move {
+            match list::page(&api, params?).await {
+                Ok((page, next)) => Some((page.into_iter().map(|slim| slim.node).collect(), (next, retry, log))),
+                Err(cause) => {
+                    let pause = retry.failed(cause.retry_after());
+                    log.will_retry(Error::ListNodes(cause));
+                    sleep(pause).await;
+                    Some((Vec::new(), (Some(first), retry, log)))
+                }
+            }
+        }
     })
 }
 

@@ -81,8 +81,8 @@ fn a_new_leader_spends_nothing_until_it_has_listed_the_nodes() {
     rig.store(held);
     rig.send(Input::Elected { alone_since: rig.now() });
     rig.wait(10.0);
-    assert_eq!((rig.writing(), rig.count(|effect| matches!(effect, Effect::ListNodes))), (vec![], 1));
-    rig.list();
+    assert_eq!((rig.writing(), rig.count(|effect| matches!(effect, Effect::CatchUp))), (vec![], 1));
+    rig.catch_up();
     assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec![], 1));
     rig.delete("b");
     assert_eq!(rig.writing(), ["a"]);

@@ -56,8 +56,8 @@ fn a_deleted_rule_is_done_once_nothing_of_it_is_on_a_node_or_on_its_way_there() 
         rig.accept("n");
     }
     assert!(!rig.fleet.is_done_with(rig.rule("r")), "the watch may be lagging");
-    assert_eq!(rig.count(|effect| matches!(effect, Effect::ListNodes)), 1);
-    rig.list();
+    assert_eq!(rig.count(|effect| matches!(effect, Effect::CatchUp)), 1);
+    rig.catch_up();
     assert!(rig.fleet.is_done_with(rig.rule("r")));
     rig.send(Input::WatchBroke);
     assert!(!rig.fleet.is_done_with(rig.rule("r")));
@@ -74,8 +74,13 @@ fn status_gives_way_to_a_wave_and_is_not_given_for_an_outdated_rule() {
     let patience = |rig: &Rig| rig.fleet.status_patience(rig.rule("r"), &RuleStatus::default()).as_secs();
     assert_eq!(patience(&rig), 10);
     (0..100).for_each(|n| rig.accept(&format!("n{n:03}")));
+    rig.wait(0.5);
     assert_eq!(patience(&rig), 1);
     rig.accept_all();
+    assert_eq!(patience(&rig), 10, "the queue is short, but the writes come fast");
+    rig.effects.clear();
+    rig.wait(0.8);
+    assert!(matches!(rig.effects[..], [.., Effect::ReconcileRule(_)]));
     assert_eq!(patience(&rig), 0);
     let status = |rule: &Rule| rig.fleet.status(rule, &RuleStatus::default(), 250).map(|(status, _)| status);
     assert_eq!(status(rig.rule("r")).unwrap().summary.unwrap().held, 300);

@@ -94,3 +94,61 @@ fn a_list_does_not_undo_a_write_that_was_answered_during_it() {
     rig.send(Input::ListEnded);
     assert_eq!((rig.writing(), rig.counts("r").summary.held), (vec![], 1));
 }
+
+#[test]
+fn a_catch_up_delays_no_joining_node_and_brings_no_deleted_one_back() {
+    let mut rig = Rig::standby([rule("r", json!({"disruptionBudget": 1}))], [healthy("gone")]);
+    rig.send(Input::Elected { alone_since: rig.now() });
+    let page = rig.stored.values().cloned().collect();
+    rig.delete("gone");
+    rig.put(Node { created: NOW, ..failing("new") });
+    assert_eq!(rig.writing(), ["new"]);
+    rig.send(Input::CatchUpListed(page));
+    rig.send(Input::CatchUpEnded);
+    assert_eq!(rig.counts("r").summary.matched, 1);
+}
+
+#[test]
+fn a_node_that_is_read_at_a_lower_version_shows_that_etcd_was_restored() {
+    let mut rig = Rig::leader([rule("r", json!({}))], [healthy("n")]);
+    let backup = rig.stored.clone();
+    rig.report("n", false);
+    rig.stored = backup;
+    rig.refuse("n", refusal(409));
+    assert_eq!(rig.count(|effect| matches!(effect, Effect::WatchAfresh)), 1);
+}
+
+#[test]
+fn a_node_that_changes_during_every_read_of_the_rules_fails_and_is_written_once_it_rests() {
+    let mut rig = Rig::leader([rule("r", json!({}))], [healthy("n")]);
+    rig.rules_are_slow = true;
+    for round in 0..12 {
+        let began = rig.now();
+        let labels = [("pool".into(), "a".into()), ("round".into(), round.to_string().as_str().into())].into();
+        rig.put(Node { labels, ..failing("n") });
+        rig.answer_read_from(began);
+    }
+    assert_eq!((rig.writing(), rig.counts("r").summary.failed), (vec![], 1));
+    rig.read_rules();
+    rig.accept("n");
+    assert_eq!((rig.tainted(), rig.counts("r").summary.failed), (vec!["n"], 0));
+}
+
+#[test]
+fn in_a_wave_of_reports_the_rules_are_read_less_often_except_for_a_joining_node() {
+    let names: Vec<_> = (0..100).map(|n| format!("n{n:02}")).collect();
+    let mut rig = Rig::leader([rule("r", json!({}))], names.iter().map(|name| healthy(name)).chain([healthy("z")]));
+    for name in &names {
+        rig.report(name, false);
+        rig.accept_all();
+    }
+    let reads = rig.count(|effect| matches!(effect, Effect::ReadRules { .. }));
+    assert!(reads < 80 && rig.tainted().len() < 100 && rig.fleet.has_nodes_in_line(), "{reads}");
+    rig.put(failing("new"));
+    assert!(rig.writing().contains(&"new"));
+    rig.accept_all();
+    rig.report("z", false);
+    assert_eq!(rig.writing(), NONE);
+    rig.wait(0.25);
+    assert_eq!(rig.writing(), ["z"]);
+}

@@ -56,7 +56,8 @@ pub fn healthy(name: &str) -> Node {
 
 pub fn refusal(code: u16) -> Refusal {
     let (leaves_doubt, cause) = (code >= 500, if code == 422 { Cause::Content } else { Cause::Other });
-    Refusal { code: Some(code), message: format!("refused with {code}"), leaves_doubt, cause, ..Refusal::default() }
+    let (message, stops_any_write) = (format!("refused with {code}"), leaves_doubt || code == 429);
+    Refusal { code: Some(code), message, leaves_doubt, stops_any_write, cause, ..Refusal::default() }
 }
 
 impl Rig {
@@ -131,6 +132,11 @@ impl Rig {
         self.stored.clone().into_values().for_each(|node| self.send(Input::NodeListed(node)));
         self.send(Input::ListEnded);
         self.send(Input::WatchOpened);
+    }
+
+    pub fn catch_up(&mut self) {
+        self.send(Input::CatchUpListed(self.stored.values().cloned().collect()));
+        self.send(Input::CatchUpEnded);
     }
 
     pub fn set_rules(&mut self, rules: impl IntoIterator<Item = Rule>) {

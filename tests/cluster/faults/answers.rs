@@ -21,6 +21,16 @@ fn a_gateways_404_is_no_deletion() {
 }
 
 #[test]
+fn a_gateways_404_is_no_missing_crd() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    proxy.inject(Fault::RefuseInHtml(404), |call| call.path == RULES);
+    let kubeconfig = cluster.kubeconfig_for(&proxy.url, cluster.api.token.as_ref().unwrap());
+    let error = cluster.kubectl(&format!("readiness cleanup --kubeconfig {kubeconfig}")).failure();
+    assert_has(&error, &["cannot read rules: <h1>No route</h1>"]);
+}
+
+#[test]
 fn a_daemon_set_that_cannot_be_read_lets_no_joining_node_in_and_changes_no_other() {
     let cluster = Cluster::disposable();
     let proxy = Proxy::to(&cluster);

@@ -9,7 +9,7 @@ fn a_deleted_rule_leaves_no_taint_that_a_lagging_watch_has_not_shown() {
     let _controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_rule("r", json!({}));
     cluster.wait_ready("r", "True", "Enforcing");
-    wait_until("the watch", || !proxy.calls(is_node_watch).is_empty());
+    wait_until("the watch", || !proxy.calls(Call::watches_nodes).is_empty());
     proxy.silence_watches();
     cluster.add_node(node("unseen", "False").tainted(&[KEY]));
     cluster.delete_rule("r");
@@ -35,7 +35,7 @@ fn a_flap_that_a_lagging_watch_hides_starts_release_after_again() {
     cluster.wait_tainted(&["n"]);
     report("True", 2001);
     controller.settle();
-    proxy.inject(Fault::Hold, is_node_watch);
+    proxy.inject(Fault::Hold, Call::watches_nodes);
     let_pass(2);
     report("False", 2002);
     let flapped = Instant::now();
@@ -67,4 +67,60 @@ fn the_holds_of_a_rule_that_is_restored_from_a_backup_still_count_against_its_bu
         (cluster.node("n0003").record(&new_uid), &record["began"]),
         (Some(record.clone()), &json!("in-service"))
     );
+}
+
+#[test]
+fn a_leader_that_was_paused_writes_no_more_and_its_hold_that_lands_late_is_counted() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    cluster.add_nodes(3, "True");
+    cluster.add_rule("r", in_service(json!({"disruptionBudget": 1})));
+    let first = cluster.controller_at(&proxy.url, &["--leader-elect"]);
+    cluster.wait_ready("r", "True", "Enforcing");
+    let second = cluster.controller_at(&cluster.api.url, &["--leader-elect"]);
+    proxy.inject(Fault::Hold, Call::writes_node);
+    cluster.set("n0002", "Up", "False");
+    wait_eq(|| proxy.calls(Call::writes_node).len(), 1);
+    first.signal("STOP");
+
+    for name in ["n0000", "n0001"] {
+        cluster.set(name, "Up", "False");
+    }
+    cluster.wait_tainted(&["n0000"]);
+    proxy.heal();
+    cluster.wait_status("r", json!({"summary": {"held": 2, "deferred": 1}}));
+    proxy.forget_calls();
+    first.signal("CONT");
+    first.wait_for_log("stopped writing");
+
+    cluster.set("n0000", "Up", "True");
+    second.settle();
+    assert_eq!(cluster.tainted(), ["n0002"]);
+    assert!(proxy.calls(Call::writes).is_empty());
+}
+
+#[test]
+fn a_restore_of_etcd_is_noticed_even_if_the_watch_sees_no_break() {
+    let cluster = Cluster::disposable();
+    let proxy = Proxy::to(&cluster);
+    let controller = cluster.controller_at(&proxy.url, &[]);
+    cluster.add_rule("r", json!({}));
+    cluster.add_node(node("n", "False"));
+    cluster.wait_status("r", json!({"summary": {"held": 1}}));
+    let snapshot = cluster.back_up_etcd();
+
+    cluster.set("n", "Up", "True");
+    in_parallel(1000, |n| cluster.annotate("n", "example.com/count", Some(&n.to_string())));
+    cluster.add_node(node("lost", "True"));
+    cluster.wait_status("r", json!({"summary": {"matched": 2, "held": 0}}));
+
+    // The proxy stands for a load balancer, which ends each watch cleanly once a server is there to take the next.
+    proxy.inject(Fault::Hold, |_| true);
+    cluster.restore_etcd(&snapshot);
+    wait_until("rules to be served", || cluster.api.fetch(RULES).is_ok());
+    proxy.heal();
+    cluster.add_node(node("joining", "False"));
+    cluster.wait_tainted(&["joining", "n"]);
+    cluster.wait_status("r", json!({"summary": {"matched": 2, "held": 2}}));
+    assert_has(&controller.log(), &["as after a restore of etcd"]);
 }

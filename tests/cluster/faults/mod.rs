@@ -15,7 +15,3 @@ fn let_pass(seconds: u64) {
     let began = Instant::now();
     wait_until("the time to pass", || began.elapsed() > Duration::from_secs(seconds));
 }
-
-fn is_node_watch(call: &Call) -> bool {
-    call.is_watch() && call.path == NODES
-}

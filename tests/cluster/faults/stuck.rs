@@ -49,6 +49,33 @@ fn a_joining_node_does_not_wait_for_slow_writes_to_nodes_in_service() {
 }
 
 #[test]
+fn a_node_that_another_agent_patches_all_the_time_is_listed_as_failed_until_it_is_written() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    let _controller = cluster.controller_at(&proxy.url, &[]);
+    cluster.add_rule("r", json!({}));
+    cluster.wait_ready("r", "True", "Enforcing");
+    // A new label outdates the rules that are being read, and a new annotation makes the write meet a conflict.
+    let cases = [("labels", Call::reads_rules as fn(&Call) -> bool), ("annotations", Call::writes_node)];
+    for (field, is_overtaken) in cases {
+        let api = cluster.api.clone();
+        proxy.judge(move |call| {
+            if is_overtaken(call) {
+                let patch = json!({"metadata": {field: {"count": fastrand::u64(..).to_string()}}});
+                tokio::task::block_in_place(|| api.send("PATCH", &node_path(field), MERGE, &patch));
+                return Fault::Delay(Duration::from_millis(200));
+            }
+            Fault::None
+        });
+        cluster.add_node(node(field, "False"));
+        let failed = || cluster.status("r")["failedNodes"].each("nodeName");
+        wait_until("a taint or a failure", || cluster.node(field).has_taint(KEY) || failed() == [field]);
+        proxy.heal();
+        wait_until("the taint", || cluster.node(field).has_taint(KEY) && failed().is_empty());
+    }
+}
+
+#[test]
 fn a_port_limits_its_connections_and_the_size_and_time_of_their_headers() {
     let cluster = Cluster::new();
     let controller = cluster.controller();
