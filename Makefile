@@ -2,12 +2,13 @@ CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 # The kustomization to deploy and undeploy, relative to this directory.
 CONFIG ?= config/default
-SEEDS ?= 50
+# The simulation is many times as fast if this crate is optimized. Its dependencies need not be built again for that.
+OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml components/join-gate/join-gate.yaml \
 	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml)
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test test-promtool test-upgrade test-install lint bench chaos crds image reporter-image deploy undeploy
+.PHONY: help tools demo sandbox test simulate test-promtool test-upgrade test-install lint bench chaos crds image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -24,8 +25,12 @@ sandbox: tools ## Keep that cluster up until Ctrl-C
 	@cargo run --quiet --example demo -- --sandbox
 
 # The cluster tests mostly wait, so more run at once than there are cores.
-test: tools ## Run the unit tests, and the tests against a real control plane
+test: tools simulate ## Run the unit tests, the simulation, and the tests against a real control plane
 	cargo test --locked -- --test-threads=4
+
+simulate: ## Run 1,000 seeds of the simulation, or SEEDS of them, or tell the story of the one in SEED
+	$(if $(SEEDS),SIMULATION_SEEDS=$(SEEDS)) $(if $(SEED),SIMULATION_SEED=$(SEED)) \
+		cargo test --locked $(OPTIMIZED) --lib -- --ignored --nocapture simulation
 
 test-promtool: tools ## Check the metrics and the alerts; needs promtool
 	cargo test --locked --test cluster -- --ignored promtool
@@ -41,12 +46,12 @@ lint: ## Check formatting, and run clippy and shellcheck
 	cargo clippy --locked --all-targets -- -D warnings
 	PATH="$(CURDIR)/.tools/bin:$$PATH" shellcheck .ci/run .ci/install-tools
 
-bench: tools ## Measure against the floor; takes NODES, RULES, CONTROLLER and ONLY
+bench: tools ## Measure against the floor; takes NODES, MOST_NODES, RULES, CONTROLLER and ONLY
 	@cargo bench --locked --bench fleet -- $(if $(NODES),--nodes $(NODES)) $(if $(RULES),--rules $(RULES)) \
-		$(if $(CONTROLLER),--controller $(CONTROLLER)) $(if $(ONLY),--only $(ONLY))
+		$(if $(MOST_NODES),--most-nodes $(MOST_NODES)) $(if $(CONTROLLER),--controller $(CONTROLLER)) $(if $(ONLY),--only $(ONLY))
 
-chaos: tools ## Run SEEDS chaos seeds, or the one in SEED
-	CHAOS_SEEDS=$(SEEDS) $(if $(SEED),CHAOS_SEED=$(SEED)) cargo test --locked --test cluster -- --ignored --nocapture many_seeds
+chaos: tools ## Run 50 chaos seeds, or SEEDS of them, or the one in SEED
+	$(if $(SEEDS),CHAOS_SEEDS=$(SEEDS)) $(if $(SEED),CHAOS_SEED=$(SEED)) cargo test --locked --test cluster -- --ignored --nocapture many_seeds
 
 crds: ## Generate crds/ from the types, and the chart's copies of shared files
 	cargo build --locked --bin node-readiness-controller

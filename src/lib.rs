@@ -13,6 +13,8 @@ mod policy;
 mod process;
 mod reporter;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod telemetry;
 
 pub use manager::run_controller;

@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 
 /// The modules in each folder, in order. A module may import only those before it.
 const ORDERS: [(&str, &str); 3] = [
-    ("", "api pacing process policy fleet telemetry cluster controller server manager reporter plugin"),
+    ("", "api pacing process policy fleet telemetry cluster controller server manager reporter plugin simulation"),
     ("policy", "text time node requirements rule takeover plan status preview fixtures tests"),
     ("cluster", "error client metadata list watch nodes rules rule_cache sources events lease join_gate reviews"),
 ];

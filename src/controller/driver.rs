@@ -149,6 +149,10 @@ impl Driver {
                 let result = nodes::get(&client, &name).await.map_err(refusal);
                 Input::Fetched { name, result }
             }),
+            Effect::CheckNode(name) => self.request(async move |client| {
+                let node = nodes::get(&client, &name).await.inspect_err(|error| tracing::debug!("{error}"));
+                Input::Checked { name, node: node.ok().flatten() }
+            }),
             Effect::AbandonRequests => self.requests.clear(),
             Effect::CatchUp => {
                 let pages = nodes::pages(&self.watch_client).map(Input::CatchUpListed);

@@ -21,6 +21,9 @@ use crate::{
 
 /// A rule's status is written at most once in this time.
 const WRITE_GAP: Duration = Duration::from_secs(1);
+/// A status that is slow to write is written less often, so that it takes no more than one part in this many of the time.
+const SHARE_OF_TIME: u32 = 15;
+const LONGEST_WRITE_GAP: Duration = Duration::from_secs(5);
 
 /// What is remembered of a rule from one reconcile to the next.
 #[derive(Default)]
@@ -149,8 +152,10 @@ impl Reconciler<'_> {
 
     async fn write_status(&mut self, status: RuleStatus) -> Result<(), Error> {
         let Some(metadata) = &self.state.metadata else { return Ok(()) };
+        let began = Instant::now();
         let written = rules::set_status(&self.operator.client, metadata, &status).await;
-        self.state.status_not_before = Some(Instant::now() + WRITE_GAP);
+        self.state.status_not_before =
+            Some(Instant::now() + (began.elapsed() * SHARE_OF_TIME).clamp(WRITE_GAP, LONGEST_WRITE_GAP));
         let written = written?;
         self.operator.note_write(true);
         if self.state.old_crd.note_stored(&written.status(), Instant::now()) {

@@ -5,10 +5,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Fleet, Role, queue::Lane};
+use super::{Effect, Fleet, Role, observe::Versions, queue::Lane};
 use crate::policy::{
-    node::Began,
-    plan::{decision::Decision, plan_for},
+    node::{Began, Node},
+    plan::{RulePlan, decision::Decision, plan_for},
     rule::{Claim, Rule},
     text::Text,
 };
@@ -19,7 +19,8 @@ const LONGEST_DOUBT: Duration = Duration::from_secs(40);
 /// A write that got no answer. It can land only while the node is at the version that it was made for.
 pub struct Doubt {
     version: u64,
-    pub until: Instant,
+    /// When the write can no longer land. This is `None` after that, while the node is read to see whether it did.
+    pub until: Option<Instant>,
 }
 
 impl Fleet {
@@ -68,19 +69,27 @@ impl Fleet {
     /// Frees each place of the node that has turned into a hold, that it no longer needs, or that it has failed to use.
     pub(super) fn give_up_unused_places(&mut self, name: &Text) {
         let Some(entry) = self.nodes.get(name).filter(|entry| !entry.memory.reservations.is_empty()) else { return };
-        let is_settled = |doubt: &Doubt| doubt.version != entry.node.version || doubt.until <= self.now.instant;
-        if self.work.doubts.get(name).is_some_and(is_settled) {
-            self.work.doubts.remove(name);
+        if let Some(doubt) = self.work.doubts.get_mut(name) {
+            if doubt.version != entry.node.version {
+                self.work.doubts.remove(name);
+            } else if doubt.until.take_if(|until| *until <= self.now.instant).is_some() {
+                // The watch may be lagging behind a write that did land.
+                self.effects.push(Effect::CheckNode(name.clone()));
+            }
         }
         if self.has_write_that_may_land(name) {
             return;
         }
         let context = self.view.context(self.now);
         let would_use = |rule: &Rule| {
-            let decision = plan_for(rule, &entry.node, &entry.memory, &context).decision;
+            let RulePlan { decision, has_work, .. } = plan_for(rule, &entry.node, &entry.memory, &context);
             let is_tainted = rule.valid().is_some_and(|spec| entry.node.has_taint(&spec.taint));
             let gives_way = self.work.retries.has_failed(name, rule) && entry.memory.is_backing_off && !is_tainted;
-            rule.has_live_budget() && decision == Decision::Hold(Began::InService) && !gives_way
+            // Where a webhook strips records, the reservation is all that counts the taint until it is gone.
+            let stands_for_record =
+                is_tainted && rule.record_on(&entry.node).is_none() && (has_work || decision == Decision::Undecided);
+            rule.has_live_budget()
+                && (stands_for_record || (decision == Decision::Hold(Began::InService) && !gives_way))
         };
         let reservations = entry.memory.reservations.iter();
         let kept = reservations.filter(|uid| context.rules.by_uid(uid).is_some_and(would_use)).cloned().collect();
@@ -92,8 +101,17 @@ impl Fleet {
     /// Keeps the node's places reserved after a write to this version of it got no answer.
     pub(super) fn doubt_write(&mut self, name: &Text, version: u64) {
         if self.nodes.get(name).is_some_and(|entry| !entry.memory.reservations.is_empty()) {
-            let doubt = Doubt { version, until: self.now.instant + LONGEST_DOUBT };
+            let doubt = Doubt { version, until: Some(self.now.instant + LONGEST_DOUBT) };
             self.work.doubts.insert(name.clone(), doubt);
+        }
+    }
+
+    /// Ends a doubt even if the node could not be read, or a node that nothing can reach would keep its place for ever.
+    pub(super) fn node_checked(&mut self, name: &Text, node: Option<Node>) {
+        node.into_iter().for_each(|node| self.node_returned(node, Versions::MayBeSkipped));
+        if self.work.doubts.get(name).is_some_and(|doubt| doubt.until.is_none()) {
+            self.work.doubts.remove(name);
+            self.recount(name);
         }
     }
 
@@ -104,8 +122,8 @@ impl Fleet {
         let is_wanted = self.tallies().any(|(rule, tally)| {
             entry.memory.reservations.contains(&rule.uid) && tally.usage(rule).is_some_and(|usage| usage.waiting > 0)
         });
-        if is_wanted {
-            self.work.retries.postpone(name, doubt.until + Duration::from_secs(1));
+        if let Some(until) = doubt.until.filter(|_| is_wanted) {
+            self.work.retries.postpone(name, until + Duration::from_secs(1));
         }
     }
 

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 /// A gap that is shorter than this is no outage. The Lease is renewed, and the rules are read, more often than that.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(3);
+/// A standby that has seen no write for this long has missed a renewal of the Lease.
+const LONGEST_LEASE_GAP: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Contact {
@@ -76,6 +78,13 @@ impl Contact {
             self.since = Some(now);
         }
         (self.last_write, self.failed_writes) = (Some(now), 0);
+    }
+
+    /// Does the same for a standby. It makes no writes that could fail, so a time without any counts as an outage.
+    pub fn write_landed_while_standing_by(&mut self, now: Instant) {
+        self.takes_no_writes |=
+            self.last_write.is_some_and(|at| now.saturating_duration_since(at) >= LONGEST_LEASE_GAP);
+        self.write_landed(now);
     }
 
     /// Notes that a write has failed in a way that a reporter's would too. That is no outage while other writes land.

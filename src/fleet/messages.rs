@@ -51,6 +51,11 @@ pub enum Input {
         name: Text,
         result: Result<Option<Node>, Refusal>,
     },
+    /// The answer to [`Effect::CheckNode`], which is `None` if the node is gone or cannot be read.
+    Checked {
+        name: Text,
+        node: Option<Node>,
+    },
     /// This replica may write, and no other has written since `alone_since`.
     Elected {
         alone_since: Instant,
@@ -79,7 +84,10 @@ pub enum Effect {
         node: Box<Node>,
         changes: Vec<TaintChange>,
     },
+    /// Read the node, as a step of its write.
     GetNode(Text),
+    /// Read the node, to see whether a write that got no answer has landed.
+    CheckNode(Text),
     /// Drop the patches and gets that are on their way. Their answers are no longer wanted.
     AbandonRequests,
     /// List all nodes while the watch goes on, in place of any such list that is under way.

@@ -140,11 +140,12 @@ impl Fleet {
             Input::RuleReadFailed { was_refused } => {
                 self.update_contact(|contact, now| contact.read_failed(was_refused, now))
             }
-            Input::WriteLanded => self.update_contact(Contact::write_landed),
+            Input::WriteLanded => self.write_landed(),
             Input::WriteFailed => self.update_contact(Contact::write_failed),
             Input::SourceChanged(update) => self.source_changed(update),
             Input::Patched { name, result } => self.patched(&name, result),
             Input::Fetched { name, result } => self.fetched(&name, result),
+            Input::Checked { name, node } => self.node_checked(&name, node),
             Input::Elected { alone_since } => self.elected(alone_since),
             Input::Deposed => self.deposed(),
             Input::Stopping => self.is_stopping = true,

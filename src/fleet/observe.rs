@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Effect, Fleet, RulesRead, Timer, contact::Contact, nodes::News, queue::Lane};
+use super::{Effect, Fleet, Role, RulesRead, Timer, contact::Contact, nodes::News, queue::Lane};
 use crate::policy::{
     node::Node,
     requirements::sources::{Affected, SourceId, SourceUpdate},
@@ -64,9 +64,16 @@ impl Fleet {
         }
     }
 
+    pub(super) fn write_landed(&mut self) {
+        match self.role {
+            Role::Standby => self.update_contact(Contact::write_landed_while_standing_by),
+            Role::Elected { .. } | Role::Leader { .. } => self.update_contact(Contact::write_landed),
+        }
+    }
+
     pub(super) fn node_seen(&mut self, node: Node, versions: Versions) {
         if !self.nodes.is_outdated(&node) {
-            self.update_contact(Contact::write_landed);
+            self.write_landed();
             self.store(node, versions);
         }
     }

@@ -85,7 +85,10 @@ impl Fleet {
     fn failing_without_place(&self, name: &Text) -> Vec<Text> {
         let (Some(state), context) = (self.node(name), self.context()) else { return Vec::new() };
         let waits = |rule: &&Rule| {
-            plan_for(rule, state.node, state.memory, &context).decision == Decision::Skip(SkipReason::Budget)
+            let has_places =
+                rule.valid().and_then(|spec| spec.budget).is_some_and(|budget| !budget.gates_new_nodes_only());
+            has_places
+                && plan_for(rule, state.node, state.memory, &context).decision == Decision::Skip(SkipReason::Budget)
         };
         let failing = state.failures.iter().filter_map(|failure| context.rules.by_uid(&failure.rule_uid));
         failing.filter(waits).map(|rule| rule.uid.clone()).collect()

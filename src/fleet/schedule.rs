@@ -66,7 +66,7 @@ impl Fleet {
         let now = self.now.instant;
         let retry_at =
             sooner(self.work.retries.backs_off_until(name, now), self.work.contests.held_back_until(name, now));
-        let doubt_ends = self.work.doubts.get(name).map(|doubt| doubt.until);
+        let doubt_ends = self.work.doubts.get(name).and_then(|doubt| doubt.until);
         let changes_at = changes_in.and_then(|wait| now.checked_add(wait));
         self.deadlines.set(Timer::Node(name.clone()), sooner(changes_at, sooner(retry_at, doubt_ends)));
     }

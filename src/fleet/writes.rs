@@ -125,7 +125,7 @@ impl Fleet {
 
     pub(super) fn patched(&mut self, name: &Text, result: Result<Node, Refusal>) {
         match &result {
-            Ok(_) => self.update_contact(Contact::write_landed),
+            Ok(_) => self.write_landed(),
             Err(refusal) if refusal.stops_any_write => self.update_contact(Contact::write_failed),
             Err(_) => {}
         }

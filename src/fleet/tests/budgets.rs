@@ -111,3 +111,35 @@ fn a_node_whose_writes_never_get_an_answer_gives_its_place_up_when_the_last_can_
     rig.wait(0.2);
     assert_eq!(rig.writing(), ["b"]);
 }
+
+#[test]
+fn a_hold_that_lands_unanswered_behind_a_lagging_watch_keeps_its_place() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(failing));
+    let patch = rig.patches["a"].clone();
+    rig.refuse("a", refusal(504));
+    rig.patches.insert("a".into(), patch);
+    rig.land("a");
+    rig.wait(100.0);
+    assert_eq!((rig.writing(), rig.counts("r").summary.held), (vec![], 1));
+}
+
+#[test]
+fn a_taint_whose_record_was_stripped_keeps_its_place_until_its_release_has_landed() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(failing));
+    let stripped = Node { records: Vec::new(), ..rig.land("a") };
+    let result = Ok(rig.store(stripped));
+    rig.send(Input::Patched { name: "a".into(), result });
+    rig.report("a", true);
+    assert_eq!(rig.writing(), ["a"]);
+    rig.accept("a");
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn a_failure_ends_when_only_a_budget_of_zero_is_left_to_wait_for() {
+    let mut rig = Rig::leader(with_budget(0), [Node { created: NOW, ..failing("n") }]);
+    rig.wait(121.0);
+    rig.refuse("n", refusal(403));
+    rig.wait(1.0);
+    assert_eq!((rig.writing(), rig.counts("r").summary.failed), (vec![], 0));
+}

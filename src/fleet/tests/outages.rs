@@ -113,3 +113,17 @@ fn no_wait_ends_on_a_source_that_is_failing_and_after_thirty_seconds_only_joinin
     rig.wait(10.1);
     assert_eq!(rig.writing(), ["joining", "serving"]);
 }
+
+#[test]
+fn a_standby_takes_a_time_without_writes_for_an_outage() {
+    for (silence, writing) in [(2.0, vec!["n"]), (14.0, vec![])] {
+        let mut rig = Rig::standby([rule("r", json!({"maxConditionAge": "60s"}))], [healthy("n")]);
+        rig.wait(59.0 - silence);
+        rig.send(Input::WriteLanded);
+        rig.wait(silence);
+        rig.send(Input::WriteLanded);
+        rig.send(Input::Elected { alone_since: rig.now() });
+        rig.wait(5.0);
+        assert_eq!(rig.writing(), writing);
+    }
+}

@@ -31,7 +31,7 @@ const STEP: Duration = Duration::from_millis(1);
 
 pub struct Rig {
     pub fleet: Fleet,
-    /// Every effect so far, except the patches.
+    /// Every effect so far, except the patches and the checks of nodes.
     pub effects: Vec<Effect>,
     /// While this is set, a read of the rules is answered only by [`Rig::read_rules`].
     pub rules_are_slow: bool,
@@ -95,7 +95,7 @@ impl Rig {
     pub fn send(&mut self, input: Input) {
         self.elapsed += STEP;
         let wall = Moment(NOW.0 + i64::try_from(self.elapsed.as_millis()).unwrap());
-        let mut wants_rules = false;
+        let (mut wants_rules, mut checks) = (false, Vec::new());
         for effect in self.fleet.handle(input, Now { wall, instant: self.now() }) {
             wants_rules |= matches!(effect, Effect::ReadRules { .. } | Effect::ReadStatuses { .. });
             match effect {
@@ -103,9 +103,11 @@ impl Rig {
                     let earlier = self.patches.insert(node.name.clone(), (*node, changes));
                     assert!(earlier.is_none(), "a node has two patches on their way");
                 }
+                Effect::CheckNode(name) => checks.push(Input::Checked { node: self.stored.get(&name).cloned(), name }),
                 effect => self.effects.push(effect),
             }
         }
+        checks.into_iter().for_each(|answer| self.send(answer));
         if wants_rules && !self.rules_are_slow {
             self.read_rules();
         }

@@ -125,7 +125,10 @@ fn claim(rule: &Rule, state @ NodeState { node, memory, .. }: NodeState, plan: &
     } else {
         match (plan.decision, failure) {
             // A taint with no record may be one that this rule added, on a cluster that drops records. So it takes a
-            // place until a record has landed.
+            // place until a record has landed or the taint has gone.
+            (Decision::Release(_), None | Some(Cause::Undone)) if hold.is_none() && plan.edit == Some(Edit::Remove) => {
+                Some(Claim::Returning)
+            }
             (Decision::Hold(Began::Adopted), None) => Some(Claim::Returning),
             (Decision::Hold(Began::Adopted), Some(Cause::Undone)) => Some(Claim::Spent),
             (Decision::Skip(SkipReason::Budget), Some(_)) if memory.is_backing_off => None,

@@ -1,0 +1,169 @@
+//! The ways in which the cluster misbehaves, and when. Three may be in force at once.
+
+use super::{
+    model::{KEYS, MILLISECOND, NODE_NAMES, Node, SECOND, Time},
+    world::{CALM, START, World},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// No request is answered.
+    Outage,
+    /// etcd takes no writes. Reads and watches work.
+    ReadOnly,
+    /// A gateway answers half of the controller's writes and reads of nodes with this code.
+    Gateway(u16),
+    /// Every third read of the rules gets a 429. This one lasts to the end.
+    ThrottledReads,
+    LostAnswers,
+    /// Writes take up to the 34 s that the API server allows them.
+    SlowWrites,
+    LaggingWatches,
+    UnreadableDaemonSet,
+    WebhookStripsRecords,
+    /// A webhook puts back the taints that a write removes.
+    WebhookKeepsTaints,
+    WebhookDropsTaint(&'static str),
+    PolicyRefusesNode(&'static str),
+    /// A policy refuses any write that adds or removes this taint.
+    PolicyRefusesTaint(&'static str),
+    /// Another controller keeps adding this taint to this node, or keeps removing it.
+    Rival(&'static str, &'static str, bool),
+    /// An agent changes a label of this node all the time.
+    LabelStorm(&'static str),
+}
+
+impl World {
+    pub fn has(&self, fault: Fault) -> bool {
+        self.faults.contains(&fault)
+    }
+
+    pub fn takes_writes(&self) -> bool {
+        !self.has(Fault::Outage) && !self.has(Fault::ReadOnly)
+    }
+
+    pub fn plan_faults(&mut self) {
+        if self.chance(4) {
+            self.faults.push(Fault::ThrottledReads);
+        }
+        self.plan_series(|world, length| match world.random.u8(..12) {
+            0 => world.begin(Fault::Outage, length),
+            1 | 2 => world.begin(Fault::ReadOnly, length),
+            3 => world.restore_later(length),
+            4..7 => world.begin(Fault::LaggingWatches, length),
+            7 => world.break_watches(0..1),
+            8 => world.begin(Fault::UnreadableDaemonSet, length),
+            _ => {}
+        });
+        self.plan_series(|world, length| match world.random.u8(..6) {
+            0 => world.kill_a_replica(length),
+            1 => world.stop_a_replica(),
+            2 => world.pause_a_replica(length),
+            _ => {}
+        });
+        self.plan_series(|world, length| {
+            let (name, key) = (world.pick(&NODE_NAMES), world.pick(&KEYS));
+            let faults = [
+                Fault::Gateway(world.pick(&[404, 429, 502])),
+                Fault::LostAnswers,
+                Fault::SlowWrites,
+                Fault::SlowWrites,
+                Fault::WebhookStripsRecords,
+                Fault::WebhookKeepsTaints,
+                Fault::WebhookDropsTaint(key),
+                Fault::PolicyRefusesNode(name),
+                Fault::PolicyRefusesTaint(key),
+                Fault::Rival(name, key, world.random.bool()),
+                Fault::LabelStorm(name),
+            ];
+            let fault = world.pick(&faults);
+            world.begin(fault, length);
+        });
+    }
+
+    /// Plans one fault after another. Between two of them every reporter has a turn.
+    fn plan_series(&mut self, begin: fn(&mut Self, Time)) {
+        let mut time = START + self.random.u64(..20 * SECOND);
+        loop {
+            let length = self.random.u64(SECOND..45 * SECOND);
+            if time + length > CALM {
+                return;
+            }
+            self.at(time, move |world| begin(world, length));
+            time += length + self.random.u64(7 * SECOND..20 * SECOND);
+        }
+    }
+
+    fn begin(&mut self, fault: Fault, length: Time) {
+        self.tell(format_args!("FAULT {fault:?} begins"));
+        self.faults.push(fault);
+        match fault {
+            Fault::Outage => self.break_watches_sooner_or_later(),
+            // The docs say that a controller with no Lease cannot notice this.
+            Fault::ReadOnly if self.lease.is_none() => self.oracle.excuse_stale_holds(self.now + length + 7 * SECOND),
+            // A watch that is silent for longer is given up, and the nodes are listed again.
+            Fault::LaggingWatches if length > 29 * SECOND => self.break_watches(29 * SECOND..30 * SECOND),
+            Fault::UnreadableDaemonSet => self.notify_pod_watches(),
+            Fault::Rival(..) | Fault::LabelStorm(_) => self.meddle(fault),
+            _ => {}
+        }
+        self.after(length..length + 1, move |world| {
+            world.tell(format_args!("FAULT {fault:?} ends"));
+            world.faults.retain(|other| *other != fault);
+            world.notify_all_watches();
+        });
+    }
+
+    fn break_watches_sooner_or_later(&mut self) {
+        let latest = self.pick(&[1, 29 * SECOND]);
+        self.break_watches(0..latest);
+        self.notify_pod_watches();
+    }
+
+    fn meddle(&mut self, fault: Fault) {
+        let gap = match fault {
+            _ if !self.has(fault) => return,
+            Fault::Rival(name, key, adds) => {
+                self.edit_node(name, |node| node.set_taint(key, adds));
+                self.store.nodes.get(name).filter(|_| adds).inspect(|node| self.oracle.excuse_stranding(node, key));
+                500 * MILLISECOND
+            }
+            Fault::LabelStorm(name) => {
+                self.edit_node(name, |node| node.noise += 1);
+                // The storm comes in bursts, which keeps the seed short.
+                if self.chance(60) { 20 * SECOND } else { 20 * MILLISECOND }
+            }
+            _ => return,
+        };
+        self.after(0..gap, move |world| world.meddle(fault));
+    }
+
+    /// Takes a snapshot now, and restores it during an outage at the end of `length`.
+    fn restore_later(&mut self, length: Time) {
+        const DOWNTIME: Time = 5 * SECOND;
+        let Some(delay) = length.checked_sub(DOWNTIME).filter(|_| !self.was_restored) else { return };
+        let snapshot = self.store.clone();
+        self.after(delay..delay + 1, |world| {
+            world.begin(Fault::Outage, DOWNTIME);
+            world.tell(format_args!("FAULT etcd is restored"));
+            (world.store, world.was_restored) = (snapshot, true);
+            world.store.revision += 1;
+            world.oracle.note_restore(&world.store, world.now);
+        });
+    }
+
+    /// What admission makes of a write, or `None` if it refuses it.
+    pub fn admit(&self, before: &Node, mut node: Node) -> Option<Node> {
+        for fault in &self.faults {
+            match *fault {
+                Fault::WebhookStripsRecords => node.records.clear(),
+                Fault::WebhookKeepsTaints => before.taints.iter().for_each(|key| node.set_taint(key, true)),
+                Fault::WebhookDropsTaint(key) if !before.has_taint(key) => node.set_taint(key, false),
+                Fault::PolicyRefusesNode(name) if name == node.name => return None,
+                Fault::PolicyRefusesTaint(key) if node.has_taint(key) != before.has_taint(key) => return None,
+                _ => {}
+            }
+        }
+        Some(node)
+    }
+}

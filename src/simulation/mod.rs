@@ -1,0 +1,67 @@
+//! The real [`crate::fleet`] against a model cluster, on a virtual clock. A seed decides everything, and repeats exactly.
+//!
+//! Only [`replica`] and [`translate`] know the product. The [`model`] and the [`oracle`] share no code with it.
+
+mod election;
+mod faults;
+mod model;
+mod oracle;
+mod people;
+mod replica;
+mod requests;
+mod translate;
+mod watches;
+mod world;
+
+use std::{
+    collections::BTreeMap,
+    num::NonZero,
+    panic::catch_unwind,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use world::World;
+
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.parse().expect(variable))
+}
+
+#[test]
+#[ignore = "needs an optimized build; `make simulate` runs it, and `make test` runs that"]
+fn many_seeds() {
+    if let Some(seed) = number("SIMULATION_SEED") {
+        return drop(World::run(seed, true));
+    }
+    let (next, last) = (AtomicU64::new(1), number("SIMULATION_SEEDS").unwrap_or(1000));
+    let (failed, happened) = (Mutex::new(Vec::new()), Mutex::new(BTreeMap::<_, u64>::new()));
+    let work = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for seed in seeds.take_while(|seed| *seed <= last && failed.lock().unwrap().len() < 10) {
+            match catch_unwind(|| World::run(seed, false)) {
+                Ok(trace) => trace.counts.into_iter().for_each(|(what, count)| {
+                    *happened.lock().unwrap().entry(what).or_default() += count;
+                }),
+                Err(_) => failed.lock().unwrap().push(seed),
+            }
+        }
+    };
+    let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
+    std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
+    let (failed, happened) = (failed.into_inner().unwrap(), happened.into_inner().unwrap());
+    assert!(failed.is_empty(), "seeds {failed:?} failed. `make simulate SEED=...` tells the story of one");
+    println!("{last} seeds passed: {happened:?}");
+    // A script that no longer reaches these would pass for the wrong reason.
+    for what in ["hold", "release", "completion", "place spent", "late write", "finalizer removed", "election"] {
+        assert!(last < 1000 || happened.contains_key(what), "no seed had a {what}");
+    }
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    let digests = || [1, 2, 3].map(|seed| World::run(seed, false).digest());
+    let first = digests();
+    assert!(first == digests() && first[0] != first[1]);
+}

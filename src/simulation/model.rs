@@ -1,0 +1,140 @@
+//! What the model cluster stores.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+/// Microseconds since the simulation began.
+pub type Time = u64;
+pub const MILLISECOND: Time = 1000;
+pub const SECOND: Time = 1000 * MILLISECOND;
+
+pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
+pub const KEYS: [&str; 2] = ["readiness.k8s.io/first", "readiness.k8s.io/second"];
+/// No rule has either of these, though one is under a managed prefix.
+pub const FOREIGN_KEYS: [&str; 2] = ["example.com/foreign", "readiness.k8s.io/foreign"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: &'static str,
+    pub uid: String,
+    pub version: u64,
+    pub created: Time,
+    pub pool: &'static str,
+    /// The value of a label that no rule reads.
+    pub noise: u32,
+    pub is_exempt: bool,
+    /// When the labels, the exemption or the condition's status last changed.
+    pub changed: Time,
+    pub condition: Signal,
+    pub heartbeat: Time,
+    /// Whether the reporter dates its heartbeats a year ahead.
+    pub has_fast_clock: bool,
+    /// The keys of the taints.
+    pub taints: Vec<String>,
+    /// By rule UID.
+    pub records: BTreeMap<String, Record>,
+    /// The UIDs of the rules that the node has completed.
+    pub markers: Vec<String>,
+}
+
+/// A condition or a pod's readiness.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Signal {
+    pub is_good: bool,
+    pub since: Time,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub rule: String,
+    pub key: String,
+    pub since: Time,
+    pub began: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rule {
+    pub name: &'static str,
+    pub uid: String,
+    /// This is the version at which the rule was last edited, so no two specs share one.
+    pub generation: u64,
+    pub is_being_deleted: bool,
+    pub key: &'static str,
+    pub pool: &'static str,
+    /// Whether the rule asks for the DaemonSet's pod in place of the condition.
+    pub needs_pod: bool,
+    pub is_bootstrap_only: bool,
+    pub is_dry_run: bool,
+    pub is_suspended: bool,
+    pub has_unknown_field: bool,
+    pub join_window: Time,
+    pub hold_after: Time,
+    pub release_after: Time,
+    pub max_age: Option<Time>,
+    pub budget: Option<Budget>,
+    pub hold_timeout: Option<Time>,
+    pub releases_on_timeout: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    Count(usize),
+    Percent(usize),
+}
+
+/// All that a snapshot of etcd holds.
+#[derive(Clone, Default)]
+pub struct Store {
+    pub revision: u64,
+    pub nodes: BTreeMap<&'static str, Rc<Node>>,
+    pub rules: Vec<Rule>,
+    /// By node name.
+    pub pods: BTreeMap<&'static str, Signal>,
+}
+
+impl Store {
+    /// Versions are even until a restore, and odd after it. The controller cannot tell two states of a node apart if
+    /// they have one version, which in a real cluster takes a rare coincidence, and in a small model would not.
+    pub fn next_version(&mut self) -> u64 {
+        self.revision += 2;
+        self.revision
+    }
+}
+
+impl Node {
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint == key)
+    }
+
+    pub fn set_taint(&mut self, key: &str, is_wanted: bool) {
+        if self.has_taint(key) != is_wanted {
+            self.taints.retain(|taint| taint != key);
+            self.taints.extend(is_wanted.then(|| key.to_owned()));
+        }
+    }
+
+    pub fn has_record_for(&self, key: &str) -> bool {
+        self.records.values().any(|record| record.key == key)
+    }
+}
+
+impl Rule {
+    pub fn is_live(&self) -> bool {
+        !self.is_being_deleted && !self.is_dry_run && !self.is_suspended
+    }
+
+    pub fn selects(&self, node: &Node) -> bool {
+        self.pool == node.pool
+    }
+
+    /// Whether the rule has a say in whether the node is tainted.
+    pub fn gates(&self, node: &Node) -> bool {
+        self.is_live() && self.selects(node) && !node.is_exempt
+    }
+
+    pub fn limit(&self, matched: usize) -> Option<usize> {
+        self.budget.map(|budget| match budget {
+            Budget::Count(count) => count,
+            Budget::Percent(percent) => (matched * percent).div_ceil(100),
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! No hold that begins in service may take a rule over its budget.
+
+use super::{Oracle, Write};
+use crate::simulation::model::{NODE_NAMES, Node, Rule, Time};
+
+/// A hold that the controller began in service. It goes by the rule's name, which outlives a restore of the rule.
+#[derive(Debug)]
+pub struct Place {
+    rule: String,
+    key: String,
+    pub node_uid: String,
+    /// A webhook may have stripped the record. The taint then counts for as long as nothing about it changes.
+    pub has_record: bool,
+    node_changed: Time,
+}
+
+impl Place {
+    pub fn is_kept_by(&self, node: &Node) -> bool {
+        let record = node.records.values().find(|record| record.rule == self.rule);
+        node.has_taint(&self.key)
+            && record
+                .map_or(!self.has_record && node.changed == self.node_changed, |record| record.began == "in-service")
+    }
+}
+
+impl Oracle {
+    /// `fresh` has the sets of rules that the write may have been planned under. Returns whether it spent a place.
+    pub(super) fn check_budgets(&mut self, write: &Write, fresh: &[Vec<Rule>]) -> bool {
+        let Write { before, asked, after, .. } = *write;
+        let mut has_spent = false;
+        for (uid, record) in asked.records.iter().filter(|(_, record)| record.began == "in-service") {
+            // The successor could not know of a hold that lands late, so it counts only from when it is seen.
+            if before.has_taint(&record.key)
+                || !after.has_taint(&record.key)
+                || write.is_late
+                || before.records.get(uid) == Some(record)
+            {
+                continue;
+            }
+            let versions = fresh.iter().flatten().filter(|rule| rule.uid == *uid);
+            let Some(limit) = versions.map(|rule| rule.limit(NODE_NAMES.len()).unwrap_or(usize::MAX)).max() else {
+                continue;
+            };
+            let spent = self.places.iter().filter(|place| place.rule == record.rule).count();
+            // A budget may have been lowered or set, and filled, while this write was on its way.
+            let is_edited = self.rule_sets.last().is_some_and(|(since, _)| *since > write.evidence.planned_at);
+            self.ensure(spent < limit || is_edited, "a budget is overspent", (&self.places, write));
+            self.places.push(Place {
+                rule: record.rule.clone(),
+                key: record.key.clone(),
+                node_uid: after.uid.clone(),
+                has_record: after.records.contains_key(uid),
+                node_changed: after.changed,
+            });
+            self.places.retain(|place| place.has_record || !is_edited);
+            has_spent |= limit < usize::MAX;
+        }
+        has_spent
+    }
+}

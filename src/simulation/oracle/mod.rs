@@ -1,0 +1,144 @@
+//! What must hold, worked out from the model alone. Each excuse here is a limit that `docs/faults.md` states.
+
+mod budgets;
+mod settled;
+mod writes;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
+};
+
+use super::model::{KEYS, Node, Rule, SECOND, Signal, Store, Time};
+use budgets::Place;
+
+/// A replica, and how often it has stopped leading.
+pub type Term = (usize, u32);
+
+/// A write of the controller's that has landed.
+#[derive(Debug)]
+pub struct Write<'a> {
+    pub before: &'a Node,
+    pub asked: &'a Node,
+    /// What admission made of it.
+    pub after: &'a Node,
+    pub evidence: Evidence,
+    pub term: Term,
+    /// Whether the replica had stopped leading by the time that the write landed.
+    pub is_late: bool,
+    pub is_answered: bool,
+}
+
+/// A write is conditional on the Node's version, but not on the time or on pods. So for those, what counts is what the
+/// replica had been told when it planned the write.
+#[derive(Clone, Debug)]
+pub struct Evidence {
+    pub planned_at: Time,
+    pub pods: PodsTold,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PodsTold {
+    pub readiness: Option<BTreeMap<&'static str, Signal>>,
+    pub failing_since: Option<Time>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Status {
+    pub matched: usize,
+    pub held: usize,
+    pub failed: usize,
+}
+
+#[derive(Default)]
+pub struct Oracle {
+    seed: u64,
+    /// Every set of rules that there has been, with the time from which it stood.
+    rule_sets: Vec<(Time, Vec<Rule>)>,
+    /// By rule UID.
+    statuses: BTreeMap<String, Status>,
+    dead_reporters: BTreeSet<&'static str>,
+    /// The nodes whose reporter could have spoken since its last heartbeat, and did not.
+    missed_beats: BTreeSet<&'static str>,
+    stale_holds_excused_until: Time,
+    places: Vec<Place>,
+    /// Taints that have lacked a record, as node UID and key. Only the term that is named, if any, can still own one.
+    unrecorded: Vec<(String, String, Option<Term>)>,
+    /// The UIDs of the rules for which a write has landed without its replica being told.
+    written_unseen: BTreeSet<String>,
+    restored_at: Option<Time>,
+    last_write: Time,
+}
+
+impl Oracle {
+    pub fn new(seed: u64) -> Self {
+        Self { seed, ..Self::default() }
+    }
+
+    #[track_caller]
+    fn ensure(&self, holds: bool, wrong: &str, about: impl Debug) {
+        assert!(holds, "seed {}: {wrong}: {about:?}", self.seed);
+    }
+
+    pub fn note_rules(&mut self, rules: &[Rule], now: Time) {
+        self.rule_sets.push((now, rules.to_vec()));
+        self.places.retain(|place| place.has_record);
+    }
+
+    pub fn note_node(&mut self, before: Option<&Node>, node: &Node) {
+        if before.is_none_or(|before| before.heartbeat != node.heartbeat) {
+            self.missed_beats.remove(node.name);
+        }
+        self.places.retain(|place| place.node_uid != node.uid || place.is_kept_by(node));
+    }
+
+    pub fn note_deleted(&mut self, node: &Node) {
+        self.places.retain(|place| place.node_uid != node.uid);
+    }
+
+    pub fn note_restore(&mut self, store: &Store, now: Time) {
+        self.note_rules(&store.rules, now);
+        (self.places, self.restored_at) = (Vec::new(), Some(now));
+        self.missed_beats.extend(store.nodes.keys());
+        for (node, key) in store.nodes.values().flat_map(|node| KEYS.map(|key| (node, key))) {
+            if node.has_taint(key) && !node.has_record_for(key) {
+                self.excuse_stranding(node, key);
+            }
+        }
+    }
+
+    pub fn note_status(&mut self, rule: &Rule, status: Status) {
+        self.statuses.insert(rule.uid.clone(), status);
+    }
+
+    pub fn kill_or_revive_reporter(&mut self, node: &'static str) {
+        if !self.dead_reporters.remove(node) {
+            self.dead_reporters.insert(node);
+        }
+    }
+
+    pub fn has_live_reporter(&self, node: &str) -> bool {
+        !self.dead_reporters.contains(node)
+    }
+
+    pub fn note_missed_beat(&mut self, node: &'static str) {
+        self.missed_beats.insert(node);
+    }
+
+    pub fn excuse_stale_holds(&mut self, until: Time) {
+        self.stale_holds_excused_until = until;
+    }
+
+    pub fn excuse_stranding(&mut self, node: &Node, key: &str) {
+        self.unrecorded.push((node.uid.clone(), key.to_owned(), None));
+    }
+
+    pub fn check_finalizer_may_go(&self, rule: &Rule, store: &Store, now: Time) {
+        let is_excused =
+            self.written_unseen.contains(&rule.uid) || self.restored_at.is_some_and(|at| now < at + 60 * SECOND);
+        for node in store.nodes.values() {
+            let has_trace = node.records.contains_key(&rule.uid) || node.markers.contains(&rule.uid);
+            self.ensure(is_excused || !has_trace, "a finalizer went while its rule was on a node", (rule, node));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! What must have come to hold once the faults have stopped.
+
+use super::{Oracle, Status, Term};
+use crate::simulation::model::{KEYS, Node, Rule, SECOND, Store, Time};
+
+impl Oracle {
+    pub fn check_settled(&self, store: &Store, leader: Term, now: Time) {
+        self.ensure(now > self.last_write + 20 * SECOND, "the controller is still writing", self.last_write);
+        store.rules.iter().for_each(|rule| self.check_rule(rule, store));
+        for node in store.nodes.values() {
+            let exists = |uid: &String| store.rules.iter().any(|rule| rule.uid == *uid);
+            self.ensure(node.records.keys().chain(&node.markers).all(exists), "an annotation is stranded", node);
+            for key in KEYS.into_iter().filter(|key| node.has_taint(key) && !node.has_record_for(key)) {
+                let is_excused =
+                    |(uid, lost, term): &(_, String, _)| *uid == node.uid && lost == key && *term != Some(leader);
+                let is_gated = |rule: &Rule| rule.key == key && rule.gates(node) && !rule.has_unknown_field;
+                self.ensure(
+                    self.unrecorded.iter().any(is_excused) && !store.rules.iter().any(is_gated),
+                    "a taint is stranded",
+                    node,
+                );
+            }
+        }
+    }
+
+    fn check_rule(&self, rule: &Rule, store: &Store) {
+        self.ensure(!rule.is_being_deleted, "a deleted rule is stuck", rule);
+        let count = |is_counted: &dyn Fn(&Node) -> bool| store.nodes.values().filter(|node| is_counted(node)).count();
+        let is_held = |node: &Node| node.records.contains_key(&rule.uid) && node.has_taint(rule.key);
+        let (matched, status) = (count(&|node| rule.selects(node)), self.statuses.get(&rule.uid));
+        let spent = count(&|node| is_held(node) && node.records[&rule.uid].began == "in-service");
+        let has_room = rule.limit(matched).is_none_or(|limit| spent < limit);
+        // A node that has failed stays listed until it is tried again, for which it needs a place.
+        let waits_for_place = !has_room && rule.is_live() && rule.limit(matched) > Some(0);
+        let failed = status.filter(|_| waits_for_place).map_or(0, |status| status.failed);
+        let expected = Status { matched, held: count(&is_held), failed };
+        self.ensure(status == Some(&expected), "a status is wrong", (status, expected, rule));
+
+        for node in store.nodes.values().filter(|_| rule.is_live()) {
+            let (has_record, has_completed) = (node.records.contains_key(&rule.uid), node.markers.contains(&rule.uid));
+            let is_met = match rule.needs_pod {
+                true => store.pods[node.name].is_good,
+                false => node.condition.is_good && (rule.max_age.is_none() || self.has_live_reporter(node.name)),
+            };
+            let (holds, wrong) = if !rule.gates(node) {
+                (!has_record, "a node is held by a rule that has no say")
+            } else if rule.has_unknown_field {
+                continue;
+            } else if is_met {
+                (!has_record && has_completed == rule.is_bootstrap_only, "a node that passes is not released")
+            } else if rule.releases_on_timeout {
+                (!is_held(node) && (has_completed || !has_room), "a hold has not timed out")
+            } else {
+                (is_held(node) || has_completed || !has_room, "a failing node is not held")
+            };
+            self.ensure(holds, wrong, (rule, node));
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What users, autoscalers, reporters and other controllers do to the cluster.
+
+use super::{
+    model::{Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Node, Record, Rule, SECOND, Signal},
+    world::{CALM, START, World},
+};
+
+/// The last two share a taint.
+const RULES: [(&str, &str); 3] = [("alone", KEYS[0]), ("shared-1", KEYS[1]), ("shared-2", KEYS[1])];
+
+impl World {
+    pub fn populate(&mut self) {
+        for name in NODE_NAMES {
+            self.join(name);
+            self.store.pods.insert(name, Signal { is_good: self.random.bool(), since: 0 });
+            if self.has_heartbeats {
+                self.at(START, move |world| world.beat(name));
+            }
+        }
+        RULES.into_iter().for_each(|rule| self.create_rule(rule));
+        // In a slow seed, waits run out. In a fast one, changes overtake each other.
+        let longest_gap = self.pick(&[1, 3, 8]) * SECOND;
+        self.at(START, move |world| world.act(longest_gap));
+    }
+
+    fn act(&mut self, longest_gap: u64) {
+        if self.now >= CALM {
+            return;
+        }
+        let gap = if self.chance(3) { 50 * MILLISECOND } else { longest_gap };
+        self.after(0..gap, move |world| world.act(longest_gap));
+        if !self.takes_writes() {
+            return;
+        }
+        let (name, rule) = (self.pick(&NODE_NAMES), self.pick(&RULES));
+        match self.random.u8(..100) {
+            0..75 if !self.store.nodes.contains_key(name) => self.join(name),
+            0..32 => self.flip(name),
+            32..36 => NODE_NAMES.into_iter().for_each(|name| self.flip(name)),
+            36..48 => {
+                let is_good = !self.store.pods[name].is_good;
+                self.tell(format_args!("the pod on {name} is ready: {is_good}"));
+                self.store.pods.insert(name, Signal { is_good, since: self.now });
+                self.notify_pod_watches();
+            }
+            48..54 => {
+                let pool = self.pick_pool();
+                self.edit_node(name, |node| node.pool = pool);
+            }
+            54..57 => {
+                let is_exempt = self.chance(3);
+                self.edit_node(name, |node| node.is_exempt = is_exempt);
+            }
+            57..64 => {
+                let key = self.pick(&FOREIGN_KEYS);
+                self.edit_node(name, |node| node.set_taint(key, !node.has_taint(key)));
+            }
+            64..68 => self.oracle.kill_or_revive_reporter(name),
+            68..70 => self.delete_node(name),
+            70..75 => {
+                self.delete_node(name);
+                self.join(name);
+            }
+            _ => self.change_rule(rule),
+        }
+    }
+
+    fn pick_pool(&mut self) -> &'static str {
+        self.pick(&["a", "a", "a", "a", "b"])
+    }
+
+    fn flip(&mut self, name: &str) {
+        let now = self.now;
+        self.edit_node(name, |node| {
+            (node.condition, node.heartbeat) = (Signal { is_good: !node.condition.is_good, since: now }, now);
+        });
+    }
+
+    /// A reporter that fails to write waits a whole period before it tries again.
+    fn beat(&mut self, name: &'static str) {
+        let now = self.now;
+        if self.oracle.has_live_reporter(name) {
+            self.edit_node(name, |node| node.heartbeat = now);
+        } else if self.takes_writes() {
+            self.oracle.note_missed_beat(name);
+        }
+        self.after(4 * SECOND..6 * SECOND, move |world| world.beat(name));
+    }
+
+    fn join(&mut self, name: &'static str) {
+        let mut node = Node {
+            name,
+            uid: format!("{name}-{:08x}", self.random.u32(..)),
+            created: self.now,
+            changed: self.now,
+            pool: self.pick_pool(),
+            condition: Signal { is_good: self.random.bool(), since: self.now },
+            heartbeat: self.now,
+            has_fast_clock: self.chance(5),
+            ..Node::default()
+        };
+        // The join gate gives a node its taints and records as it is created.
+        if self.chance(2) {
+            for rule in self.store.rules.iter().filter(|rule| rule.is_live() && rule.pool == node.pool) {
+                let [name, key, began] = [rule.name, rule.key, "joining"].map(str::to_owned);
+                node.records.insert(rule.uid.clone(), Record { rule: name, key, since: self.now, began });
+                node.taints.extend((!node.has_taint(rule.key)).then(|| rule.key.to_owned()));
+            }
+        }
+        self.put_node(node);
+    }
+
+    fn new_rule_uid(&mut self) -> String {
+        format!("00000000-0000-0000-0000-{:012x}", self.random.u32(..))
+    }
+
+    fn create_rule(&mut self, (name, key): (&'static str, &'static str)) {
+        let (needs_pod, is_bootstrap_only) = (self.chance(4), self.chance(4));
+        let hold_timeout = self.chance(3).then_some(25 * SECOND);
+        let rule = Rule {
+            name,
+            key,
+            uid: self.new_rule_uid(),
+            needs_pod,
+            is_bootstrap_only,
+            max_age: (self.has_heartbeats && !needs_pod && self.chance(2)).then_some(18 * SECOND),
+            hold_timeout,
+            releases_on_timeout: is_bootstrap_only && hold_timeout.is_some() && self.chance(2),
+            ..Rule::default()
+        };
+        let rule = self.with_new_settings(rule);
+        self.put_rule(name, Some(rule));
+    }
+
+    fn with_new_settings(&mut self, rule: Rule) -> Rule {
+        let budgets = [Budget::Count(0), Budget::Count(1), Budget::Count(1), Budget::Count(2), Budget::Percent(30)];
+        Rule {
+            pool: self.pick_pool(),
+            is_dry_run: self.chance(12),
+            is_suspended: self.chance(12),
+            has_unknown_field: self.chance(12),
+            join_window: self.pick(&[0, 20]) * SECOND,
+            hold_after: self.pick(&[0, 0, 6]) * SECOND,
+            release_after: self.pick(&[0, 0, 6]) * SECOND,
+            budget: Some(self.pick(&budgets)).filter(|_| self.chance(2)),
+            ..rule
+        }
+    }
+
+    fn change_rule(&mut self, (name, key): (&'static str, &'static str)) {
+        let Some(rule) = self.store.rules.iter().find(|rule| rule.name == name).cloned() else {
+            return self.create_rule((name, key));
+        };
+        let changed = match self.random.u8(..20) {
+            // Someone strips the finalizer and deletes the rule.
+            0 => None,
+            _ if rule.is_being_deleted => return,
+            // The rule is restored from a backup.
+            1..3 => Some(Rule { uid: self.new_rule_uid(), ..rule }),
+            3..6 => Some(Rule { is_being_deleted: true, ..rule }),
+            6..14 => Some(self.with_new_settings(rule)),
+            _ => return,
+        };
+        self.put_rule(name, changed);
+    }
+}

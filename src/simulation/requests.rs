@@ -1,0 +1,208 @@
+//! A replica's requests, and how the model API server answers them.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+
+use super::{
+    faults::Fault,
+    model::{Node, Rule, SECOND, Time},
+    oracle::{Evidence, Status, Term, Write},
+    replica::Id,
+    translate,
+    world::World,
+};
+use crate::{
+    api::RuleStatus,
+    fleet::{Input, Refusal, RulesRead},
+    policy::{
+        self,
+        plan::change::{self, TaintChange},
+        rule::RuleSet,
+        status::Cause,
+        text::Text,
+    },
+};
+
+/// The client gives up on a request after this long.
+const DEADLINE: Time = 15 * SECOND;
+
+#[derive(Default)]
+pub struct RuleReads {
+    pub began: Option<Instant>,
+    is_under_way: bool,
+    is_wanted: bool,
+    count: u32,
+    last: (Vec<Rule>, Arc<RuleSet>),
+}
+
+/// `None` stands for no answer.
+fn refusal(code: Option<u16>) -> Refusal {
+    let leaves_doubt = code.is_none_or(|code| code >= 500);
+    Refusal {
+        code,
+        message: format!("{code:?}"),
+        leaves_doubt,
+        stops_any_write: leaves_doubt || code == Some(429),
+        retry_after: (code == Some(429)).then_some(Duration::from_secs(1)),
+        cause: if code == Some(422) { Cause::Content } else { Cause::Other },
+        ..Refusal::default()
+    }
+}
+
+impl World {
+    /// Gives a replica an answer, unless it has stopped leading. One from before a restore is cut off on its way.
+    fn answer<T: 'static>(
+        &mut self,
+        term @ (id, _): Term,
+        result: Result<T, Refusal>,
+        input: impl FnOnce(Result<T, Refusal>) -> Input + 'static,
+    ) {
+        let (latency, was_restored) = (self.latency(), self.was_restored);
+        self.on_replica(id, latency, move |world| {
+            if world.replicas[id].term == term {
+                world.feed(id, input(if world.was_restored == was_restored { result } else { Err(refusal(None)) }));
+            }
+        });
+    }
+
+    /// Fails if a request about a node does not get as far as the API server.
+    fn reach_server(&mut self) -> Result<(), Refusal> {
+        let gateway =
+            self.faults.iter().find_map(|fault| if let Fault::Gateway(code) = fault { Some(*code) } else { None });
+        match gateway.filter(|_| self.random.bool()) {
+            _ if self.has(Fault::Outage) => Err(refusal(None)),
+            Some(code) => Err(refusal(Some(code))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn get_node(
+        &mut self,
+        id: Id,
+        name: Text,
+        input: fn(Text, Result<Option<policy::node::Node>, Refusal>) -> Input,
+    ) {
+        let (term, latency) = (self.replicas[id].term, self.latency());
+        self.at(self.now + latency, move |world| {
+            let result = world.reach_server().map(|()| world.store.nodes.get(&*name).map(|node| translate::node(node)));
+            world.answer(term, result, move |result| input(name, result));
+        });
+    }
+
+    pub fn patch_node(&mut self, id: Id, node: &policy::node::Node, changes: &[TaintChange]) {
+        let (name, term, patch) = (node.name.clone(), self.replicas[id].term, change::patch(node, changes));
+        let input = {
+            let name = name.clone();
+            |result| Input::Patched { name, result }
+        };
+        if !self.may_write(id) {
+            return self.answer(term, Err(Refusal::default()), input);
+        }
+        let replica = &mut self.replicas[id];
+        let told = || Evidence { planned_at: self.now, pods: replica.watches.pods.clone().unwrap_or_default() };
+        let evidence = replica.evidence.entry(name.clone()).or_insert_with(told).clone();
+
+        let took = if self.has(Fault::SlowWrites) { self.random.u64(..34 * SECOND) } else { self.latency() };
+        let is_answered = took < DEADLINE && !(self.has(Fault::LostAnswers) && self.chance(2));
+        let was_restored = self.was_restored;
+        let land = move |world: &mut Self| match world.was_restored == was_restored {
+            true => world.land(&name, &patch, term, is_answered, evidence),
+            false => Err(refusal(None)),
+        };
+        if is_answered {
+            self.at(self.now + took, move |world| {
+                let result = land(world).map(|node| translate::node(&node));
+                world.answer(term, result, input);
+            });
+        } else {
+            self.at(self.now + took, |world| drop(land(world)));
+            self.at(self.now + took.min(DEADLINE), move |world| world.answer(term, Err(refusal(None)), input));
+        }
+    }
+
+    fn land(
+        &mut self,
+        name: &str,
+        patch: &Value,
+        term @ (id, _): Term,
+        is_answered: bool,
+        evidence: Evidence,
+    ) -> Result<Rc<Node>, Refusal> {
+        self.reach_server()?;
+        let before = self.store.nodes.get(name).ok_or(refusal(Some(404)))?.clone();
+        let asked = translate::patched(&before, patch).ok_or(refusal(Some(409)))?;
+        let admitted = self.admit(&before, asked.clone()).ok_or(refusal(Some(422)))?;
+        if !self.takes_writes() {
+            return Err(refusal(Some(500)));
+        }
+        let is_late = !(self.replicas[id].is_running && self.replicas[id].term == term && self.may_write(id));
+        self.tell(format_args!("a write of {term:?} lands: {patch}"));
+        let after = self.put_node(admitted);
+        let write = Write { before: &before, asked: &asked, after: &after, evidence, term, is_late, is_answered };
+        self.oracle.check_write(&write, self.now).into_iter().for_each(|what| self.trace.count(what));
+        Ok(after)
+    }
+
+    pub fn want_rules(&mut self, id: Id) {
+        self.replicas[id].rule_reads.is_wanted = true;
+        if !std::mem::replace(&mut self.replicas[id].rule_reads.is_under_way, true) {
+            self.on_replica(id, 0, move |world| world.read_rules(id));
+        }
+    }
+
+    fn read_rules(&mut self, id: Id) {
+        let (as_of, took, rules) = (self.instant(), 2 * self.latency(), self.store.rules.clone());
+        let reads = &mut self.replicas[id].rule_reads;
+        (reads.began, reads.is_wanted, reads.count) = (Some(as_of), false, reads.count + 1);
+        let was_refused = reads.count.is_multiple_of(3) && self.has(Fault::ThrottledReads);
+        let is_away = self.has(Fault::Outage);
+        self.on_replica(id, took, move |world| {
+            if is_away || was_refused {
+                world.feed(id, Input::RuleReadFailed { was_refused: !is_away });
+                return world.on_replica(id, SECOND, move |world| world.read_rules(id));
+            }
+            let reads = &mut world.replicas[id].rule_reads;
+            if reads.last.0 != rules {
+                reads.last.1 = Arc::new(RuleSet::new(rules.iter().map(translate::rule).collect()));
+                reads.last.0 = rules;
+            }
+            reads.is_under_way = false;
+            let (rules, is_wanted) = (reads.last.1.clone(), reads.is_wanted);
+            world.feed(
+                id,
+                Input::RulesRead(RulesRead { rules, upstream_holds: Arc::default(), as_of, statuses_as_of: as_of }),
+            );
+            if is_wanted {
+                world.want_rules(id);
+            }
+        });
+    }
+
+    /// Does what `controller::rule_reconciler` does, but only when the fleet asks. So news that is not sent is missed.
+    pub fn reconcile_rule(&mut self, id: Id, name: Text, delay: Time) {
+        self.on_replica(id, delay, move |world| {
+            let (replica, previous) = (&world.replicas[id], RuleStatus::default());
+            let Some(rule) = replica.rule_reads.last.1.by_name(&name).filter(|_| world.may_write(id)) else { return };
+            let is_this =
+                |stored: &&Rule| *stored.uid == *rule.uid && stored.generation.cast_signed() == rule.generation;
+            let Some(stored) = world.store.rules.iter().find(is_this) else { return };
+            if !world.takes_writes() {
+                world.reconcile_rule(id, name, 2 * SECOND);
+            } else if rule.terminating && replica.fleet.is_done_with(rule) {
+                world.oracle.check_finalizer_may_go(stored, &world.store, world.now);
+                world.trace.count("finalizer removed");
+                world.put_rule(&name, None);
+            } else if let Some(summary) =
+                replica.fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary)
+            {
+                let status = Status { matched: summary.matched, held: summary.held, failed: summary.failed };
+                world.oracle.note_status(stored, status);
+            }
+        });
+    }
+}

@@ -1,0 +1,182 @@
+//! The clock, the things that are due to happen, and the cluster that they happen to.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    hash::{DefaultHasher, Hasher},
+    ops::Range,
+    rc::Rc,
+    time::Instant,
+};
+
+use fastrand::Rng;
+
+use super::{
+    election::Lease,
+    faults::Fault,
+    model::{MILLISECOND, Node, Rule, SECOND, Store, Time},
+    oracle::Oracle,
+    replica::Replica,
+};
+
+/// The first nodes are older than any join window by the time that anything else happens.
+pub const START: Time = 100 * SECOND;
+/// People and faults have stopped by then.
+pub const CALM: Time = START + 150 * SECOND;
+/// The longest chain of waits after that is an election, a doubt, a back-off, a stale heartbeat and a hold's timeout.
+const END: Time = CALM + 170 * SECOND;
+
+type Task = Box<dyn FnOnce(&mut World)>;
+
+pub struct World {
+    pub now: Time,
+    /// What the replicas' monotonic clocks read when the simulation begins.
+    pub origin: Instant,
+    pub random: Rng,
+    pub store: Store,
+    /// Each state of each node in order, as a watch gives them. The flag marks a deletion.
+    pub node_log: Vec<(Rc<Node>, bool)>,
+    /// Without a Lease there is only one replica.
+    pub lease: Option<Lease>,
+    /// The faults that are in force.
+    pub faults: Vec<Fault>,
+    pub was_restored: bool,
+    /// Heartbeats make a slow write meet a conflict, so in half the seeds there are none, and such writes land.
+    pub has_heartbeats: bool,
+    /// Every replica that was ever started.
+    pub replicas: Vec<Replica>,
+    pub oracle: Oracle,
+    pub trace: Trace,
+    tasks: BTreeMap<(Time, u64), Task>,
+    tasks_so_far: u64,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    is_printed: bool,
+    hasher: DefaultHasher,
+    pub counts: BTreeMap<&'static str, u64>,
+}
+
+impl Trace {
+    pub fn count(&mut self, what: &'static str) {
+        *self.counts.entry(what).or_default() += 1;
+    }
+
+    /// A hash of the time of everything that happened, and of the cluster's version at that time.
+    pub fn digest(&self) -> u64 {
+        self.hasher.finish()
+    }
+}
+
+impl World {
+    /// Panics if the oracle objects.
+    pub fn run(seed: u64, is_printed: bool) -> Trace {
+        let mut random = Rng::with_seed(seed);
+        let mut world = Self {
+            now: 0,
+            origin: Instant::now(),
+            lease: (random.u8(..4) > 0).then(Lease::default),
+            has_heartbeats: random.bool(),
+            random,
+            store: Store::default(),
+            node_log: Vec::new(),
+            faults: Vec::new(),
+            was_restored: false,
+            replicas: Vec::new(),
+            oracle: Oracle::new(seed),
+            trace: Trace { is_printed, ..Trace::default() },
+            tasks: BTreeMap::new(),
+            tasks_so_far: 0,
+        };
+        world.populate();
+        world.now = START;
+        world.plan_faults();
+        (0..if world.lease.is_some() { 2 } else { 1 }).for_each(|_| world.start_replica());
+        while let Some(((due, _), task)) = world.tasks.pop_first().filter(|((due, _), _)| *due < END) {
+            world.now = due.max(world.now + 1);
+            task(&mut world);
+        }
+        let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.leads());
+        world.oracle.check_settled(&world.store, leader.expect("a replica leads").term, END);
+        world.trace
+    }
+
+    pub fn tell(&mut self, line: fmt::Arguments) {
+        self.trace.hasher.write_u64(self.now ^ self.store.revision.rotate_left(40));
+        if self.trace.is_printed {
+            println!("{:>8.3} {line}", self.now as f64 / SECOND as f64);
+        }
+    }
+
+    pub fn at(&mut self, due: Time, task: impl FnOnce(&mut Self) + 'static) {
+        self.tasks_so_far += 1;
+        self.tasks.insert((due, self.tasks_so_far), Box::new(task));
+    }
+
+    pub fn after(&mut self, delay: Range<Time>, task: impl FnOnce(&mut Self) + 'static) {
+        let due = self.now + self.random.u64(delay);
+        self.at(due, task);
+    }
+
+    /// How long a message takes one way.
+    pub fn latency(&mut self) -> Time {
+        let longest = if self.chance(20) { 400 } else { 20 };
+        self.random.u64(MILLISECOND..longest * MILLISECOND)
+    }
+
+    pub fn chance(&mut self, one_in: u32) -> bool {
+        self.random.u32(..one_in) == 0
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())].clone()
+    }
+
+    /// Stores the node under a new version. Like the API server, it keeps the version if nothing has changed.
+    pub fn put_node(&mut self, node: Node) -> Rc<Node> {
+        if let Some(same) = self.store.nodes.get(node.name).filter(|stored| ***stored == node) {
+            return same.clone();
+        }
+        let node = Rc::new(Node { version: self.store.next_version(), ..node });
+        self.tell(format_args!("stored {node:?}"));
+        self.oracle.note_node(self.store.nodes.get(node.name).map(|old| &**old), &node);
+        self.store.nodes.insert(node.name, node.clone());
+        self.node_log.push((node.clone(), false));
+        self.notify_node_watches();
+        node
+    }
+
+    /// Does nothing if there is no such node, or if the cluster takes no writes.
+    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
+        if let Some(mut node) = self.store.nodes.get(name).filter(|_| self.takes_writes()).map(|node| (**node).clone())
+        {
+            let read_by_rules = |node: &Node| (node.pool, node.noise, node.is_exempt, node.condition);
+            let before = read_by_rules(&node);
+            edit(&mut node);
+            if read_by_rules(&node) != before {
+                node.changed = self.now;
+            }
+            self.put_node(node);
+        }
+    }
+
+    pub fn delete_node(&mut self, name: &str) {
+        let Some(node) = self.store.nodes.remove(name) else { return };
+        let node = Rc::new(Node { version: self.store.next_version(), ..(*node).clone() });
+        self.tell(format_args!("deleted {name}"));
+        self.oracle.note_deleted(&node);
+        self.node_log.push((node, true));
+        self.notify_node_watches();
+    }
+
+    /// Stores the rule with this name, or removes it.
+    pub fn put_rule(&mut self, name: &str, rule: Option<Rule>) {
+        let generation = self.store.next_version();
+        self.tell(format_args!("rule {name} is {rule:?}"));
+        self.store.rules.retain(|rule| rule.name != name);
+        self.store.rules.extend(rule.map(|rule| Rule { generation, ..rule }));
+        self.oracle.note_rules(&self.store.rules, self.now);
+        self.notify_rule_watches();
+    }
+}
