@@ -2,11 +2,14 @@
 
 use fastrand::Rng;
 
-use super::oracle::{Ledger, Life, RIVAL_NOTE, is_rivals};
+use super::{
+    guard_rails::LIVE_REPORTER,
+    oracle::{Ledger, Life, RIVAL_NOTE, is_rivals},
+};
 use crate::{daemon_sets::*, support::*};
 
 const NODE_COUNT: usize = 30;
-const RULE_NAMES: [&str; 5] = ["shared-1", "shared-2", "once", "budget", "agent"];
+const RULE_NAMES: [&str; 7] = ["shared-1", "shared-2", "once", "budget", "agent", "delays", "timeout"];
 
 pub struct Churn<'a> {
     cluster: &'a Cluster,
@@ -25,6 +28,12 @@ impl<'a> Churn<'a> {
         let mut churn = Self { cluster, random: Rng::with_seed(seed), agent, ledger: Ledger::default() };
         (0..NODE_COUNT).for_each(|index| churn.join(&node_name(index)));
         RULE_NAMES.iter().for_each(|name| churn.create_rule(name));
+        // The churn leaves these two nodes and their rule alone.
+        for name in [LIVE_REPORTER, "dead-reporter"] {
+            cluster.add_node(node(name, "").in_pool("reporters"));
+            cluster.set(name, "Beat", "True");
+        }
+        churn.create_rule("heartbeats");
         churn
     }
 
@@ -78,7 +87,12 @@ impl<'a> Churn<'a> {
     }
 
     fn editable(&mut self, name: &str) -> Value {
-        let conditions = (name != "agent").then(|| wanting(&[self.pick(&["Up", "Other"])]));
+        let conditions = match name {
+            "agent" => Value::Null,
+            "heartbeats" => return json!({"nodeSelector": on_pool("reporters"), "conditions": wanting(&["Beat"])}),
+            "delays" => wanting(&["Up"]),
+            _ => wanting(&[self.pick(&["Up", "Other"])]),
+        };
         json!({"nodeSelector": on_pool(self.pick(&["a", "a", "b"])), "conditions": conditions})
     }
 
@@ -87,6 +101,9 @@ impl<'a> Churn<'a> {
             "once" => json!({"enforcementMode": "bootstrap-only"}),
             "budget" => json!({"disruptionBudget": 3, "joinWindow": "0s"}),
             "agent" => needs_agent(),
+            "delays" => in_service(json!({"holdAfter": "3s", "releaseAfter": "3s"})),
+            "timeout" => json!({"enforcementMode": "bootstrap-only", "holdTimeout": "4s", "timeoutAction": "Release"}),
+            "heartbeats" => in_service(json!({"maxConditionAge": "12s"})),
             _ => json!({}),
         };
         let key = format!("readiness.k8s.io/{}", name.split('-').next().unwrap());
@@ -125,6 +142,12 @@ impl<'a> Churn<'a> {
             }
         }
     }
+}
+
+/// Sends one heartbeat. It may fail, as the API server comes and goes.
+pub fn beat(api: &Api) {
+    let patch = json!({"status": {"conditions": [condition("Beat", "True")]}});
+    api.send("PATCH", &format!("{}/status", node_path(LIVE_REPORTER)), STRATEGIC, &patch);
 }
 
 /// Adds or removes one taint of its own on some node. It may fail, as the API server comes and goes.

@@ -1,7 +1,10 @@
 //! Churn under every fault, judged by an independent oracle. A seed fixes the choices, though not their timing.
 
 mod churn;
+mod guard_rails;
 mod oracle;
+mod oracle_tests;
+mod replicas;
 
 use std::{
     panic::catch_unwind,
@@ -18,15 +21,18 @@ use crate::{
     daemon_sets::{DAEMON_SETS, PODS},
     support::*,
 };
-use churn::{Churn, rival_step};
+use churn::{Churn, beat, rival_step};
+use guard_rails::stamped;
 use oracle::Sighting;
+use replicas::Replicas;
 
 const STEPS_PER_FAULT: usize = 40;
 const SEEDS_AT_ONCE: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 enum Trouble {
-    Sigkill,
+    /// The leader gets this signal.
+    Signal(&'static str),
     ServerRestart,
     ExpiredWatch,
     SilentWatch,
@@ -42,14 +48,14 @@ struct Recorder {
 impl Recorder {
     fn start(api: &Api, sightings: Arc<Mutex<Vec<Sighting>>>) -> Self {
         let (list, sink) = (api.get(NODES), sightings.clone());
-        sightings.lock().unwrap().push(Sighting::All(list["items"].items().to_vec()));
+        sightings.lock().unwrap().push(Sighting::All(list["items"].items().iter().cloned().map(stamped).collect()));
         let watch = Watch::start(api, NODES, list.version(), move |line| {
             let mut event: Value = serde_json::from_str(line).unwrap();
             let node = event["object"].take();
             sink.lock().unwrap().push(if event["type"] == "DELETED" {
                 Sighting::Gone(node.name().to_owned())
             } else {
-                Sighting::State(node)
+                Sighting::State(stamped(node))
             });
         });
         Self { watch, sightings }
@@ -61,7 +67,7 @@ impl Recorder {
     }
 }
 
-/// Stops the rival also when the test fails, or the scope would wait for it for ever.
+/// Stops a thread also when the test fails, or the scope would wait for it for ever.
 struct Stop<'a>(&'a AtomicBool);
 
 impl Drop for Stop<'_> {
@@ -71,12 +77,29 @@ impl Drop for Stop<'_> {
 }
 
 fn run_seed(seed: u64) {
-    let cluster = Cluster::new();
-    let (proxy, mut random, is_over) = (Proxy::to(&cluster), Rng::with_seed(seed), AtomicBool::new(false));
+    let (cluster, is_over) = (Cluster::new(), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        let _stop = Stop(&is_over);
+        scope.spawn(|| {
+            while !is_over.load(Ordering::SeqCst) {
+                beat(&cluster.api);
+                std::thread::sleep(Duration::from_secs(1));
+            }
+        });
+        churn_and_judge(&cluster, seed);
+    });
+}
+
+fn churn_and_judge(cluster: &Cluster, seed: u64) {
+    let (proxy, mut random, is_over) = (Proxy::to(cluster), Rng::with_seed(seed), AtomicBool::new(false));
     proxy.shrink_pages(7);
-    let mut churn = Churn::new(&cluster, random.u64(..));
+    let mut churn = Churn::new(cluster, random.u64(..));
+    // One seed in three has a lone controller with no Lease.
+    let has_election = !seed.is_multiple_of(3);
     let mut troubles = vec![
-        Trouble::Sigkill,
+        // Each of these takes a whole Lease to get over, so a seed has only one of them.
+        Trouble::Signal(if seed % 3 == 1 { "STOP" } else { "KILL" }),
+        Trouble::Signal("TERM"),
         Trouble::ServerRestart,
         Trouble::ExpiredWatch,
         Trouble::SilentWatch,
@@ -86,7 +109,7 @@ fn run_seed(seed: u64) {
     random.shuffle(&mut troubles);
     println!("seed {seed}: {troubles:?}");
 
-    let (controller, recorder) = std::thread::scope(|scope| {
+    let (replicas, recorder) = std::thread::scope(|scope| {
         let (_stop, mut rivals, is_over, api) = (Stop(&is_over), random.fork(), &is_over, &cluster.api);
         scope.spawn(move || {
             while !is_over.load(Ordering::SeqCst) {
@@ -94,13 +117,14 @@ fn run_seed(seed: u64) {
                 std::thread::sleep(Duration::from_millis(30));
             }
         });
-        let (mut controller, mut recorder) =
-            (cluster.controller_at(&proxy.url, &[]), Recorder::start(api, Arc::default()));
+        let (mut replicas, mut recorder) =
+            (Replicas::start(cluster, &proxy.url, has_election), Recorder::start(api, Arc::default()));
         for trouble in troubles {
+            replicas.leader();
             match trouble {
-                Trouble::Sigkill => {
+                Trouble::Signal(signal) => {
                     churn.wave();
-                    controller.kill();
+                    replicas.signal_leader(signal);
                 }
                 Trouble::ServerRestart => {
                     churn.wave();
@@ -134,12 +158,12 @@ fn run_seed(seed: u64) {
             }
             proxy.heal();
             match trouble {
-                Trouble::Sigkill => controller = cluster.controller_at(&proxy.url, &[]),
+                Trouble::Signal(_) => replicas.recover(),
                 Trouble::RevokedPermission => cluster.restore_permissions(),
                 _ => {}
             }
         }
-        (controller, recorder)
+        (replicas, recorder)
     });
 
     let sightings = recorder.sightings.clone();
@@ -152,7 +176,7 @@ fn run_seed(seed: u64) {
     wait_eq(|| check_settled().inspect_err(|_| std::thread::sleep(Duration::from_millis(500))), Ok(()));
     recorder.stop(&cluster.api);
     check_history();
-    assert_eq!(controller.probe("/healthz"), 200);
+    assert!(replicas.are_healthy());
     assert!(!proxy.calls(|call| call.path == NODES && !call.parameter("continue").is_empty()).is_empty());
     [PODS, DAEMON_SETS].iter().for_each(|path| drop(cluster.api.delete(path).ok()));
     println!("seed {seed} passed, over {} states of nodes", sightings.lock().unwrap().len());
@@ -164,7 +188,7 @@ fn one_seed() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour; `make chaos` runs it"]
+#[ignore = "takes half an hour; `make chaos` runs it"]
 fn many_seeds() {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let (first, last) = number("CHAOS_SEED").map_or((1, number("CHAOS_SEEDS").unwrap_or(50)), |seed| (seed, seed));
