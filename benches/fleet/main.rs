@@ -7,6 +7,7 @@ mod support;
 mod memory;
 mod realistic;
 mod rig;
+mod scale;
 mod speed;
 
 use std::path::PathBuf;
@@ -21,6 +22,9 @@ struct Arguments {
     nodes: usize,
     #[arg(long, default_value = "10", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     rules: usize,
+    /// The size of the fleet in the part `scale`
+    #[arg(long, default_value = "65000", value_parser = RangedU64ValueParser::<usize>::new().range(10..))]
+    most_nodes: usize,
     /// Any controller with upstream's flags [default: the release build]
     #[arg(long)]
     controller: Option<PathBuf>,
@@ -36,12 +40,14 @@ struct Arguments {
 enum Part {
     Waves,
     ManyRules,
+    Reports,
     Reactions,
     StartUp,
     Memory,
     Refusals,
     Replacements,
     DaemonSet,
+    Scale,
 }
 
 #[derive(Default)]
@@ -70,29 +76,35 @@ impl Table {
 }
 
 fn main() {
-    let Arguments { nodes, rules, controller, only, .. } = Arguments::parse();
+    let Arguments { nodes, rules, most_nodes, controller, only, .. } = Arguments::parse();
     let program =
         controller.map_or_else(support::controller_program, |path| path.canonicalize().expect("--controller"));
-    let (mut table, mut rig) = (Table::default(), Rig::new(nodes, program.clone()));
+    let (mut table, mut rig) = (Table::default(), Rig::new(nodes, program.clone(), realistic::numbered));
     let size = rig.bare.fetch(&support::node_path(&realistic::name(0))).text.len();
-    let mut large = None;
+    let (mut large, mut cost_of_change) = (None, None);
     for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
         match part {
             Part::Waves => large = Some(speed::waves(&rig, 1, 3, &mut table)),
             Part::ManyRules => _ = speed::waves(&rig, rules, 1, &mut table),
+            Part::Reports => speed::reports(&rig, &mut table),
             Part::Reactions => speed::reactions(&rig, &mut table),
             Part::StartUp => speed::start_up(&rig, rules, &mut table),
             Part::Memory => memory::peak(&mut rig, rules, &mut table),
             Part::Refusals => memory::refusals(&rig, &mut table),
             Part::Replacements => memory::replacements(&rig, &mut table),
             Part::DaemonSet => memory::daemon_set(&rig, &mut table),
+            Part::Scale => cost_of_change = Some(scale::cost_of_change(&rig)),
         }
     }
     drop(rig);
     if let Some(large) = large {
-        let small = speed::waves(&Rig::new(nodes / 10, program), 1, 3, &mut Table::default());
+        let small =
+            speed::waves(&Rig::new(nodes / 10, program.clone(), realistic::numbered), 1, 3, &mut Table::default());
         table.ratio(&format!("Growth from {} nodes: time", nodes / 10), large.seconds, small.seconds, "s", 12.0);
         table.ratio(&format!("Growth from {} nodes: CPU", nodes / 10), large.cpu_seconds, small.cpu_seconds, "s", 12.0);
+    }
+    if let Some(cost_of_change) = cost_of_change {
+        scale::largest_fleet(most_nodes, program, (nodes, cost_of_change), &mut table);
     }
     println!("\n| {nodes} nodes of {:.1} KB | Measured | At most | |\n| --- | --- | --- | --- |", size as f64 / 1000.0);
     println!("{}", table.0.join("\n"));

@@ -6,6 +6,10 @@ pub fn name(index: usize) -> String {
     format!("ip-10-{index:05}.region-1.compute.internal")
 }
 
+pub fn numbered(index: usize) -> Value {
+    node(&name(index))
+}
+
 /// A node of about 10 KB as served. It has 20 labels, 30 images, the kubelet's conditions, and `Up`.
 pub fn node(name: &str) -> Value {
     let id = format!("{:032x}", fastrand::u128(..));

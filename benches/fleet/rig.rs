@@ -77,7 +77,7 @@ pub fn cpu_seconds(process: u32) -> f64 {
 }
 
 impl Rig {
-    pub fn new(nodes: usize, program: PathBuf) -> Self {
+    pub fn new(nodes: usize, program: PathBuf, make_node: impl Fn(usize) -> Value + Sync) -> Self {
         eprintln!("Starting a control plane with {nodes} nodes");
         let cluster = Cluster::disposable();
         // Another controller may need more than ours does.
@@ -91,12 +91,12 @@ impl Rig {
                 "create clusterrolebinding more --clusterrole=more --serviceaccount={NAMESPACE}:{ACCOUNT}"
             ))
             .ok();
-        in_parallel(nodes, |index| {
-            drop(cluster.api.send("POST", NODES, JSON, &realistic::node(&realistic::name(index))))
-        });
         let bare = Api::new(&cluster.api.url, Some(&cluster.certificate), Some(&cluster.token_of(NAMESPACE, ACCOUNT)));
         let mut rig = Self { cluster, nodes, bare, program, seen: Arc::default(), watch: None };
+        // The watch begins first, because the API server drops one that has a whole large fleet to catch up with.
         rig.watch_afresh();
+        in_parallel(nodes, |index| assert!(rig.cluster.api.send("POST", NODES, JSON, &make_node(index)).is_ok()));
+        rig.wait(|seen| seen.taints.len() >= nodes);
         rig
     }
 
@@ -104,6 +104,7 @@ impl Rig {
         self.watch = None;
         self.cluster.restart_server();
         self.watch_afresh();
+        self.wait(|seen| seen.taints.len() >= self.nodes);
     }
 
     /// From version 0, a watch begins with every node as it is.
@@ -122,7 +123,6 @@ impl Rig {
             }
             seen.1.notify_all();
         }));
-        self.wait(|seen| seen.taints.len() >= self.nodes);
     }
 
     fn wait(&self, holds: impl Fn(&Seen) -> bool) {
@@ -155,6 +155,13 @@ impl Rig {
         assert!(self.bare.send("PATCH", &node_path(&realistic::name(index)), MERGE, &patch).is_ok());
     }
 
+    /// Reports the node's condition `Up`. The answer is not parsed, as it is not for the floor.
+    pub fn report(&self, index: usize, up: &str) {
+        let (path, patch) =
+            (node_path(&realistic::name(index)), json!({"status": {"conditions": [condition("Up", up)]}}));
+        assert!(self.cluster.api.send("PATCH", &format!("{path}/status"), STRATEGIC, &patch).is_ok());
+    }
+
     /// One full paged list, read and not parsed.
     pub fn bare_list(&self) -> Duration {
         timed(|| {
@@ -183,17 +190,52 @@ impl Rig {
 
     /// Starts the controller, with only flags that upstream has too.
     pub fn start_controller(&self) -> Running {
+        self.start_controller_with(&[])
+    }
+
+    pub fn start_controller_with(&self, flags: &[&str]) -> Running {
         let [probes, metrics] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = isolated(self.program.clone());
         command.args(["--kubeconfig", &self.cluster.kubeconfig_for(&self.bare.url, self.bare.token.as_ref().unwrap())]);
-        command.args(["--health-probe-bind-address", &probes, "--metrics-bind-address", &metrics]);
+        command.args(["--health-probe-bind-address", &probes, "--metrics-bind-address", &metrics]).args(flags);
         let (began, probes) = (Instant::now(), Api::new(&format!("http://{probes}"), None, None));
         let mut daemon = Daemon::start(&mut command, &self.cluster.scratch);
         while !probes.fetch("/readyz").is_ok() {
-            assert!(daemon.exit_status().is_none() && began.elapsed() < PATIENCE, "{}", daemon.log_tail());
+            assert!(daemon.exit_status().is_none() && began.elapsed() < LONGEST_WAVE, "{}", daemon.log_tail());
             std::thread::sleep(Duration::from_millis(10));
         }
         Running { daemon, ready_after: began.elapsed(), metrics: Api::new(&format!("http://{metrics}"), None, None) }
+    }
+
+    /// The number of requests of each kind that the API server has served, and the seconds that they took it.
+    fn requests(&self) -> [(&'static str, f64, f64); 5] {
+        let scrape = self.cluster.api.fetch("/metrics").text;
+        // An event is a POST, and its repeat is a PATCH.
+        let kinds = [
+            ("reports", "nodes", "status", "PATCH"),
+            ("taints", "nodes", "", "PATCH"),
+            ("rule reads", "nodereadinessrules", "", "LIST"),
+            ("statuses", "nodereadinessrules", "status", "PATCH"),
+            ("events", "events", "", "P"),
+        ];
+        kinds.map(|(kind, resource, subresource, verb)| {
+            let labels = [format!(",resource=\"{resource}\""), format!("subresource=\"{subresource}\",verb=\"{verb}")];
+            let lines = Vec::from_iter(scrape.lines().filter(|line| labels.iter().all(|label| line.contains(label))));
+            let total = |part| metric_in(&lines.join("\n"), &format!("apiserver_request_duration_seconds_{part}{{"));
+            (kind, total("count").unwrap_or(0.0), total("sum").unwrap_or(0.0))
+        })
+    }
+
+    /// Runs `work`, and says what the API server served meanwhile.
+    pub fn profile(&self, work: impl FnOnce()) -> String {
+        let before = self.requests();
+        work();
+        let describe =
+            |((kind, count, seconds), (_, earlier_count, earlier_seconds)): ((_, f64, f64), (_, f64, f64))| {
+                let count = count - earlier_count;
+                format!("{count} {kind} of {:.1} ms", (seconds - earlier_seconds) * 1000.0 / count.max(1.0))
+            };
+        Vec::from_iter(self.requests().into_iter().zip(before).map(describe)).join(", ")
     }
 
     /// Writes of a resource, as the API server has counted them.

@@ -24,7 +24,7 @@ fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
 }
 
 /// Calls `work` for each of `0..count` at a steady rate, and returns the rate that was reached.
-fn paced(count: usize, per_second: u32, work: impl Fn(usize) + Sync) -> f64 {
+pub fn paced(count: usize, per_second: u32, work: impl Fn(usize) + Sync) -> f64 {
     let began = Instant::now();
     in_parallel(count, |index| {
         std::thread::sleep((Duration::from_secs(index as u64) / per_second).saturating_sub(began.elapsed()));
@@ -74,9 +74,9 @@ pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves
     let rounds: Vec<_> = (1..=rounds).map(round).collect();
     let [hold, floor_hold, release, floor_release, own_cpu, servers_cpu, floor_cpu, node_writes, status_rate] =
         std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
-    let (label, target) = if rules == 1 { ("1 rule".to_owned(), 1.25) } else { (format!("{rules} rules"), 2.0) };
-    table.ratio(&format!("{label}: every node held"), hold, floor_hold, "s", target);
-    table.ratio(&format!("{label}: every node released"), release, floor_release, "s", target);
+    let label = if rules == 1 { "1 rule".to_owned() } else { format!("{rules} rules") };
+    table.ratio(&format!("{label}: every node held"), hold, floor_hold, "s", 1.1);
+    table.ratio(&format!("{label}: every node released"), release, floor_release, "s", 1.1);
     table.note(
         &format!("{label}: CPU for both waves"),
         format!("{own_cpu:.1} s; API server and etcd {servers_cpu:.1} s ({floor_cpu:.1} s for the floor)"),
@@ -88,6 +88,37 @@ pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves
     }
     table.limit(&format!("{label}: status writes a second for each rule"), status_rate, "", 1.0);
     Waves { seconds: hold + release, cpu_seconds: own_cpu }
+}
+
+/// A release in which each node is prompted by its own report, as when a fleet boots.
+pub fn reports(rig: &Rig, table: &mut Table) {
+    eprintln!("A release that each node's own report prompts");
+    let floor = |holds| {
+        timed(|| {
+            in_parallel(rig.nodes, |index| rig.bare_patch(index, 1, holds));
+            rig.wait_for_all(holds.into());
+        })
+    };
+    let before = floor(true) + floor(false);
+    let controller = rig.start_controller();
+    rig.add_rules(1);
+    rig.wait_for_all(1);
+    wait_for_quiet(rig);
+    let mut took = Duration::ZERO;
+    let profile = rig.profile(|| {
+        took = timed(|| {
+            in_parallel(rig.nodes, |index| rig.report(index, "True"));
+            rig.wait_for_all(0);
+        });
+    });
+    rig.delete_rules();
+    rig.wait_for_no_rules();
+    drop(controller);
+    let alone = timed(|| in_parallel(rig.nodes, |index| rig.report(index, "False")));
+    let floor = (before + floor(true) + floor(false)).as_secs_f64() / 4.0;
+    table.ratio("Every node released by its own report", took.as_secs_f64(), floor, "s", 2.2);
+    table.note("The reports alone", format!("{:.2} s: {:.2} ×", alone.as_secs_f64(), alone.as_secs_f64() / floor));
+    table.note("Released by reports: the API server's time", profile);
 }
 
 pub fn reactions(rig: &Rig, table: &mut Table) {
@@ -108,21 +139,24 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
     });
     table.limit("A node that joins in a wave, slowest of 10", quantile(joins, 1.0), " s", 1.0);
     rig.wait_for_all(1);
-    in_parallel(rig.nodes, |index| drop(rig.cluster.set(&name(index), "Up", "True")));
+    in_parallel(rig.nodes, |index| rig.report(index, "True"));
     rig.wait_for_all(0);
     wait_for_quiet(rig);
 
     eprintln!("20 condition changes a second");
     let (count, (sender, changes)) = (rig.nodes.min(600), mpsc::channel());
-    paced(count, 20, |index| {
-        sender.send((index, Instant::now())).unwrap();
-        rig.cluster.set(&name(index), "Up", "False");
+    let profile = rig.profile(|| {
+        paced(count, 20, |index| {
+            sender.send((index, Instant::now())).unwrap();
+            rig.report(index, "False");
+        });
     });
     let latencies =
         changes.try_iter().map(|(index, sent)| (rig.wait_for_node(&name(index), 1) - sent).as_secs_f64() * 1000.0);
     let latencies: Vec<_> = latencies.collect();
-    table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), lone, "ms", 5.0);
-    table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), lone, "ms", 40.0);
+    table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), lone, "ms", 3.0);
+    table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), lone, "ms", 15.0);
+    table.note("Condition change to taint: the API server's time", profile);
 
     heartbeats(rig, &controller, &Vec::from_iter((0..rig.nodes).map(name)), "the fleet", table);
     // Where the API server cannot take 500 updates of large nodes a second, it can still take them of small ones.
@@ -130,9 +164,27 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
         (0..200).map(|n| rig.cluster.add_node(node(&format!("small-{n}"), "False")).name().to_owned()).collect();
     heartbeats(rig, &controller, &small, "200 small nodes", table);
     small.iter().for_each(|name| drop(rig.cluster.api.delete(&node_path(name))));
+    drop(controller);
+    let [p50, p99] = bare_reactions(rig, count).map(|millis| format!("{millis:.2} ms ({:.2} ×)", millis / lone));
+    table.note("A bare client's report, rule read and patch, p50 and p99", format!("{p50} and {p99}"));
+    let _controller = rig.start_controller();
     rig.delete_rules();
     rig.wait_for_no_rules();
-    in_parallel(rig.nodes, |index| drop(rig.cluster.set(&name(index), "Up", "False")));
+    in_parallel(rig.nodes, |index| rig.report(index, "False"));
+}
+
+/// The three requests that any reaction under fresh rules is made of, with no watch between them, and no status or event.
+fn bare_reactions(rig: &Rig, count: usize) -> [f64; 2] {
+    let (sender, latencies) = mpsc::channel();
+    paced(count, 20, |n| {
+        let (index, began) = (rig.nodes - 1 - n, Instant::now());
+        rig.report(index, "False");
+        assert!(rig.bare.fetch(&format!("{RULES}?labelSelector=none")).is_ok());
+        rig.bare_patch(index, 1, true);
+        sender.send(began.elapsed().as_secs_f64() * 1000.0).unwrap();
+    });
+    let latencies = Vec::from_iter(latencies.try_iter());
+    [0.5, 0.99].map(|fraction| quantile(latencies.clone(), fraction))
 }
 
 fn heartbeats(rig: &Rig, controller: &Running, names: &[String], whose: &str, table: &mut Table) {
@@ -155,7 +207,7 @@ fn all_writes(rig: &Rig) -> f64 {
 }
 
 /// Waits until the events of the last wave have all been published.
-fn wait_for_quiet(rig: &Rig) {
+pub fn wait_for_quiet(rig: &Rig) {
     let mut last = -1.0;
     while std::mem::replace(&mut last, all_writes(rig)) != last {
         std::thread::sleep(Duration::from_secs(3));
