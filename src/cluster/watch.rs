@@ -4,6 +4,7 @@
 //! opens and when it breaks. It backs off after a failure, and it lists again when the cluster may have been restored.
 
 use std::{
+    collections::HashMap,
     fmt::Debug,
     time::{Duration, Instant},
 };
@@ -148,10 +149,12 @@ fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Cl
 /// Fails if the watch at this address would resume from a version that the cluster has not reached, as after a restore
 /// of etcd. The API server accepts such a watch, and says nothing until that version comes round again.
 async fn refuse_lost_version(client: &Client, watch: Uri) -> kube::Result<()> {
-    let mut parameters = form_urlencoded::parse(watch.query().unwrap_or_default().as_bytes());
-    let wanted = parameters.find(|(name, _)| name == "resourceVersion").and_then(|(_, version)| version.parse().ok());
-    // A list by name reads one key of etcd, and gives the present version even though nothing has that name.
-    let request = kube::core::Request::new(watch.path()).list(&ListParams::default().fields("metadata.name=-"));
+    let parameters: HashMap<_, _> = form_urlencoded::parse(watch.query().unwrap_or_default().as_bytes()).collect();
+    let wanted = parameters.get("resourceVersion").and_then(|version| version.parse().ok());
+    // A list by name reads one key of etcd, and gives the present version even if nothing has that name. A watch of
+    // one object keeps its own name, which may be the only one that its role allows.
+    let by_name = ListParams::default().fields(parameters.get("fieldSelector").map_or("metadata.name=-", |own| own));
+    let request = kube::core::Request::new(watch.path()).list(&by_name);
     let listed: ObjectList<PartialObjectMeta> = client.request(request.map_err(kube::Error::BuildRequest)?).await?;
     let present: u64 =
         listed.metadata.resource_version.and_then(|version| version.parse().ok()).ok_or_else(not_a_list)?;

@@ -21,10 +21,11 @@ impl CatchUp {
 }
 
 impl Fleet {
-    /// Asks for a list of the nodes, unless one has begun since `after`.
+    /// Asks for a list of the nodes, unless one has begun since `after`. Callers ask again for as long as they need it.
     pub(super) fn catch_up_with(&mut self, after: Instant) {
         let under_way = self.catch_up.as_ref().map(|catch_up| catch_up.began);
-        if self.nodes.listed_since.max(self.nodes.listing_since).max(under_way) < Some(after) {
+        // Without a watch, nothing would tell of a node that is deleted during the list.
+        if self.is_watching_nodes() && self.nodes.listed_since.max(under_way) < Some(after) {
             self.catch_up = Some(CatchUp { began: self.now.instant, gone: HashSet::new() });
             self.effects.push(Effect::CatchUp);
         }

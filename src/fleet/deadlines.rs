@@ -1,66 +1,55 @@
-//! Timers in a heap, so that finding the next one does not take a look at every node.
+//! Timers in order, so that finding the next one does not take a look at every node.
+//!
+//! Both halves are trees, which in a large fleet take half the memory of a hash table and a heap.
 
 use std::{
-    cmp::Reverse,
-    collections::{BinaryHeap, HashMap},
-    hash::Hash,
+    collections::{BTreeMap, BTreeSet},
     time::Instant,
 };
 
 /// Each timer has at most one deadline.
 pub struct Deadlines<T> {
-    current: HashMap<T, Instant>,
-    /// A heap cannot move an entry, so a timer that is set again leaves its old one behind. The top is always current.
-    heap: BinaryHeap<Reverse<(Instant, T)>>,
+    by_timer: BTreeMap<T, Instant>,
+    in_order: BTreeSet<(Instant, T)>,
 }
 
-impl<T: Ord> Default for Deadlines<T> {
+impl<T> Default for Deadlines<T> {
     fn default() -> Self {
-        Self { current: HashMap::new(), heap: BinaryHeap::new() }
+        Self { by_timer: BTreeMap::new(), in_order: BTreeSet::new() }
     }
 }
 
-impl<T: Clone + Hash + Ord> Deadlines<T> {
+impl<T: Clone + Ord> Deadlines<T> {
     /// Replaces the timer's deadline. `None` cancels it.
     pub fn set(&mut self, timer: T, deadline: Option<Instant>) {
         let before = match deadline {
-            Some(deadline) => self.current.insert(timer.clone(), deadline),
-            None => self.current.remove(&timer),
+            Some(deadline) => self.by_timer.insert(timer.clone(), deadline),
+            None => self.by_timer.remove(&timer),
         };
-        if before != deadline {
-            self.heap.extend(deadline.map(|deadline| Reverse((deadline, timer))));
-            self.drop_old_entries();
+        if let Some(before) = before {
+            self.in_order.remove(&(before, timer.clone()));
         }
+        self.in_order.extend(deadline.map(|deadline| (deadline, timer)));
     }
 
     pub fn has(&self, timer: &T) -> bool {
-        self.current.contains_key(timer)
+        self.by_timer.contains_key(timer)
     }
 
     pub fn retain(&mut self, is_kept: impl Fn(&T) -> bool) {
-        self.current.retain(|timer, _| is_kept(timer));
-        self.drop_old_entries();
+        self.by_timer.retain(|timer, _| is_kept(timer));
+        self.in_order.retain(|(_, timer)| is_kept(timer));
     }
 
     pub fn next(&self) -> Option<Instant> {
-        self.heap.peek().map(|Reverse((deadline, _))| *deadline)
+        self.in_order.first().map(|(deadline, _)| *deadline)
     }
 
     /// Takes the earliest timer, if it is due.
     pub fn pop_due(&mut self, now: Instant) -> Option<T> {
-        let Reverse((_, timer)) = self.heap.peek().filter(|Reverse((deadline, _))| *deadline <= now)?.clone();
+        let (_, timer) = self.in_order.first().filter(|(deadline, _)| *deadline <= now)?.clone();
         self.set(timer.clone(), None);
         Some(timer)
-    }
-
-    fn drop_old_entries(&mut self) {
-        // Every heartbeat moves a deadline, so the heap is rebuilt before old entries can outnumber the current ones.
-        if self.heap.len() > 2 * self.current.len() {
-            self.heap = self.current.iter().map(|(timer, deadline)| Reverse((*deadline, timer.clone()))).collect();
-        }
-        while self.heap.peek().is_some_and(|Reverse((deadline, timer))| self.current.get(timer) != Some(deadline)) {
-            self.heap.pop();
-        }
     }
 }
 
@@ -84,10 +73,10 @@ mod tests {
     }
 
     #[test]
-    fn moving_deadlines_does_not_grow_the_heap() {
+    fn moving_deadlines_leaves_nothing_behind() {
         let (start, mut deadlines) = (Instant::now(), Deadlines::default());
         deadlines.set(u64::MAX, Some(start));
         (1..10_000).for_each(|n| deadlines.set(n % 9, Some(start + Duration::from_secs(n))));
-        assert!(deadlines.heap.len() <= 20);
+        assert_eq!(deadlines.in_order.len(), 10);
     }
 }

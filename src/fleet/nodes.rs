@@ -4,6 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use crate::policy::{node::Node, plan::Memory, status::Standing, text::Text};
 
+/// A fleet has few kinds of node, so one with the same label keys is usually found among this many, the node included.
+const NEIGHBOURS: usize = 32;
+
 #[derive(Default)]
 pub struct Nodes {
     /// Entries are boxed because a `BTreeMap` leaves about half of its slots empty.
@@ -11,7 +14,7 @@ pub struct Nodes {
     /// When the last complete list began.
     pub listed_since: Option<Instant>,
     /// When the watch's latest list began, complete or not.
-    pub listing_since: Option<Instant>,
+    listing_since: Option<Instant>,
 }
 
 pub struct Entry {
@@ -82,12 +85,14 @@ impl Nodes {
 
     /// Returns the names of the nodes that the list did not have. They were deleted while nobody was watching.
     pub fn end_list(&mut self) -> Vec<Text> {
-        self.listed_since = self.listed_since.max(self.listing_since);
+        self.listed_since = self.listing_since;
         self.entries.iter().filter(|(_, entry)| !entry.is_in_latest_list).map(|(name, _)| name.clone()).collect()
     }
 
     /// Stores a state of a node. An earlier Node with the same name must have been removed.
     pub fn store(&mut self, mut node: Node, now: Instant) -> News {
+        let nearby = self.entries.range::<Text, _>(..=&node.name).rev().take(NEIGHBOURS);
+        node.labels.share_keys(nearby.map(|(_, entry)| &entry.node.labels));
         let Some(entry) = self.entries.get_mut(&node.name) else {
             self.entries.insert(node.name.clone(), Box::new(Entry::new(node, now)));
             return News::Joined;

@@ -1,7 +1,7 @@
 //! Which node is evaluated next. A node waits at most once, and is never evaluated twice at the same time.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashSet, VecDeque},
     time::Instant,
 };
 
@@ -21,8 +21,8 @@ pub enum Lane {
 pub struct Queue {
     /// A node that moves to a more urgent lane leaves its name behind, which is skipped when its turn comes.
     lanes: [(Lane, VecDeque<Text>); 5],
-    /// The lane of each node that waits, and when it began to wait.
-    waiting: HashMap<Text, (Lane, Instant)>,
+    /// The lane of each node that waits, and when it began to wait. Unlike a hash table, a tree shrinks after a sweep.
+    waiting: BTreeMap<Text, (Lane, Instant)>,
     /// The nodes whose turn came before they were ready for it.
     parked: Vec<Text>,
     busy: HashSet<Text>,
@@ -43,7 +43,7 @@ impl Default for Queue {
     fn default() -> Self {
         let lanes = [Lane::Joining, Lane::Requeued, Lane::Changed, Lane::Sweep, Lane::Retry]
             .map(|lane| (lane, VecDeque::new()));
-        Self { lanes, waiting: HashMap::new(), parked: Vec::new(), busy: HashSet::new(), added: 0 }
+        Self { lanes, waiting: BTreeMap::new(), parked: Vec::new(), busy: HashSet::new(), added: 0 }
     }
 }
 

@@ -10,7 +10,8 @@ const EVALUATIONS_IN_A_ROW: usize = 256;
 /// One read of the rules after another would take a good part of an API server that a wave keeps busy.
 const READ_GAP_IN_WAVE: Duration = Duration::from_millis(250);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// Each node can have a timer, so no variant is larger than a name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     /// A wait of the node with this name has run out, or its retry is due.
     Node(Text),
@@ -19,7 +20,7 @@ pub enum Timer {
     /// Nobody has fought over the taints of the node with this name for a while.
     ContestOver(Text),
     /// A source has been failing for too long to rely on what was last known of it.
-    SourceLost(SourceId),
+    SourceLost(Box<SourceId>),
     /// The rules with news are due to be reconciled.
     News,
     /// The API server is due to be asked whether it is still there.

@@ -35,7 +35,7 @@ pub fn node(name: &str, pool: &str, up: Option<bool>) -> Node {
     Node {
         name: name.into(),
         uid: format!("uid-{name}").as_str().into(),
-        labels: [("pool".into(), pool.into())].into(),
+        labels: [("pool", pool)].into_iter().collect(),
         conditions: up.map(|up| condition("Up", up)).into_iter().collect(),
         ..Node::default()
     }

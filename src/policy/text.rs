@@ -8,13 +8,14 @@ use std::{
     fmt,
     hash::{Hash, Hasher},
     ops::Deref,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
+    sync::{LazyLock, Mutex, PoisonError},
 };
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 #[derive(Clone, Eq)]
-pub struct Text(Arc<Box<str>>);
+pub struct Text(ArcStr);
 
 #[derive(Default)]
 struct Pool {
@@ -32,10 +33,10 @@ impl From<&str> for Text {
         }
         // Sweeping after every quarter of growth keeps replaced nodes from piling up, at a constant amortized cost.
         if pool.texts.len() >= pool.sweep_at {
-            pool.texts.retain(|text| Arc::strong_count(&text.0) > 1);
+            pool.texts.retain(|text| ArcStr::strong_count(&text.0) != Some(1));
             pool.sweep_at = pool.texts.len() * 5 / 4 + 256;
         }
-        let new = Self(Arc::new(text.into()));
+        let new = Self(text.into());
         pool.texts.insert(new.clone());
         new
     }
@@ -64,7 +65,7 @@ impl Borrow<str> for Text {
 /// Equal texts are one allocation, because the pool forgets only those that nobody holds.
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        ArcStr::ptr_eq(&self.0, &other.0)
     }
 }
 

@@ -50,7 +50,7 @@ pub fn node(node: &Node) -> product::Node {
         uid: node.uid.as_str().into(),
         version: node.version,
         created: moment(node.created),
-        labels: [("noise".into(), node.noise.to_string().as_str().into()), ("pool".into(), node.pool.into())].into(),
+        labels: [("noise", &*node.noise.to_string()), ("pool", node.pool)].into_iter().collect(),
         taints: node.taints.iter().map(|key| fixtures::taint(key, "NoSchedule")).collect(),
         conditions: [condition].into(),
         records: node.records.iter().map(|(uid, stored)| (uid.as_str().into(), Some(record(stored)))).collect(),

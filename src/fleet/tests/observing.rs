@@ -124,7 +124,7 @@ fn a_node_that_changes_during_every_read_of_the_rules_fails_and_is_written_once_
     rig.rules_are_slow = true;
     for round in 0..12 {
         let began = rig.now();
-        let labels = [("pool".into(), "a".into()), ("round".into(), round.to_string().as_str().into())].into();
+        let labels = [("pool", "a"), ("round", &round.to_string())].into_iter().collect();
         rig.put(Node { labels, ..failing("n") });
         rig.answer_read_from(began);
     }

@@ -1,11 +1,13 @@
 //! A Node, cut down to what decisions read.
 
+mod labels;
 pub mod record;
 mod selector;
 mod taint;
 
 use std::time::{Duration, Instant};
 
+pub use labels::Labels;
 pub use record::{Began, Record};
 pub use selector::Selector;
 pub use taint::{Taint, TaintId};
@@ -25,7 +27,7 @@ pub struct Node {
     pub uid: Text,
     pub version: u64,
     pub created: Moment,
-    pub labels: Box<[(Text, Text)]>,
+    pub labels: Labels,
     /// Every taint is kept, in order, because a write replaces the whole list.
     pub taints: Vec<Taint>,
     pub conditions: Box<[Condition]>,
@@ -52,10 +54,6 @@ pub struct Condition {
 }
 
 impl Node {
-    pub fn label(&self, key: &Text) -> Option<&Text> {
-        self.labels.iter().find(|(found, _)| found == key).map(|(_, value)| value)
-    }
-
     pub fn has_taint(&self, id: &TaintId) -> bool {
         self.taints.iter().any(|taint| taint.is(id))
     }

@@ -48,7 +48,7 @@ impl From<&NodeSelector> for Selector {
 
 impl Selector {
     pub fn matches(&self, node: &Node) -> bool {
-        self.0.iter().all(|expression| expression.admits(node.label(&expression.key)))
+        self.0.iter().all(|expression| expression.admits(node.labels.get(&expression.key)))
     }
 
     /// Whether some set of labels matches both. Keys are independent, so each needs one value that all its expressions

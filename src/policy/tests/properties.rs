@@ -183,7 +183,7 @@ proptest! {
         let [a, b] = [a, b].map(|json| Selector::from(&serde_json::from_value::<NodeSelector>(json).unwrap()));
         let values = [None, Some(""), Some("1"), Some("2"), Some("3")];
         let mut nodes = values.iter().flat_map(|x| values.map(|y| [("x", *x), ("y", y)])).map(|labels| {
-            let labels = labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?.into()))).collect();
+            let labels = labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
             Node { labels, ..Node::default() }
         });
         prop_assert_eq!(a.overlaps(&b), nodes.any(|node| a.matches(&node) && b.matches(&node)));
