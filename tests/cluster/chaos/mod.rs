@@ -128,10 +128,13 @@ fn churn_and_judge(cluster: &Cluster, seed: u64) {
                 }
                 Trouble::ServerRestart => {
                     churn.wave();
+                    // The controller can be back before the recorder is, and the oracle must see each of its steps.
+                    proxy.inject(Fault::Refuse(503), Call::writes_node);
                     let sightings = recorder.stop(api);
                     cluster.restart_server();
                     wait_until("rules to be served", || api.fetch(RULES).is_ok());
                     recorder = Recorder::start(api, sightings);
+                    proxy.heal();
                 }
                 Trouble::ExpiredWatch => proxy.expire_watches(),
                 Trouble::SilentWatch => proxy.silence_watches(),
