@@ -63,6 +63,8 @@ impl Contact {
     }
 
     pub fn read_failed(&mut self, was_refused: bool, now: Instant) {
+        // The answer that ends this silence may bring the first rule that reads heartbeats.
+        self.last_sign.get_or_insert(now);
         self.failed_reads = self.failed_reads.saturating_add(1);
         let is_one_refusal = was_refused && self.failed_reads == 1;
         if is_one_refusal {
@@ -82,8 +84,8 @@ impl Contact {
 
     /// Does the same for a standby. It makes no writes that could fail, so a time without any counts as an outage.
     pub fn write_landed_while_standing_by(&mut self, now: Instant) {
-        self.takes_no_writes |=
-            self.last_write.is_some_and(|at| now.saturating_duration_since(at) >= LONGEST_LEASE_GAP);
+        let silent_since = self.last_write.or(self.since);
+        self.takes_no_writes |= silent_since.is_some_and(|at| now.saturating_duration_since(at) >= LONGEST_LEASE_GAP);
         self.write_landed(now);
     }
 

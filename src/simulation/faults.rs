@@ -2,6 +2,7 @@
 
 use super::{
     model::{KEYS, MILLISECOND, NODE_NAMES, Node, SECOND, Time},
+    replica::Id,
     world::{CALM, START, World},
 };
 
@@ -18,7 +19,8 @@ pub enum Fault {
     LostAnswers,
     /// Writes take up to the 34 s that the API server allows them.
     SlowWrites,
-    LaggingWatches,
+    /// The watches of every replica lag, except those of the one that is named.
+    LaggingWatches(Option<Id>),
     UnreadableDaemonSet,
     WebhookStripsRecords,
     /// A webhook puts back the taints that a write removes.
@@ -38,6 +40,10 @@ impl World {
         self.faults.contains(&fault)
     }
 
+    pub fn is_lagging(&self, id: Id) -> bool {
+        self.faults.iter().any(|fault| matches!(fault, Fault::LaggingWatches(spared) if *spared != Some(id)))
+    }
+
     pub fn takes_writes(&self) -> bool {
         !self.has(Fault::Outage) && !self.has(Fault::ReadOnly)
     }
@@ -50,7 +56,8 @@ impl World {
             0 => world.begin(Fault::Outage, length),
             1 | 2 => world.begin(Fault::ReadOnly, length),
             3 => world.restore_later(length),
-            4..7 => world.begin(Fault::LaggingWatches, length),
+            4..7 => world.begin(Fault::LaggingWatches(None), length),
+            9 | 10 => world.hand_over_to_a_lagging_standby(length),
             7 => world.break_watches(0..1),
             8 => world.begin(Fault::UnreadableDaemonSet, length),
             _ => {}
@@ -102,7 +109,7 @@ impl World {
             // The docs say that a controller with no Lease cannot notice this.
             Fault::ReadOnly if self.lease.is_none() => self.oracle.excuse_stale_holds(self.now + length + 7 * SECOND),
             // A watch that is silent for longer is given up, and the nodes are listed again.
-            Fault::LaggingWatches if length > 29 * SECOND => self.break_watches(29 * SECOND..30 * SECOND),
+            Fault::LaggingWatches(_) if length > 29 * SECOND => self.break_watches(29 * SECOND..30 * SECOND),
             Fault::UnreadableDaemonSet => self.notify_pod_watches(),
             Fault::Rival(..) | Fault::LabelStorm(_) => self.meddle(fault),
             _ => {}
@@ -136,6 +143,13 @@ impl World {
             _ => return,
         };
         self.after(0..gap, move |world| world.meddle(fault));
+    }
+
+    fn hand_over_to_a_lagging_standby(&mut self, length: Time) {
+        let leader = self.running().into_iter().find(|id| self.may_write(*id));
+        let length = length.min(29 * SECOND);
+        self.begin(Fault::LaggingWatches(leader), length);
+        leader.into_iter().for_each(|id| self.after(length / 2..length, move |world| world.stop_replica(id)));
     }
 
     /// Takes a snapshot now, and restores it during an outage at the end of `length`.

@@ -1,6 +1,7 @@
 //! The real [`crate::fleet`] against a model cluster, on a virtual clock. A seed decides everything, and repeats exactly.
 //!
-//! Only [`replica`] and [`translate`] know the product. The [`model`] and the [`oracle`] share no code with it.
+//! The [`model`], the [`people`], the [`faults`] and the [`oracle`] share no code with the product. The other files are
+//! the shell round each [`replica`].
 
 mod election;
 mod faults;

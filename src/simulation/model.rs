@@ -8,7 +8,8 @@ pub const MILLISECOND: Time = 1000;
 pub const SECOND: Time = 1000 * MILLISECOND;
 
 pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
-pub const KEYS: [&str; 2] = ["readiness.k8s.io/first", "readiness.k8s.io/second"];
+pub const SHARED_KEY: &str = "readiness.k8s.io/shared";
+pub const KEYS: [&str; 2] = ["readiness.k8s.io/alone", SHARED_KEY];
 /// No rule has either of these, though one is under a managed prefix.
 pub const FOREIGN_KEYS: [&str; 2] = ["example.com/foreign", "readiness.k8s.io/foreign"];
 

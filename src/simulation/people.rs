@@ -1,12 +1,11 @@
 //! What users, autoscalers, reporters and other controllers do to the cluster.
 
 use super::{
-    model::{Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Node, Record, Rule, SECOND, Signal},
+    model::{Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Node, Record, Rule, SECOND, SHARED_KEY, Signal},
     world::{CALM, START, World},
 };
 
-/// The last two share a taint.
-const RULES: [(&str, &str); 3] = [("alone", KEYS[0]), ("shared-1", KEYS[1]), ("shared-2", KEYS[1])];
+const RULES: [(&str, &str); 3] = [("alone", KEYS[0]), ("shared-1", SHARED_KEY), ("shared-2", SHARED_KEY)];
 
 impl World {
     pub fn populate(&mut self) {
@@ -61,6 +60,7 @@ impl World {
                 self.delete_node(name);
                 self.join(name);
             }
+            _ if self.has_tight_budgets && !self.chance(6) => self.flip(name),
             _ => self.change_rule(rule),
         }
     }
@@ -142,7 +142,7 @@ impl World {
             join_window: self.pick(&[0, 20]) * SECOND,
             hold_after: self.pick(&[0, 0, 6]) * SECOND,
             release_after: self.pick(&[0, 0, 6]) * SECOND,
-            budget: Some(self.pick(&budgets)).filter(|_| self.chance(2)),
+            budget: Some(self.pick(&budgets)).filter(|_| self.has_tight_budgets || self.chance(2)),
             ..rule
         }
     }

@@ -84,12 +84,18 @@ impl World {
     }
 
     pub fn stop_a_replica(&mut self) {
-        let Some(id) = self.pick_replica() else { return };
-        self.feed(id, Input::Stopping);
-        self.after(0..500 * MILLISECOND, move |world| {
-            world.replicas[id].is_running = false;
-            world.release_lease(id);
-            world.after(0..SECOND, Self::start_replica);
+        self.pick_replica().into_iter().for_each(|id| self.stop_replica(id));
+    }
+
+    pub fn stop_replica(&mut self, id: Id) {
+        self.on_replica(id, 0, move |world| {
+            world.feed(id, Input::Stopping);
+            let drain = world.random.u64(..500 * MILLISECOND);
+            world.on_replica(id, drain, move |world| {
+                world.replicas[id].is_running = false;
+                world.release_lease(id);
+                world.after(0..SECOND, Self::start_replica);
+            });
         });
     }
 

@@ -57,7 +57,7 @@ impl World {
         for id in self.running() {
             let latency = self.latency();
             self.on_replica(id, latency, move |world| {
-                if !world.has(Fault::LaggingWatches) {
+                if !world.is_lagging(id) {
                     deliver(world, id);
                 }
             });

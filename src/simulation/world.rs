@@ -43,6 +43,8 @@ pub struct World {
     pub was_restored: bool,
     /// Heartbeats make a slow write meet a conflict, so in half the seeds there are none, and such writes land.
     pub has_heartbeats: bool,
+    /// In a third of the seeds every rule has a small budget and is seldom edited, so that budgets stay full.
+    pub has_tight_budgets: bool,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
     pub oracle: Oracle,
@@ -78,6 +80,7 @@ impl World {
             origin: Instant::now(),
             lease: (random.u8(..4) > 0).then(Lease::default),
             has_heartbeats: random.bool(),
+            has_tight_budgets: random.u8(..3) == 0,
             random,
             store: Store::default(),
             node_log: Vec::new(),

@@ -116,14 +116,30 @@ fn no_wait_ends_on_a_source_that_is_failing_and_after_thirty_seconds_only_joinin
 
 #[test]
 fn a_standby_takes_a_time_without_writes_for_an_outage() {
-    for (silence, writing) in [(2.0, vec!["n"]), (14.0, vec![])] {
+    // In the last case the standby has started during the outage, and has never seen a write.
+    for (silence, writing) in [(2, vec!["n"]), (14, vec![]), (59, vec![])] {
         let mut rig = Rig::standby([rule("r", json!({"maxConditionAge": "60s"}))], [healthy("n")]);
-        rig.wait(59.0 - silence);
-        rig.send(Input::WriteLanded);
-        rig.wait(silence);
+        for _ in silence..59 {
+            rig.wait(1.0);
+            rig.send(Input::WriteLanded);
+        }
+        rig.wait(silence.into());
         rig.send(Input::WriteLanded);
         rig.send(Input::Elected { alone_since: rig.now() });
         rig.wait(5.0);
         assert_eq!(rig.writing(), writing);
     }
+}
+
+#[test]
+fn an_outage_counts_for_a_rule_that_is_first_read_after_it() {
+    let mut rig = Rig::leader([], [healthy("n")]);
+    rig.wait(100.0);
+    rig.send(Input::RuleReadFailed { was_refused: false });
+    rig.skip(15);
+    rig.set_rules([rule("r", json!({"maxConditionAge": "60s"}))]);
+    rig.wait(59.0);
+    assert_eq!(rig.writing(), NONE);
+    rig.wait(2.0);
+    assert_eq!(rig.writing(), ["n"]);
 }

@@ -1,7 +1,7 @@
 //! No hold that begins in service may take a rule over its budget.
 
 use super::{Oracle, Write};
-use crate::simulation::model::{NODE_NAMES, Node, Rule, Time};
+use crate::simulation::model::{NODE_NAMES, Node, Rule, SHARED_KEY, Time};
 
 /// A hold that the controller began in service. It goes by the rule's name, which outlives a restore of the rule.
 #[derive(Debug)]
@@ -43,17 +43,22 @@ impl Oracle {
             };
             let spent = self.places.iter().filter(|place| place.rule == record.rule).count();
             // A budget may have been lowered or set, and filled, while this write was on its way.
-            let is_edited = self.rule_sets.last().is_some_and(|(since, _)| *since > write.evidence.planned_at);
-            self.ensure(spent < limit || is_edited, "a budget is overspent", (&self.places, write));
-            self.places.push(Place {
+            let later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
+            let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(|rule| rule.generation);
+            if later.chain(self.rule_sets.last()).any(|(_, rules)| fresh.iter().any(|old| find(old) != find(rules))) {
+                continue;
+            }
+            self.ensure(spent < limit, "a budget is overspent", (&self.places, write));
+            has_spent |= limit < usize::MAX;
+            // Without a record, nothing shows on whose account a shared taint stays.
+            let has_record = after.records.contains_key(uid);
+            self.places.extend((has_record || record.key != SHARED_KEY).then(|| Place {
                 rule: record.rule.clone(),
                 key: record.key.clone(),
                 node_uid: after.uid.clone(),
-                has_record: after.records.contains_key(uid),
+                has_record,
                 node_changed: after.changed,
-            });
-            self.places.retain(|place| place.has_record || !is_edited);
-            has_spent |= limit < usize::MAX;
+            }));
         }
         has_spent
     }
