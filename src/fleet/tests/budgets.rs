@@ -143,3 +143,11 @@ fn a_failure_ends_when_only_a_budget_of_zero_is_left_to_wait_for() {
     rig.wait(1.0);
     assert_eq!((rig.writing(), rig.counts("r").summary.failed), (vec![], 0));
 }
+
+#[test]
+fn after_a_restart_a_taint_without_a_record_takes_a_place_while_its_node_is_undecided() {
+    let rules = [rule("r", json!({"disruptionBudget": 1, "maxConditionAge": "60s"}))];
+    let mut stale = Node { taints: vec![taint(KEY, "NoSchedule")], ..healthy("stale") };
+    stale.conditions[0].heartbeat = Default::default();
+    assert_eq!(Rig::leader(rules, [failing("a"), stale]).writing(), NONE);
+}

@@ -115,7 +115,7 @@ impl Standing {
 }
 
 fn claim(rule: &Rule, state @ NodeState { node, memory, .. }: NodeState, plan: &RulePlan) -> Option<Claim> {
-    rule.valid()?.budget?;
+    let spec = rule.valid().filter(|spec| spec.budget.is_some())?;
     let failure = state.failure(rule).map(|failure| failure.cause);
     let hold = rule.hold_on(node).or_else(|| rule.hold_under_old_uid(node));
     if hold.is_some_and(|record| record.began == Began::InService) {
@@ -127,6 +127,9 @@ fn claim(rule: &Rule, state @ NodeState { node, memory, .. }: NodeState, plan: &
             // A taint with no record may be one that this rule added, on a cluster that drops records. So it takes a
             // place until a record has landed or the taint has gone.
             (Decision::Release(_), None | Some(Cause::Undone)) if hold.is_none() && plan.edit == Some(Edit::Remove) => {
+                Some(Claim::Returning)
+            }
+            (Decision::Undecided, _) if node.has_taint(&spec.taint) && !node.has_record_for(&spec.taint) => {
                 Some(Claim::Returning)
             }
             (Decision::Hold(Began::Adopted), None) => Some(Claim::Returning),
