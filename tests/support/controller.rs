@@ -121,8 +121,9 @@ impl Controller {
         wait_until("the sentinel's event", || !self.api.list(&path).is_empty());
     }
 
+    /// Returns once the controller has written a node that is created now. The result is that node's UID.
     #[track_caller]
-    fn send_sentinel(&self) -> String {
+    pub fn send_sentinel(&self) -> String {
         let key = "readiness.k8s.io/sentinel";
         let record = json!({"rule": "gone", "key": key, "effect": "NoSchedule"}).to_string();
         let sentinel = json!({"metadata": {"name": SENTINEL, "annotations": {format!("{RECORD}gone"): record}}});

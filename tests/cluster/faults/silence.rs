@@ -18,7 +18,8 @@ fn a_read_only_etcd_gets_no_healthy_node_tainted_with_or_without_a_lease() {
         let_pass(9);
         cluster.set_etcd_read_only(false);
         // The controller is at work again, with every heartbeat stale, before the first reporter is.
-        controller.settle();
+        // Its events are still backing off, and waiting for those would use up the reporters' time.
+        controller.send_sentinel();
         let_pass(2);
         wait_until("the next reporter to die", || {
             cluster.set("n0000", "Up", "True");
