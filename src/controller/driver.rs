@@ -21,7 +21,7 @@ use crate::{
         watch::Watched,
     },
     fleet::{Effect, Fleet, Input, Refusal, RulesRead},
-    policy::{status::Cause, text::Text},
+    policy::text::Text,
 };
 
 pub enum Message {
@@ -218,6 +218,6 @@ fn refusal(error: cluster::Error) -> Refusal {
         retry_after: cause.retry_after(),
         leaves_doubt: cause.leaves_doubt(),
         stops_any_write: cause.stops_any_write(),
-        cause: if cause.objects_to_content() { Cause::Content } else { Cause::Other },
+        is_about_content: cause.objects_to_content(),
     }
 }

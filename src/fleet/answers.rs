@@ -105,7 +105,7 @@ impl Fleet {
             LONGEST_PATIENCE
         } else if self.is_in_wave() {
             self.view.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)
-        } else if previous.observed_generation != Some(rule.generation) && self.work.is_sweeping {
+        } else if previous.observed_generation != Some(rule.generation) && self.work.is_busy {
             // `kubectl wait` should not see a new rule holding no node just before it holds them all.
             NEW_SPEC_PATIENCE
         } else {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::{Effect, Fleet, Role, observe::Versions, queue::Lane};
 use crate::policy::{
     node::{Began, Node},
-    plan::{RulePlan, decision::Decision, plan_for},
+    plan::{decision::Decision, plan_for},
     rule::{Claim, Rule},
     text::Text,
 };
@@ -82,14 +82,10 @@ impl Fleet {
         }
         let context = self.view.context(self.now);
         let would_use = |rule: &Rule| {
-            let RulePlan { decision, has_work, .. } = plan_for(rule, &entry.node, &entry.memory, &context);
+            let decision = plan_for(rule, &entry.node, &entry.memory, &context).decision;
             let is_tainted = rule.valid().is_some_and(|spec| entry.node.has_taint(&spec.taint));
             let gives_way = self.work.retries.has_failed(name, rule) && entry.memory.is_backing_off && !is_tainted;
-            // Where a webhook strips records, the reservation is all that counts the taint until it is gone.
-            let stands_for_record =
-                is_tainted && rule.record_on(&entry.node).is_none() && (has_work || decision == Decision::Undecided);
-            rule.has_live_budget()
-                && (stands_for_record || (decision == Decision::Hold(Began::InService) && !gives_way))
+            rule.has_live_budget() && decision == Decision::Hold(Began::InService) && !gives_way
         };
         let reservations = entry.memory.reservations.iter();
         let kept = reservations.filter(|uid| context.rules.by_uid(uid).is_some_and(would_use)).cloned().collect();

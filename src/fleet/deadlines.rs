@@ -1,6 +1,6 @@
 //! Timers in order, so that finding the next one does not take a look at every node.
 //!
-//! Both halves are trees, which in a large fleet take half the memory of a hash table and a heap.
+//! Both halves are trees, which unlike a hash table or a heap shrink again, and keep no cancelled timer.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -26,6 +26,9 @@ impl<T: Clone + Ord> Deadlines<T> {
             Some(deadline) => self.by_timer.insert(timer.clone(), deadline),
             None => self.by_timer.remove(&timer),
         };
+        if before == deadline {
+            return;
+        }
         if let Some(before) = before {
             self.in_order.remove(&(before, timer.clone()));
         }

@@ -11,7 +11,6 @@ use crate::policy::{
     plan::change::{RuleChange, TaintChange, UNDONE},
     requirements::sources::{SourceId, SourceUpdate},
     rule::RuleSet,
-    status::Cause,
     takeover::UpstreamHolds,
     text::Text,
 };
@@ -172,19 +171,34 @@ pub struct Refusal {
     pub leaves_doubt: bool,
     /// Whether a reporter's write would have failed too.
     pub stops_any_write: bool,
-    pub cause: Cause,
+    /// Whether the write was refused for what it holds, so that a part of it might pass.
+    pub is_about_content: bool,
 }
 
 impl Refusal {
     /// Stands for a write that the API server accepted, and that the node it returned does not show.
     pub(super) fn undone() -> Self {
-        Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), cause: Cause::Undone, ..Self::default() }
+        Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), ..Self::default() }
     }
 
     /// Stands for a write that could never be sent.
     pub(super) fn starved() -> Self {
         let message = "another writer changes the node faster than it can be judged".to_owned();
         Self { with_advice: message.clone(), message, ..Self::default() }
+    }
+
+    /// What the client makes of this status code. `None` stands for no answer.
+    #[cfg(test)]
+    pub fn with_code(code: Option<u16>) -> Self {
+        let leaves_doubt = code.is_none_or(|code| code >= 500);
+        Self {
+            code,
+            message: format!("refused with {code:?}"),
+            leaves_doubt,
+            stops_any_write: leaves_doubt || code == Some(429),
+            is_about_content: code == Some(422),
+            ..Self::default()
+        }
     }
 
     pub(super) fn is_conflict(&self) -> bool {

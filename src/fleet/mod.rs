@@ -98,7 +98,7 @@ struct Work {
     /// The names of the rules whose status or finalizer may have to change.
     rules_with_news: BTreeSet<Text>,
     /// Whether a sweep or a wave is under way, during which statuses may be held back.
-    is_sweeping: bool,
+    is_busy: bool,
     /// When each rule that is being deleted was first seen so, by UID.
     deletions: BTreeMap<Text, Instant>,
     pace: Pace,

@@ -11,7 +11,7 @@ use crate::{
     policy::{
         plan::change::{RuleChange, TaintChange},
         rule::Rule,
-        status::{Cause, Failure},
+        status::Failure,
         text::{Text, shorten},
         time::Now,
     },
@@ -65,7 +65,7 @@ impl Retries {
         change.rules.iter().all(|rule| {
             let is_its =
                 |failure: &&Failure| failure.rule_uid == rule.uid && failure.reason == rule.operation().error_reason();
-            self.failures(node).iter().find(is_its).is_some_and(|failure| failure.cause == Cause::Content)
+            self.failures(node).iter().find(is_its).is_some_and(|failure| failure.is_about_content)
         })
     }
 
@@ -108,7 +108,7 @@ impl Retries {
                 rule_uid: change.uid.clone(),
                 reason: change.operation().error_reason(),
                 message: shorten(&refusal.message, MESSAGE_BYTES).as_str().into(),
-                cause: refusal.cause,
+                is_about_content: refusal.is_about_content,
                 since: now.wall,
             };
             match attempts.failures.iter_mut().find(|old| old.rule_uid == new.rule_uid) {

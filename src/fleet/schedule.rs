@@ -57,7 +57,7 @@ impl Fleet {
     /// Queues every node, behind those that have changed.
     pub(super) fn sweep(&mut self) {
         self.nodes.iter().for_each(|node| self.work.queue.push(&node.name, Lane::Sweep, self.now.instant));
-        self.work.is_sweeping = true;
+        self.work.is_busy = true;
         self.nodes.names().iter().for_each(|name| self.recount(name));
         self.announce_all_rules();
     }
@@ -98,8 +98,8 @@ impl Fleet {
             self.report(Report::Queued(added));
         }
         if self.is_in_wave() {
-            self.work.is_sweeping = true;
-        } else if self.work.queue.is_idle() && std::mem::take(&mut self.work.is_sweeping) {
+            self.work.is_busy = true;
+        } else if self.work.queue.is_idle() && std::mem::take(&mut self.work.is_busy) {
             self.announce_all_rules();
         }
         self.set_news_timer();

@@ -17,7 +17,6 @@ use crate::policy::{
         plan,
     },
     rule::{Rule, RuleSet},
-    status::Cause,
     text::Text,
 };
 
@@ -144,7 +143,7 @@ impl Fleet {
                 }
                 return self.effects.push(Effect::GetNode(name.clone()));
             }
-            Err(refusal) if refusal.cause == Cause::Content && write.sent.len() > 1 => {
+            Err(refusal) if refusal.is_about_content && write.sent.len() > 1 => {
                 write.unsent.extend(write.sent.drain(..))
             }
             Err(refusal) => write.refuse_sent(&refusal),

@@ -1,10 +1,6 @@
 //! A replica's requests, and how the model API server answers them.
 
-use std::{
-    rc::Rc,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{rc::Rc, sync::Arc, time::Instant};
 
 use serde_json::Value;
 
@@ -23,7 +19,6 @@ use crate::{
         self,
         plan::change::{self, TaintChange},
         rule::RuleSet,
-        status::Cause,
         text::Text,
     },
 };
@@ -40,20 +35,6 @@ pub struct RuleReads {
     last: (Vec<Rule>, Arc<RuleSet>),
 }
 
-/// `None` stands for no answer.
-fn refusal(code: Option<u16>) -> Refusal {
-    let leaves_doubt = code.is_none_or(|code| code >= 500);
-    Refusal {
-        code,
-        message: format!("{code:?}"),
-        leaves_doubt,
-        stops_any_write: leaves_doubt || code == Some(429),
-        retry_after: (code == Some(429)).then_some(Duration::from_secs(1)),
-        cause: if code == Some(422) { Cause::Content } else { Cause::Other },
-        ..Refusal::default()
-    }
-}
-
 impl World {
     /// Gives a replica an answer, unless it has stopped leading. One from before a restore is cut off on its way.
     fn answer<T: 'static>(
@@ -65,7 +46,10 @@ impl World {
         let (latency, was_restored) = (self.latency(), self.was_restored);
         self.on_replica(id, latency, move |world| {
             if world.replicas[id].term == term {
-                world.feed(id, input(if world.was_restored == was_restored { result } else { Err(refusal(None)) }));
+                world.feed(
+                    id,
+                    input(if world.was_restored == was_restored { result } else { Err(Refusal::with_code(None)) }),
+                );
             }
         });
     }
@@ -75,8 +59,8 @@ impl World {
         let gateway =
             self.faults.iter().find_map(|fault| if let Fault::Gateway(code) = fault { Some(*code) } else { None });
         match gateway.filter(|_| self.random.bool()) {
-            _ if self.has(Fault::Outage) => Err(refusal(None)),
-            Some(code) => Err(refusal(Some(code))),
+            _ if self.has(Fault::Outage) => Err(Refusal::with_code(None)),
+            Some(code) => Err(Refusal::with_code(Some(code))),
             None => Ok(()),
         }
     }
@@ -112,7 +96,7 @@ impl World {
         let was_restored = self.was_restored;
         let land = move |world: &mut Self| match world.was_restored == was_restored {
             true => world.land(&name, &patch, term, is_answered, evidence),
-            false => Err(refusal(None)),
+            false => Err(Refusal::with_code(None)),
         };
         if is_answered {
             self.at(self.now + took, move |world| {
@@ -121,7 +105,9 @@ impl World {
             });
         } else {
             self.at(self.now + took, |world| drop(land(world)));
-            self.at(self.now + took.min(DEADLINE), move |world| world.answer(term, Err(refusal(None)), input));
+            self.at(self.now + took.min(DEADLINE), move |world| {
+                world.answer(term, Err(Refusal::with_code(None)), input)
+            });
         }
     }
 
@@ -134,11 +120,11 @@ impl World {
         evidence: Evidence,
     ) -> Result<Rc<Node>, Refusal> {
         self.reach_server()?;
-        let before = self.store.nodes.get(name).ok_or(refusal(Some(404)))?.clone();
-        let asked = translate::patched(&before, patch).ok_or(refusal(Some(409)))?;
-        let admitted = self.admit(&before, asked.clone()).ok_or(refusal(Some(422)))?;
+        let before = self.store.nodes.get(name).ok_or(Refusal::with_code(Some(404)))?.clone();
+        let asked = translate::patched(&before, patch).ok_or(Refusal::with_code(Some(409)))?;
+        let admitted = self.admit(&before, asked.clone()).ok_or(Refusal::with_code(Some(422)))?;
         if !self.takes_writes() {
-            return Err(refusal(Some(500)));
+            return Err(Refusal::with_code(Some(500)));
         }
         let is_late = !(self.replicas[id].is_running && self.replicas[id].term == term && self.may_write(id));
         self.tell(format_args!("a write of {term:?} lands: {patch}"));

@@ -151,3 +151,16 @@ fn after_a_restart_a_taint_without_a_record_takes_a_place_while_its_node_is_unde
     stale.conditions[0].heartbeat = Default::default();
     assert_eq!(Rig::leader(rules, [failing("a"), stale]).writing(), NONE);
 }
+
+#[test]
+fn a_taint_without_a_record_takes_a_place_however_the_write_of_its_record_fails() {
+    for code in [403, 422, 500] {
+        let unrecorded = Node { taints: vec![taint(KEY, "NoSchedule")], ..failing("b") };
+        let mut rig = Rig::leader(with_budget(1), [failing("a"), unrecorded]);
+        rig.refuse("b", refusal(code));
+        rig.wait(100.0);
+        assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec!["b"], 1), "{code}");
+        rig.accept("b");
+        assert_eq!(rig.writing(), ["a"], "{code}");
+    }
+}

@@ -17,7 +17,7 @@ use crate::{
     policy::{
         plan::change::TaintChange,
         rule::{Rule, RuleSet},
-        status::{Cause, Counts},
+        status::Counts,
         text::Text,
         time::{Moment, Now},
     },
@@ -55,9 +55,7 @@ pub fn healthy(name: &str) -> Node {
 }
 
 pub fn refusal(code: u16) -> Refusal {
-    let (leaves_doubt, cause) = (code >= 500, if code == 422 { Cause::Content } else { Cause::Other });
-    let (message, stops_any_write) = (format!("refused with {code}"), leaves_doubt || code == 429);
-    Refusal { code: Some(code), message, leaves_doubt, stops_any_write, cause, ..Refusal::default() }
+    Refusal::with_code(Some(code))
 }
 
 impl Rig {

@@ -9,7 +9,7 @@ mod tally;
 pub use conditions::{Answer, readiness};
 pub use counts::{Counts, oldest_hold, unowned_taints};
 use lists::Lists;
-pub use standing::{Cause, Failure, NodeState, Standing};
+pub use standing::{Failure, NodeState, Standing};
 pub use tally::Tally;
 
 use super::{plan::Context, rule::Rule, takeover, text::Text};

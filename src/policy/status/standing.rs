@@ -22,19 +22,9 @@ pub struct Failure {
     pub rule_uid: Text,
     pub reason: &'static str,
     pub message: Text,
-    pub cause: Cause,
+    /// Whether the write was refused for what it holds, so that a part of it might pass.
+    pub is_about_content: bool,
     pub since: Moment,
-}
-
-/// Why a write failed, as far as that bears on what is done next.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Cause {
-    /// The write was refused for what it holds, so a part of it might pass.
-    Content,
-    /// The API server accepted the write, and the node does not show it.
-    Undone,
-    #[default]
-    Other,
 }
 
 /// A node, and what the process knows about it.
@@ -116,27 +106,19 @@ impl Standing {
 
 fn claim(rule: &Rule, state @ NodeState { node, memory, .. }: NodeState, plan: &RulePlan) -> Option<Claim> {
     let spec = rule.valid().filter(|spec| spec.budget.is_some())?;
-    let failure = state.failure(rule).map(|failure| failure.cause);
+    let has_failed = state.failure(rule).is_some();
     let hold = rule.hold_on(node).or_else(|| rule.hold_under_old_uid(node));
+    let has_unrecorded_taint = node.has_taint(&spec.taint) && !node.has_record_for(&spec.taint);
     if hold.is_some_and(|record| record.began == Began::InService) {
         Some(if matches!(plan.decision, Decision::Release(_)) { Claim::Returning } else { Claim::Spent })
     } else if memory.reservations.contains(&rule.uid) {
         Some(Claim::Reserved)
+    } else if has_unrecorded_taint && (plan.has_work || plan.decision == Decision::Undecided) {
+        // This rule may have added the taint, on a cluster that drops records. So the taint takes a place until a
+        // record has landed or the taint has gone.
+        Some(if has_failed { Claim::Spent } else { Claim::Returning })
     } else {
-        match (plan.decision, failure) {
-            // A taint with no record may be one that this rule added, on a cluster that drops records. So it takes a
-            // place until a record has landed or the taint has gone.
-            (Decision::Release(_), None | Some(Cause::Undone)) if hold.is_none() && plan.edit == Some(Edit::Remove) => {
-                Some(Claim::Returning)
-            }
-            (Decision::Undecided, _) if node.has_taint(&spec.taint) && !node.has_record_for(&spec.taint) => {
-                Some(Claim::Returning)
-            }
-            (Decision::Hold(Began::Adopted), None) => Some(Claim::Returning),
-            (Decision::Hold(Began::Adopted), Some(Cause::Undone)) => Some(Claim::Spent),
-            (Decision::Skip(SkipReason::Budget), Some(_)) if memory.is_backing_off => None,
-            (Decision::Skip(SkipReason::Budget), _) => Some(Claim::Waiting),
-            _ => None,
-        }
+        let gives_way = has_failed && memory.is_backing_off;
+        (plan.decision == Decision::Skip(SkipReason::Budget) && !gives_way).then_some(Claim::Waiting)
     }
 }

@@ -13,7 +13,7 @@ use crate::{
             daemon_set::{DaemonSetId, DaemonSetState, Pods, Update},
             sources::SourceUpdate,
         },
-        status::{Cause, Failure, NodeState, Standing, Tally, status},
+        status::{Failure, NodeState, Standing, Tally, status},
         takeover::UpstreamHolds,
         text::Text,
         time::Moment,
@@ -176,7 +176,7 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
         rule_uid: "uid-r".into(),
         reason: "AddTaintError",
         message: "<".repeat(1024).as_str().into(),
-        cause: Cause::Other,
+        is_about_content: false,
         since: NOW,
     }];
     let memory = Memory::default();

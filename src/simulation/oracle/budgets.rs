@@ -43,9 +43,10 @@ impl Oracle {
             };
             let spent = self.places.iter().filter(|place| place.rule == record.rule).count();
             // A budget may have been lowered or set, and filled, while this write was on its way.
-            let later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
+            let mut later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
             let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(|rule| rule.generation);
-            if later.chain(self.rule_sets.last()).any(|(_, rules)| fresh.iter().any(|old| find(old) != find(rules))) {
+            let planned_under = fresh.last().and_then(|rules| find(rules));
+            if later.any(|(_, rules)| find(rules) != planned_under) {
                 continue;
             }
             self.ensure(spent < limit, "a budget is overspent", (&self.places, write));
