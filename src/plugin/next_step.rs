@@ -36,7 +36,10 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
             let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or delete the rule."));
             format!("Nothing: the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
         }
-        Decision::Undecided => trouble(),
+        Decision::Undecided => match context.trouble(spec) {
+            Some(trouble) => trouble.message,
+            None => "Nothing changes until the requirements can be judged.".to_owned(),
+        },
         Decision::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
         Decision::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
         Decision::Keep => while_held(rule, spec, node, context) + " " + &trouble(),
