@@ -11,12 +11,6 @@ use crate::{
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
-fn finish(rig: &Rig) {
-    rig.delete_rules();
-    rig.wait_for_all(0);
-    rig.wait_for_no_rules();
-}
-
 pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
     eprintln!("Memory with {rules} rules, through a restart of the API server");
     let controller = rig.start_controller();
@@ -28,7 +22,7 @@ pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
     rig.wait_for_node("zz-after", rules);
     rig.cluster.api.delete(&node_path("zz-after"));
     controller.wait_until_idle();
-    finish(rig);
+    rig.clear();
     table.limit(
         &format!("Peak RSS with {rules} rules, a relist included"),
         controller.mebibytes("VmHWM"),
@@ -61,7 +55,7 @@ pub fn refusals(rig: &Rig, table: &mut Table) {
         .note("Every write refused: RSS after one minute and two", format!("{:.1} and {:.1} MiB", first[3], second[3]));
     rig.cluster.allow_writes();
     rig.wait_for_all(1);
-    finish(rig);
+    rig.clear();
 }
 
 pub fn replacements(rig: &Rig, table: &mut Table) {
@@ -85,7 +79,7 @@ pub fn replacements(rig: &Rig, table: &mut Table) {
         &format!("RSS at first, and after each {} node replacements", rig.nodes),
         format!("{} MiB", sizes.join(", ")),
     );
-    finish(rig);
+    rig.clear();
 }
 
 pub fn daemon_set(rig: &Rig, table: &mut Table) {
@@ -103,7 +97,7 @@ pub fn daemon_set(rig: &Rig, table: &mut Table) {
                 let controller = rig.start_controller();
                 rig.cluster.add_rule("r", changes);
                 rig.wait_for_all(1);
-                finish(rig);
+                rig.clear();
                 controller.mebibytes("VmHWM")
             },
         );

@@ -12,6 +12,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use crate::{realistic, support::*};
 
 const LONGEST_WAVE: Duration = Duration::from_secs(1800);
+const LONGEST_START: Duration = Duration::from_secs(180);
 
 #[derive(Default)]
 struct Seen {
@@ -155,11 +156,24 @@ impl Rig {
         assert!(self.bare.send("PATCH", &node_path(&realistic::name(index)), MERGE, &patch).is_ok());
     }
 
+    /// The floor: how long the bare client takes to hold or release every node.
+    pub fn bare_wave(&self, rules: usize, holds: bool) -> Duration {
+        timed(|| {
+            in_parallel(self.nodes, |index| self.bare_patch(index, rules, holds));
+            self.wait_for_all(if holds { rules } else { 0 });
+        })
+    }
+
     /// Reports the node's condition `Up`. The answer is not parsed, as it is not for the floor.
     pub fn report(&self, index: usize, up: &str) {
-        let (path, patch) =
-            (node_path(&realistic::name(index)), json!({"status": {"conditions": [condition("Up", up)]}}));
-        assert!(self.cluster.api.send("PATCH", &format!("{path}/status"), STRATEGIC, &patch).is_ok());
+        assert!(self.cluster.api.report(&realistic::name(index), condition("Up", up)).is_ok());
+    }
+
+    /// Adds a node, and returns how long it went without a taint.
+    pub fn time_join(&self, name: &str) -> Duration {
+        let began = Instant::now();
+        self.cluster.add_node(realistic::node(name));
+        self.wait_for_node(name, 1) - began
     }
 
     /// One full paged list, read and not parsed.
@@ -184,6 +198,13 @@ impl Rig {
         self.cluster.api.delete(RULES);
     }
 
+    /// Leaves the fleet as the next part expects it. A controller must be running.
+    pub fn clear(&self) {
+        self.delete_rules();
+        self.wait_for_all(0);
+        self.wait_for_no_rules();
+    }
+
     pub fn wait_for_no_rules(&self) {
         wait_eq(|| self.cluster.api.list(RULES).len(), 0);
     }
@@ -201,7 +222,7 @@ impl Rig {
         let (began, probes) = (Instant::now(), Api::new(&format!("http://{probes}"), None, None));
         let mut daemon = Daemon::start(&mut command, &self.cluster.scratch);
         while !probes.fetch("/readyz").is_ok() {
-            assert!(daemon.exit_status().is_none() && began.elapsed() < LONGEST_WAVE, "{}", daemon.log_tail());
+            assert!(daemon.exit_status().is_none() && began.elapsed() < LONGEST_START, "{}", daemon.log_tail());
             std::thread::sleep(Duration::from_millis(10));
         }
         Running { daemon, ready_after: began.elapsed(), metrics: Api::new(&format!("http://{metrics}"), None, None) }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Only this many nodes have images. The controller keeps none, but they fill the last pages of a list, when its
-/// memory is fullest. With images on every node the control plane would take three times as long.
+/// memory is fullest. With images on every node, the control plane would have far more to store and send.
 const NODES_WITH_IMAGES: usize = 1000;
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -42,9 +42,7 @@ pub fn cost_of_change(rig: &Rig) -> f64 {
     eprintln!("The cost of one change");
     let (mut controller, _) = hold_all(rig);
     let cost = change_some(rig, &controller);
-    rig.delete_rules();
-    rig.wait_for_all(0);
-    rig.wait_for_no_rules();
+    rig.clear();
     controller.daemon.terminate();
     cost
 }
@@ -82,9 +80,7 @@ pub fn largest_fleet(nodes: usize, program: PathBuf, smaller: (usize, f64), tabl
             }
         });
         let join = |n| {
-            let (late, began) = (format!("zz-late-{n}"), std::time::Instant::now());
-            rig.cluster.add_node(realistic::node(&late));
-            let waited = rig.wait_for_node(&late, 1) - began;
+            let waited = rig.time_join(&format!("zz-late-{n}"));
             std::thread::sleep(Duration::from_millis(200));
             waited
         };

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Table,
-    realistic::{self, name},
+    realistic::name,
     rig::{Rig, Running, cpu_seconds, timed},
     support::*,
 };
@@ -39,12 +39,7 @@ pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves
         eprintln!("Waves with {rules} rule(s), round {number} of {rounds}");
         let servers_cpu = || rig.cluster.process_ids().map(cpu_seconds).iter().sum::<f64>();
         let before_floor = servers_cpu();
-        let [floor_hold, floor_release] = [true, false].map(|holds| {
-            timed(|| {
-                in_parallel(rig.nodes, |index| rig.bare_patch(index, rules, holds));
-                rig.wait_for_all(if holds { rules } else { 0 });
-            })
-        });
+        let [floor_hold, floor_release] = [true, false].map(|holds| rig.bare_wave(rules, holds));
         let floor_cpu = servers_cpu() - before_floor;
         let controller = rig.start_controller();
         controller.wait_until_idle();
@@ -93,12 +88,7 @@ pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves
 /// A release in which each node is prompted by its own report, as when a fleet boots.
 pub fn reports(rig: &Rig, table: &mut Table) {
     eprintln!("A release that each node's own report prompts");
-    let floor = |holds| {
-        timed(|| {
-            in_parallel(rig.nodes, |index| rig.bare_patch(index, 1, holds));
-            rig.wait_for_all(holds.into());
-        })
-    };
+    let floor = |holds| rig.bare_wave(1, holds);
     let before = floor(true) + floor(false);
     let controller = rig.start_controller();
     rig.add_rules(1);
@@ -131,9 +121,8 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
     rig.add_rules(1);
     rig.wait_for_count(rig.nodes / 4, 1);
     let joins = (0..10).map(|n| {
-        let (late, began) = (format!("zz-late-{n}"), Instant::now());
-        rig.cluster.add_node(realistic::node(&late));
-        let waited = rig.wait_for_node(&late, 1) - began;
+        let late = format!("zz-late-{n}");
+        let waited = rig.time_join(&late);
         rig.cluster.api.delete(&node_path(&late));
         waited.as_secs_f64()
     });
@@ -235,7 +224,5 @@ pub fn start_up(rig: &Rig, rules: usize, table: &mut Table) {
     table.limit("Node writes at start-up", rig.writes("nodes", "") - writes, "", 0.0);
     table.ratio("`kubectl readiness status`, against one list", plugin, list, "s", 1.5);
     let _controller = rig.start_controller();
-    rig.delete_rules();
-    rig.wait_for_all(0);
-    rig.wait_for_no_rules();
+    rig.clear();
 }

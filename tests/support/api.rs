@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::{
     Agent,
     tls::{Certificate, RootCerts, TlsConfig},
@@ -101,6 +101,12 @@ impl Api {
     #[track_caller]
     pub fn patch(&self, path: &str, patch: &Value) -> Value {
         self.send("PATCH", path, MERGE, patch).ok()
+    }
+
+    /// Sets one condition of a node, as a reporter does.
+    pub fn report(&self, node: &str, condition: Value) -> Reply {
+        let patch = json!({"status": {"conditions": [condition]}});
+        self.send("PATCH", &format!("{NODES}/{node}/status"), STRATEGIC, &patch)
     }
 
     pub fn delete(&self, path: &str) -> Reply {

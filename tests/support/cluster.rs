@@ -140,8 +140,7 @@ impl Cluster {
 
     #[track_caller]
     pub fn report(&self, node: &str, condition: Value) -> Value {
-        let patch = json!({"status": {"conditions": [condition]}});
-        self.api.send("PATCH", &format!("{}/status", node_path(node)), STRATEGIC, &patch).ok()
+        self.api.report(node, condition).ok()
     }
 
     #[track_caller]

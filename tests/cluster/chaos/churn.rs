@@ -146,8 +146,7 @@ impl<'a> Churn<'a> {
 
 /// Sends one heartbeat. It may fail, as the API server comes and goes.
 pub fn beat(api: &Api) {
-    let patch = json!({"status": {"conditions": [condition("Beat", "True")]}});
-    api.send("PATCH", &format!("{}/status", node_path(LIVE_REPORTER)), STRATEGIC, &patch);
+    api.report(LIVE_REPORTER, condition("Beat", "True"));
 }
 
 /// Adds or removes one taint of its own on some node. It may fail, as the API server comes and goes.

@@ -10,7 +10,8 @@ use std::{
     panic::catch_unwind,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
+        mpsc::{self, RecvTimeoutError},
     },
     time::Duration,
 };
@@ -67,31 +68,28 @@ impl Recorder {
     }
 }
 
-/// Stops a thread also when the test fails, or the scope would wait for it for ever.
-struct Stop<'a>(&'a AtomicBool);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::SeqCst);
-    }
+/// Runs `work`, while another thread takes a `step` after each `gap`.
+fn while_repeating<T>(gap: Duration, mut step: impl FnMut() + Send, work: impl FnOnce() -> T) -> T {
+    let (is_working, work_ends) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        // Dropping the sender ends the thread, also when the test fails.
+        let _is_working = is_working;
+        scope.spawn(move || {
+            while work_ends.recv_timeout(gap) == Err(RecvTimeoutError::Timeout) {
+                step();
+            }
+        });
+        work()
+    })
 }
 
 fn run_seed(seed: u64) {
-    let (cluster, is_over) = (Cluster::new(), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        let _stop = Stop(&is_over);
-        scope.spawn(|| {
-            while !is_over.load(Ordering::SeqCst) {
-                beat(&cluster.api);
-                std::thread::sleep(Duration::from_secs(1));
-            }
-        });
-        churn_and_judge(&cluster, seed);
-    });
+    let cluster = Cluster::new();
+    while_repeating(Duration::from_secs(1), || beat(&cluster.api), || churn_and_judge(&cluster, seed));
 }
 
 fn churn_and_judge(cluster: &Cluster, seed: u64) {
-    let (proxy, mut random, is_over) = (Proxy::to(cluster), Rng::with_seed(seed), AtomicBool::new(false));
+    let (proxy, mut random) = (Proxy::to(cluster), Rng::with_seed(seed));
     proxy.shrink_pages(7);
     let mut churn = Churn::new(cluster, random.u64(..));
     // One seed in three has a lone controller with no Lease.
@@ -109,14 +107,9 @@ fn churn_and_judge(cluster: &Cluster, seed: u64) {
     random.shuffle(&mut troubles);
     println!("seed {seed}: {troubles:?}");
 
-    let (replicas, recorder) = std::thread::scope(|scope| {
-        let (_stop, mut rivals, is_over, api) = (Stop(&is_over), random.fork(), &is_over, &cluster.api);
-        scope.spawn(move || {
-            while !is_over.load(Ordering::SeqCst) {
-                rival_step(api, &mut rivals);
-                std::thread::sleep(Duration::from_millis(30));
-            }
-        });
+    let (api, mut rivals) = (&cluster.api, random.fork());
+    let meddle = || rival_step(api, &mut rivals);
+    let (replicas, recorder) = while_repeating(Duration::from_millis(30), meddle, || {
         let (mut replicas, mut recorder) =
             (Replicas::start(cluster, &proxy.url, has_election), Recorder::start(api, Arc::default()));
         for trouble in troubles {
