@@ -15,6 +15,11 @@ impl Oracle {
         self.ensure(foreign(before) == foreign(asked), "a foreign taint was lost or brought back", write);
         let is_repeated = |key: &String| asked.taints.iter().filter(|other| *other == key).count() > 1;
         self.ensure(!asked.taints.iter().any(is_repeated), "a taint was added twice", write);
+        for (_, new) in asked.records.iter().filter(|(uid, _)| !before.records.contains_key(*uid)) {
+            let earlier = before.records.values().filter(|old| old.rule == new.rule && before.has_taint(&old.key));
+            let began = Vec::from_iter(earlier.map(|old| &old.began));
+            self.ensure(began.is_empty() || began.contains(&&new.began), "a restored hold forgot how it began", write);
+        }
 
         // The rules must be no older than the node's last change.
         let first = self.rule_sets.iter().rposition(|(since, _)| *since <= before.changed).unwrap_or(0);
