@@ -184,7 +184,10 @@ impl Fleet {
             return write.refuse_sent(refusal);
         }
         let changes: Vec<_> = write.sent.extract_if(.., |change| change.is_applied_to(after)).collect();
-        write.sent.iter().for_each(|change| self.work.lost_records.note_undone(&before, change));
+        // A node that is back from a backup may lack a record too, but this write did not lose it.
+        if after.version > before.version {
+            write.sent.iter().for_each(|change| self.work.lost_records.note_undone(&before, change));
+        }
         write.refuse_sent(refusal);
         for change in &changes {
             if self.work.contests.note_written(&before, change, self.now.instant, self.jitter.u64(..)) {

@@ -178,3 +178,17 @@ fn a_taint_that_keeps_being_taken_away_is_put_back_ever_more_slowly_until_the_ri
     rig.wait(61.0);
     assert_eq!([round(&mut rig), round(&mut rig)], [0.0; 2]);
 }
+
+#[test]
+fn a_record_that_a_restore_of_etcd_took_is_not_written_back() {
+    let mut rig =
+        Rig::leader([rule("r", json!({}))], [Node { taints: vec![taint(KEY, "NoSchedule")], ..failing("n") }]);
+    let backup = rig.stored["n"].clone();
+    rig.accept("n");
+    rig.set_rules([]);
+    rig.stored.insert("n".into(), backup);
+    rig.refuse("n", refusal(504));
+    rig.list();
+    rig.wait(60.0);
+    assert_eq!(rig.writing(), NONE);
+}
