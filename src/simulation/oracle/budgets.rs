@@ -51,9 +51,12 @@ impl Oracle {
             }
             self.ensure(spent < limit, "a budget is overspent", (&self.places, write));
             has_spent |= limit < usize::MAX;
-            // Without a record, nothing shows on whose account a shared taint stays.
+            // Without a record, nothing shows on whose account a taint is there, if it is shared or if the rule has
+            // let go of the node since it was read.
+            let mut current = self.rule_sets.last().into_iter().flat_map(|(_, rules)| rules);
+            let is_its_own = record.key != SHARED_KEY && current.any(|rule| rule.uid == *uid && rule.gates(after));
             let has_record = after.records.contains_key(uid);
-            self.places.extend((has_record || record.key != SHARED_KEY).then(|| Place {
+            self.places.extend((has_record || is_its_own).then(|| Place {
                 rule: record.rule.clone(),
                 key: record.key.clone(),
                 node_uid: after.uid.clone(),
