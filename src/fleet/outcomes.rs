@@ -64,9 +64,9 @@ impl Fleet {
         if is_setback && !self.work.retries.count_setback(name) {
             return Evaluation::Requeued;
         }
-        let mut still_failing = untried;
-        still_failing
-            .extend(refused.iter().map(|(change, _)| change.uid.clone()).chain(self.failing_without_place(name)));
+        let mut still_failing = self.failing_without_place(name);
+        self.work.retries.let_lapse(name, &still_failing, self.now.instant);
+        still_failing.extend(refused.iter().map(|(change, _)| change.uid.clone()).chain(untried));
         self.work.retries.keep_only(name, &still_failing);
         if refused.is_empty() {
             return Evaluation::Succeeded;

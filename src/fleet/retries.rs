@@ -22,6 +22,8 @@ const SETBACK_LIMIT: u32 = 10;
 /// A retry waits this long for each node in trouble. That makes about 200 retries a second however many nodes fail,
 /// which a struggling API server can bear.
 const SPACING: Duration = Duration::from_millis(5);
+/// A failure lapses once its retry has waited this long for a place in a budget.
+const LAPSES_AFTER: Duration = Duration::from_secs(30);
 /// A failure's message is cut to this, so that 250 failures fit in a status many times over.
 const MESSAGE_BYTES: usize = 1024;
 
@@ -58,6 +60,18 @@ impl Retries {
     /// When the node's back-off ends, unless it has ended.
     pub fn backs_off_until(&self, node: &Text, now: Instant) -> Option<Instant> {
         self.0.get(node)?.retry_at.filter(|at| *at > now)
+    }
+
+    /// When the node's failures lapse, if it is not tried before then.
+    pub fn lapses_at(&self, node: &Text) -> Option<Instant> {
+        Some(self.0.get(node)?.retry_at? + LAPSES_AFTER)
+    }
+
+    /// Lets the failures of the rules with these UIDs lapse, if it is time for that.
+    pub fn let_lapse(&mut self, node: &Text, rules: &[Text], now: Instant) {
+        let is_due = self.lapses_at(node).is_some_and(|at| at <= now);
+        let failures = self.0.get_mut(node).into_iter().flat_map(|attempts| &mut attempts.failures);
+        failures.for_each(|failure| failure.has_lapsed |= is_due && rules.contains(&failure.rule_uid));
     }
 
     /// Whether this change was refused for what it holds, the last time that it was sent.
@@ -110,10 +124,11 @@ impl Retries {
                 message: shorten(&refusal.message, MESSAGE_BYTES).as_str().into(),
                 is_about_content: refusal.is_about_content,
                 since: now.wall,
+                has_lapsed: false,
             };
             match attempts.failures.iter_mut().find(|old| old.rule_uid == new.rule_uid) {
                 // A failure that goes on keeps its time, so that the status need not be written again.
-                Some(old) if old.reason == new.reason && old.message == new.message => {}
+                Some(old) if old.reason == new.reason && old.message == new.message && !old.has_lapsed => {}
                 Some(old) => *old = new,
                 None => attempts.failures.push(new),
             }

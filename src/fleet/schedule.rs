@@ -62,14 +62,17 @@ impl Fleet {
         self.announce_all_rules();
     }
 
-    /// A node has one timer, for whichever comes first: a change of its standing, its retry, or the end of a doubt.
+    /// A node has one timer, for whichever comes first: a change of its standing, its retry, the lapse of its
+    /// failures, or the end of a doubt.
     pub(super) fn set_node_timer(&mut self, name: &Text, changes_in: Option<Duration>) {
         let now = self.now.instant;
         let retry_at =
             sooner(self.work.retries.backs_off_until(name, now), self.work.contests.held_back_until(name, now));
         let doubt_ends = self.work.doubts.get(name).and_then(|doubt| doubt.until);
         let changes_at = changes_in.and_then(|wait| now.checked_add(wait));
-        self.deadlines.set(Timer::Node(name.clone()), sooner(changes_at, sooner(retry_at, doubt_ends)));
+        let lapses_at = self.work.retries.lapses_at(name).filter(|at| *at > now);
+        let first = [changes_at, retry_at, lapses_at, doubt_ends].into_iter().flatten().min();
+        self.deadlines.set(Timer::Node(name.clone()), first);
     }
 
     pub(super) fn fire_timers(&mut self) {

@@ -96,10 +96,25 @@ fn nodes_that_cannot_be_written_give_their_place_up_and_are_tried_again_once_it_
         rig.refuse(name, refusal(403));
     }
     rig.accept("c");
-    rig.wait(100.0);
+    rig.wait(20.0);
     assert_eq!((rig.writing(), rig.counts("r").summary.failed), (vec![], 2));
     rig.delete("c");
     assert_eq!(rig.writing(), ["a"]);
+}
+
+#[test]
+fn a_failure_that_waits_long_for_a_place_is_no_longer_reported_and_its_node_still_goes_last() {
+    let mut rig = Rig::leader(with_budget(1), ["a", "b", "c"].map(failing));
+    rig.refuse("a", refusal(403));
+    rig.accept("b");
+    rig.wait(31.0);
+    let summary = rig.counts("r").summary;
+    assert_eq!((summary.failed, summary.deferred), (0, 2));
+    rig.delete("b");
+    rig.accept("c");
+    rig.delete("c");
+    rig.refuse("a", refusal(403));
+    assert_eq!(rig.counts("r").summary.failed, 1);
 }
 
 #[test]

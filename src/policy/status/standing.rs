@@ -25,6 +25,9 @@ pub struct Failure {
     /// Whether the write was refused for what it holds, so that a part of it might pass.
     pub is_about_content: bool,
     pub since: Moment,
+    /// Whether the write has long gone untried, for lack of a place in the budget. The failure may well be over, so it
+    /// is no longer reported, and only keeps the node behind those that have not failed.
+    pub has_lapsed: bool,
 }
 
 /// A node, and what the process knows about it.
@@ -37,7 +40,7 @@ pub struct NodeState<'a> {
 
 impl<'a> NodeState<'a> {
     pub fn failure(&self, rule: &Rule) -> Option<&'a Failure> {
-        self.failures.iter().find(|failure| failure.rule_uid == rule.uid)
+        self.failures.iter().find(|failure| failure.rule_uid == rule.uid && !failure.has_lapsed)
     }
 }
 
@@ -55,6 +58,8 @@ pub struct Standing {
     /// Whether the hold is upstream's, and has no record yet.
     pub is_inherited: bool,
     pub has_failed: bool,
+    /// Whether the node gets a place in the budget only after the others, because its last write failed.
+    pub goes_last: bool,
     /// Whether something has yet to be written to the node for this rule.
     pub has_work: bool,
     pub claim: Option<Claim>,
@@ -76,6 +81,7 @@ impl Standing {
             is_timed_out: time_left == Some(Duration::ZERO),
             is_inherited: context.takeover.has_hold(rule, node),
             has_failed: state.failure(rule).is_some(),
+            goes_last: state.failures.iter().any(|failure| failure.rule_uid == rule.uid),
             has_work: plan.has_work,
             claim: claim(rule, state, &plan),
             ..Self::default()

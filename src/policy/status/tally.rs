@@ -78,8 +78,8 @@ impl Tally {
     /// whose write has failed comes after those that have not been tried.
     pub fn next_in_budget(&self, rule: &Rule) -> Vec<Text> {
         let places = rule.live().and(self.usage(rule)).map_or(0, |usage| usage.places_to_give());
-        let waiting = |places, has_failed| {
-            self.first(places, |standing| standing.claim == Some(Claim::Waiting) && standing.has_failed == has_failed)
+        let waiting = |places, goes_last| {
+            self.first(places, |standing| standing.claim == Some(Claim::Waiting) && standing.goes_last == goes_last)
         };
         let mut next = waiting(places, false);
         next.extend(waiting(places - next.len(), true));

@@ -173,6 +173,7 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
     let scene = Scene::new([rule("r", json!({"conditions": conditions}))]);
     let nodes: Vec<_> = (0..5000).map(|n| node(&format!("{n:0253}"), "a", None)).collect();
     let failures = [Failure {
+        has_lapsed: false,
         rule_uid: "uid-r".into(),
         reason: "AddTaintError",
         message: "<".repeat(1024).as_str().into(),

@@ -30,10 +30,7 @@ impl Oracle {
         let (matched, status) = (count(&|node| rule.selects(node)), self.statuses.get(&rule.uid));
         let spent = count(&|node| is_held(node) && node.records[&rule.uid].began == "in-service");
         let has_room = rule.limit(matched).is_none_or(|limit| spent < limit);
-        // A node that has failed stays listed until it is tried again, for which it needs a place.
-        let waits_for_place = !has_room && rule.is_live() && rule.limit(matched) > Some(0);
-        let failed = status.filter(|_| waits_for_place).map_or(0, |status| status.failed);
-        let expected = Status { matched, held: count(&is_held), failed };
+        let expected = Status { matched, held: count(&is_held), failed: 0 };
         self.ensure(status == Some(&expected), "a status is wrong", (status, expected, rule));
 
         for node in store.nodes.values().filter(|_| rule.is_live()) {
