@@ -7,6 +7,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use clap::{ArgAction, builder::BoolishValueParser};
 use tokio::signal::unix::{SignalKind, signal};
 
 /// Rewrites Go's `-flag` as `--flag`, because existing manifests use both.
@@ -17,6 +18,16 @@ pub fn go_style(arguments: impl IntoIterator<Item = OsString>) -> impl Iterator<
         }
         _ => argument,
     })
+}
+
+/// Lets a switch take `=true` and `=false`.
+pub fn go_boolean(flag: clap::Arg) -> clap::Arg {
+    if !matches!(flag.get_action(), ArgAction::SetTrue) {
+        return flag;
+    }
+    let flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+    let flag = flag.default_value("false").default_missing_value("true").hide_default_value(true);
+    flag.value_parser(BoolishValueParser::new()).hide_possible_values(true)
 }
 
 /// Runs `program` on one thread: it mostly waits for the API server, and each further thread would cost memory.

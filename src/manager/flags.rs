@@ -2,10 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{ArgAction, Parser, Subcommand, builder::BoolishValueParser, value_parser};
+use clap::{Parser, Subcommand, value_parser};
 use tracing::level_filters::LevelFilter;
 
-use crate::{pacing::RateLimit, server::BindAddress, telemetry::logging::Encoder};
+use crate::{pacing::RateLimit, process::go_boolean, server::BindAddress, telemetry::logging::Encoder};
 
 /// Keeps a taint on each node until a NodeReadinessRule is met.
 #[derive(Debug, Parser)]
@@ -31,7 +31,7 @@ pub struct Flags {
     #[arg(long)]
     pub metrics_secure: bool,
 
-    /// The directory with tls.crt and tls.key for secure metrics [default: a self-signed certificate]
+    /// The directory with tls.crt and tls.key for secure metrics. Until they are there, a self-signed one is used
     #[arg(long, value_name = "DIR")]
     pub metrics_cert_dir: Option<String>,
 
@@ -87,6 +87,10 @@ pub struct Flags {
     #[arg(long)]
     enable_node_state_metrics: bool,
 
+    /// No effect: `kubectl readiness explain NODE` gives the view of one node
+    #[arg(long)]
+    enable_node_readiness_evaluation: bool,
+
     /// No effect
     #[arg(long)]
     zap_devel: bool,
@@ -110,16 +114,6 @@ pub enum Command {
     Crd,
 }
 
-/// Lets a switch take `=true` and `=false`.
-fn go_boolean(flag: clap::Arg) -> clap::Arg {
-    if !matches!(flag.get_action(), ArgAction::SetTrue) {
-        return flag;
-    }
-    let flag = flag.action(ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
-    let flag = flag.default_value("false").default_missing_value("true").hide_default_value(true);
-    flag.value_parser(BoolishValueParser::new()).hide_possible_values(true)
-}
-
 fn log_level(text: &str) -> Result<LevelFilter, &'static str> {
     match (text.to_lowercase().as_str(), text.parse::<u8>()) {
         ("debug", _) | (_, Ok(1..)) => Ok(LevelFilter::DEBUG),
@@ -141,6 +135,7 @@ impl Flags {
     pub fn without_effect(&self) -> Vec<&'static str> {
         let given = [
             ("--enable-node-state-metrics", self.enable_node_state_metrics),
+            ("--enable-node-readiness-evaluation", self.enable_node_readiness_evaluation),
             ("--zap-devel", self.zap_devel),
             ("--zap-stacktrace-level", self.zap_stacktrace_level.is_some()),
             ("--zap-time-encoding", self.zap_time_encoding.is_some()),

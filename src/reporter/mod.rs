@@ -3,6 +3,7 @@
 mod check;
 mod condition;
 mod settings;
+mod trust;
 
 use std::{process::ExitCode, time::Duration};
 

@@ -2,14 +2,15 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Parser, builder::NonEmptyStringValueParser};
-use http::Uri;
+use clap::{Arg, ArgAction, Parser, builder::NonEmptyStringValueParser};
+use reqwest::Url;
 
-use crate::{api::syntax, server::BindAddress};
+use crate::{api::syntax, process::go_boolean, server::BindAddress};
 
 /// Polls an HTTP endpoint and keeps one condition of a node up to date.
 #[derive(Debug, Parser)]
 #[command(name = super::NAME, version, args_override_self = true, allow_negative_numbers = true, max_term_width = 100)]
+#[command(args = klog_flags(), after_help = "klog's other flags are accepted, and have no effect.")]
 pub struct Settings {
     /// The node to report on
     #[arg(long, env, value_parser = NonEmptyStringValueParser::new())]
@@ -20,8 +21,8 @@ pub struct Settings {
     pub condition_type: String,
 
     /// The http or https URL to poll; any 2xx answer is healthy
-    #[arg(long, env, value_parser = endpoint)]
-    pub check_endpoint: Uri,
+    #[arg(long, env, hide_env_values = true, value_parser = endpoint)]
+    pub check_endpoint: Url,
 
     /// How often to poll [default: 30s]
     #[arg(long, env, allow_hyphen_values = true)]
@@ -48,8 +49,32 @@ pub struct Settings {
     pub verbosity: Option<u8>,
 }
 
-fn endpoint(text: &str) -> Result<Uri, &'static str> {
-    let is_web = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some();
+/// Upstream's reporter logs with klog, so existing manifests pass these.
+fn klog_flags() -> impl Iterator<Item = Arg> {
+    let switches = [
+        "add_dir_header",
+        "alsologtostderr",
+        "legacy_stderr_threshold_behavior",
+        "logtostderr",
+        "one_output",
+        "skip_headers",
+        "skip_log_headers",
+    ];
+    let with_values = [
+        "alsologtostderrthreshold",
+        "log_backtrace_at",
+        "log_dir",
+        "log_file",
+        "log_file_max_size",
+        "stderrthreshold",
+        "vmodule",
+    ];
+    let flag = |name| Arg::new(name).long(name).hide(true);
+    switches.map(|name| go_boolean(flag(name).action(ArgAction::SetTrue))).into_iter().chain(with_values.map(flag))
+}
+
+fn endpoint(text: &str) -> Result<Url, &'static str> {
+    let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
     text.parse().ok().filter(is_web).ok_or("write a URL such as http://localhost:9099/readiness")
 }
 
