@@ -124,8 +124,8 @@ pub struct DaemonSetRequirement {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RuleTaint {
-    /// A qualified name under readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/ or
-    /// ignore-taint.cluster-autoscaler.kubernetes.io/.
+    /// A qualified name under readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/,
+    /// status-taint.cluster-autoscaler.kubernetes.io/ or ignore-taint.cluster-autoscaler.kubernetes.io/.
     #[schemars(length(max = 512), extend("x-kubernetes-validations" = checks::taint_key()))]
     pub key: String,
     /// The value to give the taint. A taint that is already on a node keeps its own.

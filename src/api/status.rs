@@ -13,7 +13,7 @@ use super::ConditionStatus;
 #[serde(rename_all = "camelCase")]
 pub struct RuleStatus {
     // An absent field is serialized as null, which is how a merge patch clears it.
-    /// The generation of the rule that this status describes.
+    /// The generation of the rule that this status describes. It is 0 until a controller has seen the rule.
     pub observed_generation: Option<i64>,
     /// Exact counts of nodes, however few the lists name.
     pub summary: Option<Summary>,

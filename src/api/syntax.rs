@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
-/// The prefixes of the taints that a rule may use. The last two are here because a managed Cluster Autoscaler knows
-/// no other start-up taints.
-pub const MANAGED_PREFIXES: [&str; 3] = [
+/// Other controllers use this prefix too, so a taint under it is not ours just for that.
+pub const SHARED_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+
+/// The prefixes of the taints that a rule may use. The last three are here because a managed Cluster Autoscaler knows
+/// no other taints to be temporary.
+pub const MANAGED_PREFIXES: [&str; 4] = [
     "readiness.k8s.io/",
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    SHARED_PREFIX,
 ];
 
 pub fn is_managed_key(key: &str) -> bool {

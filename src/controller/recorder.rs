@@ -154,7 +154,9 @@ impl Recorder {
         metrics.taint_operations.with_label_values(&[operation]).inc();
         let causes = context.findings(spec, node).filter(|(_, f)| Some(f.is_met()) == cause_is_met);
         if let Some(transition) = causes.filter_map(|(_, finding)| finding.transition).max() {
-            metrics.latency.with_label_values(&[timed_as]).observe(context.now.wall.since(transition).as_secs_f64());
+            let seconds = context.now.wall.since(transition).as_secs_f64();
+            metrics.latency.with_label_values(&[timed_as]).observe(seconds);
+            metrics.enforcement_latency.with_label_values(&[operation]).observe(seconds);
         }
     }
 

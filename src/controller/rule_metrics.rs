@@ -37,6 +37,8 @@ pub struct Series {
     pub conflicts: IntCounterVec,
     pub evaluation_duration: Histogram,
     pub latency: HistogramVec,
+    /// The same times as `latency`, under the newer of the two names that upstream has for them.
+    pub enforcement_latency: HistogramVec,
     pub bootstrap_duration: Histogram,
     pub last_reconciliation: Gauge,
 }
@@ -69,6 +71,8 @@ impl Series {
         let evaluation = spread("evaluation_duration_seconds", "Time to evaluate a node.", prometheus::DEFAULT_BUCKETS);
         let latency =
             spread("reconciliation_latency_seconds", "From a condition's transition to the write.", &LATENCY_BUCKETS);
+        let enforcement =
+            spread("enforcement_latency_seconds", "From a condition's change to the taint's.", &LATENCY_BUCKETS);
         let bootstrap =
             spread("bootstrap_duration_seconds", "From a node's creation to its completion.", &BOOTSTRAP_BUCKETS);
         let completed = opts(rule, "bootstrap_completed_total", "Nodes that completed a bootstrap-only rule.");
@@ -98,6 +102,7 @@ impl Series {
             bootstraps: declare(&registry, IntCounter::with_opts(completed)),
             evaluation_duration: declare(&registry, Histogram::with_opts(evaluation)),
             latency: declare(&registry, HistogramVec::new(latency, &["operation"])),
+            enforcement_latency: declare(&registry, HistogramVec::new(enforcement, &["operation"])),
             bootstrap_duration: declare(&registry, Histogram::with_opts(bootstrap)),
             last_reconciliation: declare(&registry, Gauge::with_opts(reconciled)),
             registry,

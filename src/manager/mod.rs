@@ -122,10 +122,7 @@ async fn start_servers(
         let source = operator.clone();
         let routes = server::metrics(move || source.clone().gather_metrics());
         if flags.metrics_secure {
-            let certificate = match given(&flags.metrics_cert_dir) {
-                Some(directory) => Certificate::load(Path::new(directory)).await?,
-                None => Certificate::self_signed().await?,
-            };
+            let certificate = Certificate::load_or_self_signed(given(&flags.metrics_cert_dir).map(Path::new)).await?;
             servers.spawn(server::serve(
                 listener,
                 server::require_scrape_permission(routes, reviewer),

@@ -155,9 +155,9 @@ fn warnings(rule: &Rule, matched: usize, fleet: &[NodeCopy], context: &Context) 
         advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
         context.trouble(spec).map(|trouble| trouble.message),
-        advice::eviction_warning(spec).map(|warning| format!("{warning}.")),
     ];
-    others.into_iter().flatten().chain(of_requirements).collect()
+    let of_spec = advice::warnings(spec).map(|warning| format!("{warning}."));
+    others.into_iter().flatten().chain(of_spec).chain(of_requirements).collect()
 }
 
 impl Answer for Plan {

@@ -15,6 +15,8 @@ use crate::pacing::ProblemLog;
 /// The files are polled, because the kubelet swaps a Secret through symbolic links that notifications lose track of.
 const POLL: Duration = Duration::from_secs(1);
 
+const FILES: [&str; 2] = ["tls.crt", "tls.key"];
+
 type Pem = (Vec<u8>, Vec<u8>);
 
 pub struct Certificate {
@@ -23,11 +25,11 @@ pub struct Certificate {
 }
 
 fn read(directory: &Path) -> anyhow::Result<Pem> {
-    let file = |name| {
+    let [chain, key] = FILES.map(|name| {
         let path = directory.join(name);
         std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
-    };
-    Ok((file("tls.crt")?, file("tls.key")?))
+    });
+    Ok((chain?, key?))
 }
 
 fn unusable(directory: &Path) -> String {
@@ -48,12 +50,21 @@ impl Certificate {
         Ok(Self { config, source: Some((directory.to_owned(), pem)) })
     }
 
-    pub async fn self_signed() -> anyhow::Result<Self> {
+    /// A certificate that has yet to be issued is no reason to stop gating nodes. It is loaded when it comes.
+    pub async fn load_or_self_signed(directory: Option<&Path>) -> anyhow::Result<Self> {
+        if let Some(directory) = directory {
+            if FILES.iter().all(|name| directory.join(name).exists()) {
+                return Self::load(directory).await;
+            }
+            tracing::warn!(
+                "{} has no tls.crt and tls.key yet, so a self-signed certificate is used",
+                directory.display()
+            );
+        }
         let made = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])?;
-        let config = RustlsConfig::from_config(
-            for_http1((made.cert.pem().into(), made.signing_key.serialize_pem().into())).await?,
-        );
-        Ok(Self { config, source: None })
+        let config = for_http1((made.cert.pem().into(), made.signing_key.serialize_pem().into())).await?;
+        let source = directory.map(|directory| (directory.to_owned(), Pem::default()));
+        Ok(Self { config: RustlsConfig::from_config(config), source })
     }
 
     pub(super) fn acceptor(&self) -> RustlsAcceptor {

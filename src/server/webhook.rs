@@ -20,7 +20,7 @@ use crate::{
     controller::Operator,
     policy::rule::{
         Rule,
-        advice::{conflict, eviction_warning},
+        advice::{conflict, warnings},
     },
 };
 
@@ -50,7 +50,7 @@ async fn respond(operator: &Operator, request: &AdmissionRequest<StoredRule>) ->
     // Only an edit of the spec is checked, so that a finalizer can always be removed.
     let is_edited = |new: &&StoredRule| request.old_object.as_ref().is_none_or(|old| old.spec() != new.spec());
     let Some(rule) = request.object.as_ref().filter(is_edited).map(StoredRule::compile) else { return response };
-    response.warnings = rule.valid().and_then(eviction_warning).map(|warning| vec![warning.to_owned()]);
+    response.warnings = rule.valid().map(|spec| warnings(spec).collect());
     if let Some(message) = refusal(operator, &rule).await {
         (response.allowed, response.result) = (false, Status::failure(&message, "Forbidden").with_code(403));
     }

@@ -2,15 +2,25 @@
 
 pub mod checks;
 
+use anyhow::Context;
 use kube::CustomResourceExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::NodeReadinessRule;
 
 pub fn crd_yaml() -> anyhow::Result<String> {
     let mut crd = serde_json::to_value(NodeReadinessRule::crd())?;
     tidy(&mut crd);
+    add_status_defaults(&mut crd).context("the schema has no status")?;
     Ok(format!("# Generated from src/api by `make crds`.\n{}", serde_saphyr::to_string(&crd)?))
+}
+
+/// GitOps tools take an object with no `observedGeneration` for current, though no controller has seen it.
+fn add_status_defaults(crd: &mut Value) -> Option<()> {
+    let status = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/status")?;
+    let defaults = json!({"default": {"observedGeneration": 0}, "properties": {"observedGeneration": {"default": 0}}});
+    json_patch::merge(status, &defaults);
+    Some(())
 }
 
 /// Drops what the Rust types imply and the API should not have: defaults (a stored spec is what the user applied),

@@ -139,6 +139,10 @@ impl Requirement for RequiredDaemonSet {
         })
     }
 
+    fn brief_failure(&self) -> Option<&'static str> {
+        Some("a restart of the kubelet makes its pods not Ready for a moment")
+    }
+
     fn command_for_details(&self, node: &Node, setting: &Setting) -> Option<String> {
         let DaemonSetState::Found { pods, .. } = setting.sources.daemon_sets.get(&self.id)? else { return None };
         Some(format!("kubectl describe pod -n {} {}", self.id.namespace, pods.best_on(&node.name)?.name))

@@ -70,6 +70,11 @@ pub trait Requirement: Debug + Send + Sync {
         None
     }
 
+    /// Why the requirement can be unmet for a moment on a healthy node.
+    fn brief_failure(&self) -> Option<&'static str> {
+        None
+    }
+
     /// A sign, taken from the whole fleet, that the requirement is written wrongly.
     fn warning(&self, _fleet: &[&Node]) -> Option<String> {
         None

@@ -1,6 +1,6 @@
 //! What is worth saying about a rule before it is stored. The webhook and `kubectl readiness plan` both say it.
 
-use super::{Rule, RuleSet, ValidSpec};
+use super::{Budget, Rule, RuleSet, ValidSpec};
 use crate::api::TaintEffect;
 
 /// Names the other live rules with the same taint that could select a node which this one selects.
@@ -19,7 +19,19 @@ pub fn conflict(rule: &Rule, rules: &RuleSet) -> Option<String> {
     })
 }
 
-pub fn eviction_warning(spec: &ValidSpec) -> Option<&'static str> {
+/// What the spec allows, and its author may not expect.
+pub fn warnings(spec: &ValidSpec) -> impl Iterator<Item = String> {
+    eviction_warning(spec).map(str::to_owned).into_iter().chain(hold_after_warning(spec))
+}
+
+pub fn hold_after_warning(spec: &ValidSpec) -> Option<String> {
+    let spares_nodes_in_service = spec.is_bootstrap_only() || spec.budget.is_some_and(Budget::gates_new_nodes_only);
+    let cause = spec.requirements.iter().find_map(|requirement| requirement.brief_failure())?;
+    (spec.hold_after.is_zero() && !spares_nodes_in_service)
+        .then(|| format!("Set holdAfter, such as 30s: {cause}, which taints a healthy node"))
+}
+
+fn eviction_warning(spec: &ValidSpec) -> Option<&'static str> {
     (spec.taint.effect == TaintEffect::NoExecute).then_some(match spec.is_bootstrap_only() {
         true => "NoExecute evicts the pods on any selected node that has not met the rule yet",
         false => "CAUTION: NoExecute with continuous evicts running pods whenever a requirement fails, however briefly",

@@ -7,7 +7,7 @@ use crate::{
     api::{NodeFailure, RuleStatus},
     policy::{
         plan::Context,
-        rule::Rule,
+        rule::{Rule, advice::hold_after_warning},
         text::{counted, shorten},
         time::Moment,
     },
@@ -78,7 +78,9 @@ pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, co
         );
         answer(false, "DisruptionBudgetExhausted", message)
     } else {
-        answer(true, "Enforcing", format!("The rule selects {}.", counted(summary.matched, "node")))
+        // Most installs have no webhook, so this is where its author sees the warning.
+        let warning = hold_after_warning(spec).map(|warning| format!(" {warning}.")).unwrap_or_default();
+        answer(true, "Enforcing", format!("The rule selects {}.{warning}", counted(summary.matched, "node")))
     }
 }
 

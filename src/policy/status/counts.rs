@@ -84,5 +84,9 @@ pub fn unowned_taints<'a>(node: &'a Node, rules: &'a RuleSet) -> impl Iterator<I
         sharing::taint_of(rule, node).is_some_and(|id| taint.is(id))
             && (rule.record_on(node).is_some() || rule.selects(node))
     };
-    node.taints.iter().filter(move |taint| syntax::is_managed_key(&taint.key) && !rules.iter().any(|r| owns(r, taint)))
+    let is_ours = |taint: &Taint| match taint.key.starts_with(syntax::SHARED_PREFIX) {
+        true => rules.iter().filter_map(Rule::valid).any(|spec| spec.taint.key == taint.key),
+        false => syntax::is_managed_key(&taint.key),
+    };
+    node.taints.iter().filter(move |taint| is_ours(taint) && !rules.iter().any(|r| owns(r, taint)))
 }
