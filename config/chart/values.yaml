@@ -6,8 +6,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Each item is a name beside the fields of a rule's spec. Removing an item deletes the rule and releases its nodes.
+# Each item is a name, and optionally metadata, beside the fields of a rule's spec.
+# Removing an item deletes the rule and releases its nodes.
 #   - name: cni
+#     metadata: {labels: {team: network}, annotations: {}}
 #     conditions: [{type: example.com/CNIReady, requiredStatus: "True"}]
 #     enforcementMode: bootstrap-only
 #     taint: {key: readiness.k8s.io/cni, effect: NoSchedule}
@@ -21,6 +23,7 @@ commonLabels: {}
 podLabels: {}
 podAnnotations: {}
 
+# The total. One replica tolerates every taint, and the others run only on healthy nodes.
 # Without leaderElection, one replica runs whatever this says.
 replicaCount: 2
 leaderElection:
@@ -34,6 +37,10 @@ podDisruptionBudget:
   maxUnavailable: null
 
 priorityClassName: system-cluster-critical
+# GKE admits a critical pod outside kube-system only under a quota.
+resourceQuota:
+  enabled: true
+terminationGracePeriodSeconds: 10
 resources:
   requests: {cpu: 50m, memory: 48Mi}
   limits: {memory: 128Mi}
@@ -46,14 +53,24 @@ securityContext:
   capabilities: {drop: [ALL]}
 nodeSelector:
   kubernetes.io/os: linux
-# It must run on the nodes that it holds. The order is what makes it leave a dead node.
-tolerations:
-  - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 120}
-  - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 120}
-  - {operator: Exists}
+# These add to the chart's own. One with no key is ignored, because it would put every replica on dead nodes.
+tolerations: []
+# Without a podAntiAffinity here, replicas keep away from each other and from their predecessors.
 affinity: {}
 # When empty, replicas prefer different nodes.
 topologySpreadConstraints: []
+# For a rule that waits for the CNI. Each replica then needs a node of its own.
+hostNetwork: false
+# Admits traffic to the controller's ports only, and lets it reach anything.
+networkPolicy:
+  enabled: false
+  # Who may scrape, as a NetworkPolicy's peers. Anyone when empty.
+  metricsFrom: []
+
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 rbac:
   create: true
@@ -61,8 +78,12 @@ serviceAccount:
   create: true
   name: ""
   annotations: {}
+  # With false, the token is mounted as a projected volume, unless extraVolumeMounts has its path.
+  automountServiceAccountToken: true
 
 healthProbeBindAddress: ":8081"
+livenessProbe: {path: /healthz, initialDelaySeconds: 0, periodSeconds: 20}
+readinessProbe: {path: /readyz, initialDelaySeconds: 0, periodSeconds: 5}
 # null leaves the program's default.
 controller:
   kubeAPIQPS: null
@@ -73,12 +94,19 @@ controller:
 
 metrics:
   enabled: true
-  secure: false
+  # null is false, except that it stops an upgrade which would turn HTTPS into plain HTTP.
+  secure: null
   bindAddress: ":8443"
   service:
     port: 8443
+    # The port of bindAddress when null.
+    targetPort: null
+  # A ServiceMonitor alone. monitoring.enabled adds the alerts too.
+  serviceMonitor:
+    enabled: false
+    labels: {}
   certDir: /tmp/k8s-metrics-server/metrics-certs
-  # Mounted when secure. With "", the controller signs a certificate itself.
+  # Mounted when secure. With "", or until the Secret exists, the controller signs a certificate itself.
   certSecretName: metrics-server-cert
 # A ServiceMonitor and alerts, for the Prometheus Operator.
 monitoring:
@@ -90,15 +118,27 @@ monitoring:
 webhook:
   enabled: false
   port: 9443
+  service:
+    port: 443
+    # webhook.port when null.
+    targetPort: null
   certDir: /tmp/k8s-webhook-server/serving-certs
   certSecretName: webhook-server-certs
 validatingWebhook:
   enabled: false
+  # This is written after the release's full name, as are the names under certManager.
+  name: validating-webhook-configuration
+  webhookName: vnodereadinessrule.readiness.node.x-k8s.io
   failurePolicy: Fail
   # Base64 PEM. Needed only without certManager.
   caBundle: ""
 certManager:
   enabled: false
+  # The subject of both Certificates. When empty, the organization is the chart's name.
+  certificateSubject: {}
+  issuer: {create: true, name: selfsigned-issuer}
+  metricsCertificate: {create: true, name: metrics-certs}
+  webhookCertificate: {create: true, name: serving-cert}
 
 joinGate:
   enabled: false

@@ -1,10 +1,11 @@
+# The tolerant replica, which runs even when every node is held. strict-deployment.yaml has the other.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: nrr-controller-manager
   namespace: nrr-system
 spec:
-  replicas: 2
+  replicas: 1
   template:
     spec:
       serviceAccountName: nrr-controller-manager
@@ -18,6 +19,17 @@ spec:
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 120}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 120}
         - {operator: Exists}
+      # Its predecessor stays Terminating on a dead node, and this keeps it from going back there.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: nrrcontroller
+                    control-plane: controller-manager
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

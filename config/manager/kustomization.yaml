@@ -2,7 +2,9 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - deployment.yaml
+  - strict-deployment.yaml
   - disruption-budget.yaml
+  - resource-quota.yaml
   - metrics-service.yaml
 labels:
   # A Deployment's selector cannot change, so these two are exactly upstream's.

@@ -287,17 +287,20 @@ spec:
                   key:
                     description: >-
                       A qualified name under readiness.k8s.io/,
-                      startup-taint.cluster-autoscaler.kubernetes.io/ or ignore-taint.cluster-autoscaler.kubernetes.io/.
+                      startup-taint.cluster-autoscaler.kubernetes.io/, status-taint.cluster-autoscaler.kubernetes.io/ or
+                      ignore-taint.cluster-autoscaler.kubernetes.io/.
                     maxLength: 512
                     type: string
                     x-kubernetes-validations:
                     - message: >-
                         taint key must start with 'readiness.k8s.io/' or
-                        'startup-taint.cluster-autoscaler.kubernetes.io/' or 'ignore-taint.cluster-autoscaler.kubernetes.io/'
+                        'startup-taint.cluster-autoscaler.kubernetes.io/' or 'ignore-taint.cluster-autoscaler.kubernetes.io/' or
+                        'status-taint.cluster-autoscaler.kubernetes.io/'
                       rule: >-
                         self.startsWith('readiness.k8s.io/') ||
                         self.startsWith('startup-taint.cluster-autoscaler.kubernetes.io/') ||
-                        self.startsWith('ignore-taint.cluster-autoscaler.kubernetes.io/')
+                        self.startsWith('ignore-taint.cluster-autoscaler.kubernetes.io/') ||
+                        self.startsWith('status-taint.cluster-autoscaler.kubernetes.io/')
                     - message: taint key must have exactly one '/' separator
                       rule: self.matches('^[^/]*/[^/]*$')
                     - message: taint key name must be 1-63 characters
@@ -377,6 +380,8 @@ spec:
                 self.timeoutAction != 'Release') || (oldSelf.hasValue() && [self.?timeoutAction] ==
                 [oldSelf.value().?timeoutAction])
           status:
+            default:
+              observedGeneration: 0
             description: A report on the present state of the cluster, written by the controller.
             properties:
               appliedNodes:
@@ -551,7 +556,10 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
-                description: The generation of the rule that this status describes.
+                default: 0
+                description: >-
+                  The generation of the rule that this status describes. It is 0 until a
+                  controller has seen the rule.
                 format: int64
                 type: integer
               summary:

@@ -17,6 +17,7 @@ metadata:
   namespace: nrr-system
 spec:
   secretName: webhook-server-certs
+  subject: {organizations: [node-readiness-controller]}
   dnsNames: [nrr-webhook-service.nrr-system.svc, nrr-webhook-service.nrr-system.svc.cluster.local]
   issuerRef: {kind: Issuer, name: nrr-selfsigned-issuer}
 ---

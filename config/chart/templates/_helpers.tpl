@@ -1,4 +1,4 @@
-{{/* `helm upgrade --reuse-values` leaves new values unset, so templates read those with `dig` or `default`. */}}
+{{/* `helm upgrade --reuse-values` leaves new values unset, so templates read those with `nrr.value` or `default`. */}}
 
 {{- define "nrr.name" -}}
 {{ .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
@@ -37,4 +37,19 @@ control-plane: controller-manager
 {{/* The port of an address such as ":8081". */}}
 {{- define "nrr.port" -}}
 {{ toString . | splitList ":" | last }}
+{{- end }}
+
+{{/* A value as text, or a default if it is unset or null. Takes the root, a path such as "a.b", and the default. */}}
+{{- define "nrr.value" -}}
+{{- $found := (first .).Values.AsMap }}
+{{- range splitList "." (index . 1) }}
+{{- $found = get ($found | default dict) . }}
+{{- end }}
+{{- has (toString $found) (list "" "<nil>") | ternary (last .) $found }}
+{{- end }}
+
+{{/* The full name of one of cert-manager's objects. Takes the root and its key under certManager. */}}
+{{- define "nrr.certManagerName" -}}
+{{- $usual := dict "issuer" "selfsigned-issuer" "metricsCertificate" "metrics-certs" "webhookCertificate" "serving-cert" }}
+{{- include "nrr.fullname" (first .) }}-{{ include "nrr.value" (list (first .) (printf "certManager.%s.name" (last .)) (get $usual (last .))) }}
 {{- end }}

@@ -9,6 +9,9 @@ metadata:
   {{- with .Values.serviceAccount.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
+{{- if include "nrr.automounts" . | ne "true" }}
+automountServiceAccountToken: false
+{{- end }}
 {{- end }}
 
 {{- /* The roles are kustomize's, under this release's names. */}}

@@ -3,4 +3,5 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - service-monitor.yaml
+  - scraper.yaml
   - alerts.yaml

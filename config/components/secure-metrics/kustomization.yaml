@@ -4,8 +4,9 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - secure-metrics.yaml
+  - scraper-binding.yaml
 patches:
-  - target: {kind: Deployment, name: nrr-controller-manager}
+  - target: {kind: Deployment, name: "nrr-controller-manager(-strict)?"}
     patch: |
       - {op: test, path: /spec/template/spec/containers/0/args/0, value: "--metrics-bind-address=:8080"}
       - {op: replace, path: /spec/template/spec/containers/0/args/0, value: "--metrics-bind-address=:8443"}
@@ -13,7 +14,8 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --metrics-cert-dir=/tmp/k8s-metrics-server/metrics-certs
-  - patch: |
+  - target: {kind: Deployment, name: "nrr-controller-manager(-strict)?"}
+    patch: |
       apiVersion: apps/v1
       kind: Deployment
       metadata: {name: nrr-controller-manager, namespace: nrr-system}
@@ -29,7 +31,7 @@ patches:
                   - {name: metrics-certs, mountPath: /tmp/k8s-metrics-server/metrics-certs, readOnly: true}
             volumes:
               - name: metrics-certs
-                secret: {secretName: metrics-server-cert}
+                secret: {secretName: metrics-server-cert, optional: true}
   - target: {kind: Service, name: nrr-metrics-service}
     patch: |
       - {op: replace, path: /spec/ports, value: [{name: https, port: 8443, targetPort: 8443}]}
@@ -40,7 +42,8 @@ patches:
         value:
           port: https
           scheme: https
-          bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+          authorization:
+            credentials: {name: nrr-metrics-scraper-token, key: token}
           tlsConfig:
             serverName: nrr-metrics-service.nrr-system.svc
             ca: {secret: {name: metrics-server-cert, key: ca.crt}}

@@ -5,6 +5,7 @@ metadata:
   namespace: nrr-system
 spec:
   secretName: metrics-server-cert
+  subject: {organizations: [node-readiness-controller]}
   dnsNames: [nrr-metrics-service.nrr-system.svc, nrr-metrics-service.nrr-system.svc.cluster.local]
   issuerRef: {kind: Issuer, name: nrr-selfsigned-issuer}
 ---

@@ -4,10 +4,11 @@ kind: Component
 resources:
   - webhook.yaml
 patches:
-  - target: {kind: Deployment, name: nrr-controller-manager}
+  - target: {kind: Deployment, name: "nrr-controller-manager(-strict)?"}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --enable-webhook}
-  - patch: |
+  - target: {kind: Deployment, name: "nrr-controller-manager(-strict)?"}
+    patch: |
       apiVersion: apps/v1
       kind: Deployment
       metadata: {name: nrr-controller-manager, namespace: nrr-system}
