@@ -6,9 +6,10 @@ CONFIG ?= config/default
 OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml components/join-gate/join-gate.yaml \
 	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml)
+SCRIPTS := .ci/run .ci/install-tools .ci/install-node-tools config/deploy tests/e2e/isolate tests/e2e/boot
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test simulate test-promtool test-upgrade test-install lint bench chaos crds image reporter-image deploy undeploy
+.PHONY: help tools demo sandbox test simulate e2e test-promtool test-upgrade test-install lint bench chaos crds image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -32,6 +33,11 @@ simulate: ## Run 1,000 seeds of the simulation, or SEEDS of them, or tell the st
 	$(if $(SEEDS),SIMULATION_SEEDS=$(SEEDS)) $(if $(SEED),SIMULATION_SEED=$(SEED)) \
 		cargo test --locked $(OPTIMIZED) --lib -- --ignored --nocapture simulation
 
+e2e: tools ## Run the manifests on real kubelets, or only the tests that match ONLY; needs root, cgroup v1 and apt
+	@tests/e2e/isolate --check
+	@.ci/install-node-tools
+	cargo test --locked --test e2e --config 'target."cfg(all())".runner="tests/e2e/isolate"' -- --test-threads=1 $(ONLY)
+
 test-promtool: tools ## Check the metrics and the alerts; needs promtool
 	cargo test --locked --test cluster -- --ignored promtool
 
@@ -44,7 +50,8 @@ test-install: tools ## Check `cargo install` from a path and from git; takes min
 lint: ## Check formatting, and run clippy and shellcheck
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	PATH="$(CURDIR)/.tools/bin:$$PATH" shellcheck .ci/run .ci/install-tools
+	cargo clippy --locked --test e2e -- -D warnings
+	PATH="$(CURDIR)/.tools/bin:$$PATH" shellcheck $(SCRIPTS)
 
 bench: tools ## Measure against the floor; takes NODES, MOST_NODES, RULES, CONTROLLER and ONLY
 	@cargo bench --locked --bench fleet -- $(if $(NODES),--nodes $(NODES)) $(if $(RULES),--rules $(RULES)) \
@@ -69,8 +76,7 @@ reporter-image: ## Build the reporter's image as IMG
 
 deploy: ## Install the CRD and CONFIG with the image IMG, in kubectl's current cluster
 	$(need_image)
-	$(KUBECTL) apply -f crds
-	$(KUBECTL) kustomize $(CONFIG) | sed 's|image: node-readiness-controller:latest|image: $(IMG)|' | $(KUBECTL) apply -f -
+	KUBECTL='$(KUBECTL)' config/deploy $(CONFIG) $(IMG)
 
 # The rules go first, while the controller is there to release their nodes. If it is not, this stops at the timeout
 # with the rest untouched, and `kubectl readiness cleanup` is the way on.

@@ -72,6 +72,7 @@ fn what_is_accepted_is_stored_as_it_was_applied() {
     let cases = [
         json!({}),
         key("startup-taint.cluster-autoscaler.kubernetes.io/a"),
+        key("status-taint.cluster-autoscaler.kubernetes.io/a"),
         key("ignore-taint.cluster-autoscaler.kubernetes.io/A_b.c-9"),
         json!({"taint": {"value": "", "timeAdded": now()}, "nodeSelector": {"matchLabels": {"pool": ""}}}),
         json!({"conditions": null, "daemonSets": [{"namespace": "a", "name": "b.c"}], "conditionPolicy": "anyOf"}),

@@ -1,4 +1,4 @@
-use crate::{manifests::with_components, support::*};
+use crate::support::*;
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
@@ -8,7 +8,7 @@ fn preview(cluster: &Cluster, node: &Value) -> Value {
 
 /// Returns once the gate acts on all rules so far: its informer has them in order, and a later one is the sign.
 pub fn enable(cluster: &Cluster) {
-    cluster.kubectl(&format!("apply -k {}", with_components(&cluster.scratch, &["join-gate-v1beta1"]))).ok();
+    cluster.kubectl(&format!("apply -k {}", cluster.overlay(&["join-gate-v1beta1"]))).ok();
     cluster.add_rule("probe", json!({"nodeSelector": on_pool("probe")}));
     wait_until("the join gate", || {
         preview(cluster, &node("probe", "").in_pool("probe")).annotated(RECORD).contains(&cluster.rule("probe").uid())

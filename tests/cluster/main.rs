@@ -5,7 +5,6 @@
 mod support;
 
 mod chaos;
-mod chart;
 mod cleanup;
 mod crd;
 mod daemon_sets;
@@ -16,8 +15,8 @@ mod faults;
 mod fresh_rules;
 mod guard_rails;
 mod holding;
+mod install;
 mod join_gate;
-mod manifests;
 mod metrics;
 mod other_writers;
 mod packaging;
@@ -25,6 +24,7 @@ mod plan;
 mod plugin;
 mod process;
 mod reporter;
+mod reporter_client;
 mod sharing;
 mod status;
 mod takeover;

@@ -41,6 +41,8 @@ fn metrics_are_exact_name_no_node_and_go_with_their_rule() {
         (r#"bootstrap_completed_total{rule="once"}"#, 1),
         (r#"bootstrap_duration_seconds_bucket{rule="once",le="1200"}"#, 1),
         (r#"reconciliation_latency_seconds_count{operation="add_taint",rule="r"}"#, 3),
+        (r#"enforcement_latency_seconds_count{operation="add",rule="r"}"#, 3),
+        (r#"enforcement_latency_seconds_count{operation="remove",rule="r"}"#, 1),
         (r#"reconciliation_latency_seconds_sum{operation="remove_taint",rule="r"}"#, 0),
         ("events_dropped_total", 0),
     ];

@@ -73,3 +73,22 @@ fn forged_and_malformed_records_lift_no_foreign_taint() {
         assert_eq!((node.annotated(RECORD), node.record(&uid).unwrap()["key"].text()), (vec![&*uid], KEY));
     }
 }
+
+#[test]
+fn a_status_taint_is_unowned_only_if_some_rule_has_its_key() {
+    let cluster = Cluster::new();
+    let [ours, theirs] = ["ours", "theirs"].map(|name| format!("status-taint.cluster-autoscaler.kubernetes.io/{name}"));
+    let controller = cluster.controller();
+    cluster.add_node(node("elsewhere", "True").in_pool("b").tainted(&[&ours, &theirs]));
+    cluster.add_node(node("n", "False"));
+    controller.settle();
+    controller.wait_metric("unowned_taints", 0);
+
+    cluster.add_rule("r", json!({"taint": {"key": ours}}));
+    wait_eq(|| cluster.tainted_with(&ours), ["elsewhere", "n"]);
+    controller.wait_metric("unowned_taints", 1);
+    let status = cluster.kubectl("readiness status").ok();
+    assert!(status.contains("elsewhere") && !status.contains(&theirs), "{status}");
+    cluster.set("n", "Up", "True");
+    wait_eq(|| cluster.tainted_with(&ours), ["elsewhere"]);
+}

@@ -31,7 +31,13 @@ fn a_missing_server_permission_or_crd_gives_one_line_and_the_process_keeps_tryin
 #[test]
 fn the_json_log_has_actions_and_no_evaluations_and_sigterm_ends_it_cleanly() {
     let cluster = Cluster::new();
-    let flags = ["-zap-encoder=json", "--zap-devel=true", "--kube-api-qps=200.5", "--enable-webhook=false"];
+    let flags = [
+        "-zap-encoder=json",
+        "--zap-devel=true",
+        "--kube-api-qps=200.5",
+        "--enable-node-readiness-evaluation",
+        "--enable-webhook=false",
+    ];
     let mut controller = cluster.controller_at(&cluster.api.url, &flags);
     cluster.add_rule("r", json!({}));
     cluster.add_node(node("n", "False"));
@@ -41,7 +47,7 @@ fn the_json_log_has_actions_and_no_evaluations_and_sigterm_ends_it_cleanly() {
     assert!(
         lines.items().iter().any(|line| line["message"] == "TaintAdded" && line["node"] == "n" && line["rule"] == "r")
     );
-    assert_has(&lines.each("message").join("\n"), &["have no effect: --zap-devel"]);
+    assert_has(&lines.each("message").join("\n"), &["have no effect: --enable-node-readiness-evaluation, --zap-devel"]);
     assert!(!controller.log().contains("evaluated"));
 
     let verbose = cluster.controller_at(&cluster.api.url, &["--zap-log-level=2"]);

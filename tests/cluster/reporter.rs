@@ -8,7 +8,7 @@ use http::StatusCode;
 
 use crate::support::*;
 
-const CONDITION: &str = "example.com/CNIReady";
+pub const CONDITION: &str = "example.com/CNIReady";
 const HANG: u16 = 1;
 const ENDLESS: u16 = 2;
 
@@ -28,9 +28,10 @@ fn endpoint(code: u16) -> (String, Arc<AtomicU16>, tokio::runtime::Runtime) {
     (url, cell, runtime)
 }
 
-fn reporter(cluster: &Cluster, token: &str, url: &str, settings: &[(&str, &str)]) -> Daemon {
+pub fn reporter(cluster: &Cluster, token: &str, url: &str, settings: &[(&str, &str)]) -> Daemon {
     let mut command = isolated(programs().join("readiness-condition-reporter"));
     command.env("KUBECONFIG", cluster.kubeconfig_for(&cluster.api.url, token)).args(["--node-name=n", "-v=2"]);
+    command.args(["-logtostderr", "--alsologtostderr=false", "-stderrthreshold", "INFO", "--vmodule=a=1"]);
     command.envs([("CONDITION_TYPE", CONDITION), ("CHECK_ENDPOINT", url), ("CHECK_INTERVAL", "100ms")]);
     Daemon::start(command.env("METRICS_BIND_ADDRESS", "127.0.0.1:0").envs(settings.iter().copied()), &cluster.scratch)
 }

@@ -62,7 +62,11 @@ impl Cluster {
     }
 
     pub fn bare() -> Self {
-        Self { plane: Some(ControlPlane::start()), is_reusable: false, taken_at: Timestamp::now() }
+        Self::bare_with(ServerSetup::default())
+    }
+
+    pub fn bare_with(setup: ServerSetup) -> Self {
+        Self { plane: Some(ControlPlane::start(setup)), is_reusable: false, taken_at: Timestamp::now() }
     }
 
     /// A cluster with upstream's looser CRD and its role.
@@ -188,6 +192,14 @@ impl Cluster {
         };
         wait_eq(read, format!("{status} {reason}"));
         ready["message"].text().to_owned()
+    }
+
+    /// The pods of the controller that are not being deleted, the tolerant one first.
+    pub fn replicas(&self, namespace: &str) -> Vec<Value> {
+        let mut pods = self.api.list(&format!("/api/v1/namespaces/{namespace}/pods?labelSelector=control-plane"));
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+        pods.sort_by_key(|pod| pod.name().contains("-strict-"));
+        pods
     }
 
     pub fn events(&self, about: &str) -> Vec<Value> {

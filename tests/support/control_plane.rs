@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver on loopback, with the scheduler and the DaemonSet controller on request.
+//! etcd and kube-apiserver, on loopback unless a test has a network of its own. Other components start on request.
 
 use std::{
     net::TcpListener,
@@ -12,7 +12,7 @@ use std::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Api, Daemon, Output, RULES, Scratch, run, tool, wait_until};
+use super::{Api, Daemon, Output, ROOT, RULES, Scratch, run, tool, wait_until};
 
 pub const NAMESPACE: &str = "nrr-system";
 pub const ACCOUNT: &str = "nrr-controller-manager";
@@ -28,9 +28,23 @@ pub struct ControlPlane {
     pub scratch: Scratch,
 }
 
-/// A certificate for 127.0.0.1 and its key, in PEM.
+/// How an API server differs from the usual one.
+#[derive(Default)]
+pub struct ServerSetup {
+    /// Whether it listens on [`SERVICE_ADDRESS`], which only a test with a network of its own can ask for.
+    pub serves_pods: bool,
+    pub flags: Vec<String>,
+    /// More lines for its file of tokens.
+    pub users: String,
+}
+
+/// The address of the Service `kubernetes`, which is where pods look for the API server.
+pub const SERVICE_ADDRESS: &str = "10.96.0.1";
+
+/// A certificate for the addresses that tests listen on, and its key, in PEM.
 pub fn new_certificate() -> (String, String) {
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+    let made =
+        rcgen::generate_simple_self_signed(["127.0.0.1", "localhost", SERVICE_ADDRESS].map(str::to_owned)).unwrap();
     (made.cert.pem(), made.signing_key.serialize_pem())
 }
 
@@ -47,7 +61,7 @@ pub fn free_port() -> u16 {
 
 impl ControlPlane {
     /// Starts a control plane with nothing installed.
-    pub fn start() -> Self {
+    pub fn start(ServerSetup { serves_pods, flags, users }: ServerSetup) -> Self {
         let (scratch, (certificate, key), token) =
             (Scratch::new(), new_certificate(), format!("{:x}", fastrand::u128(..)));
         let (client_url, peer_url) =
@@ -66,29 +80,35 @@ impl ControlPlane {
         etcd.args(["--heartbeat-interval=20", "--election-timeout=100"]).env("ETCD_UNSUPPORTED_ARCH", "arm64");
         let etcd = Mutex::new((Daemon::start(&mut etcd, &scratch), etcd));
 
-        let (port, key) = (free_port(), scratch.write("tls.key", key));
+        let (host, port) = if serves_pods { (SERVICE_ADDRESS, 443) } else { ("127.0.0.1", free_port()) };
+        let key = scratch.write("tls.key", key);
         let mut server = tool("kube-apiserver");
         server.args([
             format!("--etcd-servers={client_url}"),
+            format!("--bind-address={host}"),
+            format!("--advertise-address={host}"),
             format!("--secure-port={port}"),
             format!("--tls-cert-file={}", scratch.write("tls.crt", &certificate)),
             format!("--tls-private-key-file={key}"),
             format!("--service-account-key-file={}", scratch.path("tls.crt")),
             format!("--service-account-signing-key-file={key}"),
-            format!("--token-auth-file={}", scratch.write("tokens", format!("{token},admin,admin,system:masters\n"))),
+            format!(
+                "--token-auth-file={}",
+                scratch.write("tokens", format!("{token},admin,admin,system:masters\n{users}"))
+            ),
         ]);
         server.args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
-            "--authorization-mode=RBAC",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         ]);
-        let api = Api::new(&format!("https://127.0.0.1:{port}"), Some(&certificate), Some(&token));
+        server.args(flags).args(match serves_pods {
+            true => ["--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction"],
+            false => ["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"],
+        });
+        let api = Api::new(&format!("https://{host}:{port}"), Some(&certificate), Some(&token));
         let server = Mutex::new((Daemon::start(&mut server, &scratch), server));
         let mut plane =
             Self { api, certificate, kubeconfig: String::new(), server, etcd, etcd_url: client_url, scratch };
@@ -99,7 +119,7 @@ impl ControlPlane {
 
     /// Starts a control plane with the shipped CRD and the default install.
     pub fn installed() -> Self {
-        let plane = Self::start();
+        let plane = Self::start(ServerSetup::default());
         plane.install_crd("crds");
         plane.kubectl("apply -k config/default").ok();
         plane
@@ -170,10 +190,22 @@ impl ControlPlane {
     }
 
     pub fn daemon_set_controller(&self) -> Daemon {
-        self.component("kube-controller-manager", &["--controllers=daemonset,garbagecollector"])
+        self.controller_manager("daemonset,garbagecollector")
     }
 
-    fn component(&self, name: &str, arguments: &[&str]) -> Daemon {
+    /// Runs those of Kubernetes' own controllers that are named, with commas between them.
+    pub fn controller_manager(&self, controllers: &str) -> Daemon {
+        let flags = [
+            format!("--controllers={controllers}"),
+            format!("--root-ca-file={}", self.scratch.path("tls.crt")),
+            format!("--service-account-private-key-file={}", self.scratch.path("tls.key")),
+            // It would make the default directory on the machine.
+            format!("--flex-volume-plugin-dir={}", self.scratch.path("flex")),
+        ];
+        self.component("kube-controller-manager", &flags)
+    }
+
+    fn component(&self, name: &str, arguments: &[String]) -> Daemon {
         let common = ["--kubeconfig", &self.kubeconfig, "--leader-elect=false", "--secure-port=0"];
         Daemon::start(tool(name).args(common).args(arguments), &self.scratch)
     }
@@ -219,6 +251,24 @@ impl ControlPlane {
 
     pub fn kubectl(&self, arguments: &str) -> Output {
         self.kubectl_with(arguments, "")
+    }
+
+    pub fn helm(&self, arguments: &str) -> Output {
+        run(self.command("helm").args(arguments.split_whitespace()), b"")
+    }
+
+    pub fn make(&self, arguments: &str) -> Output {
+        let kubectl = format!("KUBECTL={}", tool("kubectl").get_program().display());
+        run(self.command("make").arg(kubectl).args(arguments.split_whitespace()), b"")
+    }
+
+    /// Makes a user's overlay on the default install, and returns its path.
+    pub fn overlay(&self, components: &[&str]) -> String {
+        let _ = std::os::unix::fs::symlink(format!("{ROOT}/config"), self.scratch.path("config"));
+        let components: Vec<_> = components.iter().map(|name| format!("../config/components/{name}")).collect();
+        let kustomization = json!({"resources": ["../config/default"], "components": components});
+        self.scratch.write("overlay/kustomization.yaml", kustomization.to_string());
+        self.scratch.path("overlay")
     }
 
     pub fn kubectl_with(&self, arguments: &str, input: &str) -> Output {

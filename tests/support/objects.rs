@@ -13,6 +13,16 @@ pub fn now() -> String {
     Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
+/// The objects in a YAML stream.
+pub fn objects(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple::<Value>(yaml).unwrap().into_iter().filter(Value::is_object).collect()
+}
+
+/// The objects in a file of this project.
+pub fn objects_in(path: &str) -> Vec<Value> {
+    objects(&std::fs::read_to_string(format!("{}/{path}", super::ROOT)).unwrap())
+}
+
 pub fn merged(mut base: Value, changes: &Value) -> Value {
     json_patch::merge(&mut base, changes);
     base

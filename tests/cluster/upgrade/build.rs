@@ -43,8 +43,12 @@ impl Build {
         Self { source, programs }
     }
 
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.programs.join(name)
+    }
+
     pub fn command(&self, program: &str) -> Command {
-        isolated(self.programs.join(program))
+        isolated(self.program(program))
     }
 
     /// Applies this version's CRD and its default install.
@@ -56,6 +60,6 @@ impl Build {
     /// Starts a replica that talks to `url`, and waits until it is ready.
     pub fn replica(&self, cluster: &Cluster, url: &str) -> Controller {
         let kubeconfig = cluster.kubeconfig_for(url, &cluster.token_of(NAMESPACE, ACCOUNT));
-        cluster.launch_program(self.programs.join(CONTROLLER), &kubeconfig, &["--leader-elect"]).ready()
+        cluster.launch_program(self.program(CONTROLLER), &kubeconfig, &["--leader-elect"]).ready()
     }
 }

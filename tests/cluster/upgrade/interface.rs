@@ -104,7 +104,7 @@ fn add_flags(names: &mut Names, build: &Build) {
 
         let flags = help.lines().flat_map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
         names.extend(flags.map(|flag| format!("{command} {}", flag.trim_end_matches(',').split('[').next().unwrap())));
-        let variables = help.split("[env:").skip(1).map(|rest| rest.split('=').next().unwrap().trim());
+        let variables = help.split("[env:").skip(1).map(|rest| rest.split(['=', ']']).next().unwrap().trim());
         names.extend(variables.map(|variable| format!("{command} variable {variable}")));
     }
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod handover;
+mod helm;
 mod interface;
 
 use build::Build;
@@ -26,5 +27,13 @@ fn every_flag_metric_event_and_field_of_a_release_is_still_there() {
         let lost: Vec<_> = released.difference(&today).collect();
         assert!(lost.is_empty(), "release {commit} has these, and this build does not: {lost:#?}");
         println!("all {} names of release {commit} are still there", released.len());
+    }
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn helm_upgrades_a_release_and_rolls_back_to_it() {
+    for commit in RELEASES {
+        helm::there_and_back(&Build::release(commit));
     }
 }

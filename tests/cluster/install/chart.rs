@@ -1,14 +1,4 @@
-use crate::{
-    manifests::{accept_foreign_kinds, objects, rendered, run_as_deployed},
-    support::*,
-};
-
-const EVERYTHING: &str = "--set=webhook.enabled=true,validatingWebhook.enabled=true,certManager.enabled=true,\
-                          metrics.secure=true,monitoring.enabled=true,joinGate.enabled=true";
-
-fn helm(cluster: &Cluster, arguments: &str) -> String {
-    run(cluster.command("helm").args(arguments.split_whitespace()), b"").ok()
-}
+use super::*;
 
 #[test]
 fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
@@ -24,9 +14,9 @@ fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
         kept.sort_by_key(|object| object.name().to_owned());
         kept
     };
-    let crd = objects(&std::fs::read_to_string(format!("{ROOT}/crds/nodereadinessrules.yaml")).unwrap());
+    let crd = objects_in("crds/nodereadinessrules.yaml");
     let kustomized = compared([rendered("config/full"), crd].concat());
-    assert_eq!(kustomized.len(), 12);
+    assert_eq!(kustomized.len(), 13);
     assert_eq!(compared(chart), kustomized);
 
     let originals = ["rbac/controller", "rbac/users", "components/monitoring/alerts"].map(str::to_owned);
@@ -44,14 +34,11 @@ fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
 fn the_chart_installs_with_every_option_and_runs_as_rendered() {
     let cluster = Cluster::bare();
     accept_foreign_kinds(&cluster);
-    helm(&cluster, "install gate config/chart -n gates --create-namespace --set-json=nodeReadinessRules=[]");
+    cluster.helm("install gate config/chart -n gates --create-namespace --set-json=nodeReadinessRules=[]").ok();
     cluster.add_rule("r", json!({}));
-    helm(
-        &cluster,
-        &format!(
+    cluster.helm(&format!(
             "upgrade gate config/chart -n gates {EVERYTHING} --set=controller.statusNodeLimit=0,controller.kubeAPIQPS=99.5"
-        ),
-    );
+        )).ok();
     cluster.add_node(node("n", "False"));
     let _controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
     cluster.wait_status("r", json!({"summary": {"held": 1, "omitted": 1}}));
@@ -78,16 +65,40 @@ fn helm_upgrade_takes_over_upstreams_release_with_its_values_and_rules() {
     let item = rule("r", json!({}))["spec"].clone().with(json!({"name": "r"}));
     let values = json!({"nodeReadinessRules": [item], "podLabels": {"team": "a"}, "somethingUnknown": 1});
     let values = cluster.scratch.write("values.json", values.to_string());
-    helm(&cluster, &format!("install old tests/fixtures/upstream-chart -n gates --create-namespace -f {values}"));
+    cluster.helm(&format!("install old tests/fixtures/upstream-chart -n gates --create-namespace -f {values}")).ok();
     let uid = cluster.rule("r").uid().to_owned();
     cluster.add_node(node("n", "False"));
 
     for carry_values in ["--reuse-values".to_owned(), format!("--reset-values -f {values}")] {
-        helm(&cluster, &format!("upgrade old config/chart -n gates {carry_values} --set=image.repository=ours"));
+        cluster.helm(&format!("upgrade old config/chart -n gates {carry_values} --set=image.repository=ours")).ok();
         let mut controller = run_as_deployed(&cluster, "gates", "old-node-readiness-controller-manager");
         controller.settle();
         assert!(cluster.node("n").record(&uid).is_some());
         controller.terminate();
         assert_has(&cluster.kubectl("get deploy -n gates -o yaml").ok(), &["team: a", "image: ours:"]);
     }
+}
+
+#[test]
+fn a_release_fails_only_if_a_rule_uses_a_field_that_the_installed_crd_lacks() {
+    let cluster = Cluster::bare();
+    cluster.install_crd("tests/fixtures/upstream-crd.yaml");
+    let helm = |command: &str, changes: Value| {
+        let metadata = json!({"labels": {"team": "a"}, "annotations": {"note": "b"}});
+        let item = rule("r", changes)["spec"].clone().with(json!({"name": "r", "metadata": metadata}));
+        cluster.helm(&format!("{command} gate config/chart --set-json=nodeReadinessRules=[{item}]"))
+    };
+    helm("install --skip-crds", json!({})).ok();
+    let stored = cluster.rule("r")["metadata"].clone();
+    assert_eq!([&stored["labels"]["team"], &stored["annotations"]["note"]], ["a", "b"]);
+
+    let newer = json!({"holdAfter": "1m"});
+    assert_has(&helm("upgrade", newer.clone()).failure(), &["rule r", "spec.holdAfter", "kubectl apply -f crds"]);
+    helm("template", newer.clone()).ok();
+    cluster.install_crd("config/chart/crds");
+    wait_until("the field to be kept", || {
+        helm("upgrade", newer.clone()).code == 0 && cluster.rule("r")["spec"]["holdAfter"] == "1m"
+    });
+    let nested = json!({"conditions": [{"type": "Up", "requiredStatus": "True", "later": 1}]});
+    assert_has(&helm("upgrade", nested).failure(), &["spec.conditions[0].later"]);
 }
