@@ -55,8 +55,8 @@ spec:
             properties:
               conditionPolicy:
                 description: >-
-                  Whether a node must meet every entry of conditions and daemonSets (allOf, when
-                  omitted) or just one (anyOf).
+                  Whether a node must meet every requirement in the lists (allOf, when omitted)
+                  or just one (anyOf).
                 enum:
                 - allOf
                 - anyOf
@@ -64,7 +64,7 @@ spec:
               conditions:
                 description: >-
                   Node conditions that must have a given status, 1 to 32. May be left out when
-                  daemonSets is set.
+                  the rule has another requirement.
                 items:
                   properties:
                     defaultStatus:
@@ -96,6 +96,116 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              csiDrivers:
+                description: CSI drivers that must have registered on the node, up to 16.
+                items:
+                  properties:
+                    name:
+                      description: The driver's name, such as ebs.csi.aws.com.
+                      maxLength: 63
+                      pattern: >-
+                        ^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?([.][A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?)*$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              daemonSetSelectors:
+                description: >-
+                  Groups of DaemonSets, up to 16. Each DaemonSet of a group that is meant for the
+                  node must have a Ready pod there.
+                items:
+                  properties:
+                    minimum:
+                      description: How many of them must be meant for the node, from 0 to 100; 1 when omitted.
+                      maximum: 100.0
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: What to call this requirement. It shows as daemonsets/NAME.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      description: The namespace of the DaemonSets.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    selector:
+                      description: >-
+                        The labels of the DaemonSets themselves, not of their pods. An empty selector
+                        takes all in the namespace.
+                      properties:
+                        matchExpressions:
+                          description: Expressions that must all hold for the labels.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                type: string
+                                x-kubernetes-validations:
+                                - message: a label key must be a qualified name, such as example.com/pool
+                                  rule: >-
+                                    self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                              operator:
+                                description: In and NotIn need values. Exists and DoesNotExist take none.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The label values for In and NotIn.
+                                items:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: operators In and NotIn need values
+                              rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                            - message: operators Exists and DoesNotExist take no values
+                              rule: "!(self.operator in ['Exists', 'DoesNotExist']) || !(has(self.values) && size(self.values) > 0)"
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          description: Labels that must be there, with exactly these values.
+                          maxProperties: 256
+                          type: object
+                          x-kubernetes-validations:
+                          - message: a label key must be a qualified name, such as example.com/pool
+                            rule: >-
+                              self.all(key,
+                              key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
+                              key.indexOf('/') <= 253)
+                      type: object
+                      x-kubernetes-map-type: atomic
+                  required:
+                  - name
+                  - namespace
+                  - selector
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               daemonSets:
                 description: >-
                   DaemonSets that must each have a Ready pod on the node, up to 16. Their pods
@@ -112,6 +222,11 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    whereScheduled:
+                      description: >-
+                        Also let a node pass that the DaemonSet is not meant for, by its nodeSelector
+                        and required node affinity.
+                      type: boolean
                   required:
                   - name
                   - namespace
@@ -176,6 +291,46 @@ spec:
                   rule: >-
                     self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
                     duration(self) >= duration('0s')
+              labels:
+                description: Expressions that the node's labels must satisfy, up to 16.
+                items:
+                  properties:
+                    key:
+                      description: The label's key.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a label key must be a qualified name, such as example.com/pool
+                        rule: >-
+                          self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                    operator:
+                      description: In and NotIn need values. Exists and DoesNotExist take none.
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                      type: string
+                    values:
+                      description: The label values for In and NotIn.
+                      items:
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - key
+                  - operator
+                  type: object
+                  x-kubernetes-validations:
+                  - message: operators In and NotIn need values
+                    rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                  - message: operators Exists and DoesNotExist take no values
+                    rule: "!(self.operator in ['Exists', 'DoesNotExist']) || !(has(self.values) && size(self.values) > 0)"
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: atomic
               maxConditionAge:
                 description: >-
                   A condition with no heartbeat and no change for this long meets no requirement.
@@ -193,7 +348,7 @@ spec:
                   matching is released.
                 properties:
                   matchExpressions:
-                    description: Expressions that must all hold for a node's labels.
+                    description: Expressions that must all hold for the labels.
                     items:
                       properties:
                         key:
@@ -237,7 +392,7 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Labels that a node must have, with exactly these values.
+                    description: Labels that must be there, with exactly these values.
                     maxProperties: 256
                     type: object
                     x-kubernetes-validations:
@@ -266,6 +421,32 @@ spec:
                   rule: >-
                     self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
                     duration(self) >= duration('0s')
+              resources:
+                description: Resources that the node must have allocatable, up to 16.
+                items:
+                  properties:
+                    atLeast:
+                      description: "The least that must be allocatable: a whole number, or a quantity such as 500m or 2Gi; 1 when omitted."
+                      maxLength: 64
+                      minimum: 0.0
+                      pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    name:
+                      description: The resource's name, such as nvidia.com/gpu.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a resource name must be a qualified name, such as nvidia.com/gpu
+                        rule: >-
+                          self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                  required:
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               suspend:
                 description: "Freeze the rule: it neither taints nor releases, except to release an exempt node or when it is deleted."
                 type: boolean
@@ -344,12 +525,20 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .conditions
-              message: a rule needs at least one entry in conditions or daemonSets
+              message: >-
+                a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors,
+                resources, csiDrivers or labels
               optionalOldSelf: true
               rule: >-
-                (has(self.conditions) || (has(self.daemonSets) && size(self.daemonSets) > 0))
-                || (oldSelf.hasValue() && [self.?conditions] == [oldSelf.value().?conditions] &&
-                [self.?daemonSets] == [oldSelf.value().?daemonSets])
+                ((has(self.conditions) && size(self.conditions) > 0) || (has(self.daemonSets)
+                && size(self.daemonSets) > 0) || (has(self.daemonSetSelectors) &&
+                size(self.daemonSetSelectors) > 0) || (has(self.resources) && size(self.resources) > 0) ||
+                (has(self.csiDrivers) && size(self.csiDrivers) > 0) || (has(self.labels) &&
+                size(self.labels) > 0)) || (oldSelf.hasValue() && [self.?conditions] ==
+                [oldSelf.value().?conditions] && [self.?daemonSets] == [oldSelf.value().?daemonSets] &&
+                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?resources] ==
+                [oldSelf.value().?resources] && [self.?csiDrivers] == [oldSelf.value().?csiDrivers]
+                && [self.?labels] == [oldSelf.value().?labels])
             - fieldPath: .conditionPolicy
               message: conditionPolicy anyOf is not supported with bootstrap-only
               optionalOldSelf: true
@@ -526,7 +715,9 @@ spec:
                             - Unknown
                             type: string
                           type:
-                            description: The condition's type, or daemonset/NAMESPACE/NAME.
+                            description: >-
+                              The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME,
+                              resource/NAME, csi/NAME or label/KEY.
                             type: string
                         required:
                         - currentStatus

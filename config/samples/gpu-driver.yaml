@@ -1,13 +1,18 @@
-# Holds a GPU node while the driver's pod is not Ready. No reporter is needed, but the DaemonSet must tolerate the
-# taint; `kubectl describe nrr gpu-driver` says so if it does not.
+# Holds an NVIDIA GPU node until its driver's pod is Ready and a GPU is allocatable. See docs/recipes.md.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata:
   name: gpu-driver
 spec:
-  daemonSets:
-    - namespace: gpu-operator
-      name: nvidia-driver-daemonset
+  resources:
+    - name: nvidia.com/gpu
+  # The GPU Operator can make a driver DaemonSet, with a generated name, for each operating system or kernel.
+  daemonSetSelectors:
+    - name: nvidia-driver
+      namespace: gpu-operator
+      selector:
+        matchLabels:
+          app.kubernetes.io/component: nvidia-driver
   enforcementMode: continuous
   taint:
     key: readiness.k8s.io/gpu-driver

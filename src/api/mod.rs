@@ -1,6 +1,7 @@
 //! The `NodeReadinessRule` resource: its types, its CRD, and the CRD's checks in Rust.
 
 mod crd;
+mod requirements;
 mod spec;
 mod status;
 pub mod syntax;

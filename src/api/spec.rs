@@ -7,7 +7,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{RuleStatus, crd::checks};
+use super::{RuleStatus, crd::checks, requirements::*};
 
 /// Which nodes to gate, what they must show, and the taint that holds them until they do.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -34,7 +34,7 @@ use super::{RuleStatus, crd::checks};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = checks::spec()))]
 pub struct RuleSpec {
-    /// Node conditions that must have a given status, 1 to 32. May be left out when daemonSets is set.
+    /// Node conditions that must have a given status, 1 to 32. May be left out when the rule has another requirement.
     #[schemars(length(min = 1, max = 32))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Option<Vec<ConditionRequirement>>,
@@ -44,7 +44,26 @@ pub struct RuleSpec {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace", "name"]))]
     pub daemon_sets: Option<Vec<DaemonSetRequirement>>,
 
-    /// Whether a node must meet every entry of conditions and daemonSets (allOf, when omitted) or just one (anyOf).
+    /// Groups of DaemonSets, up to 16. Each DaemonSet of a group that is meant for the node must have a Ready pod there.
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub daemon_set_selectors: Option<Vec<DaemonSetSelectorRequirement>>,
+
+    /// Resources that the node must have allocatable, up to 16.
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub resources: Option<Vec<ResourceRequirement>>,
+
+    /// CSI drivers that must have registered on the node, up to 16.
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub csi_drivers: Option<Vec<CsiDriverRequirement>>,
+
+    /// Expressions that the node's labels must satisfy, up to 16.
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
+    pub labels: Option<Vec<SelectorExpression>>,
+
+    /// Whether a node must meet every requirement in the lists (allOf, when omitted) or just one (anyOf).
     pub condition_policy: Option<ConditionPolicy>,
 
     /// continuous taints a node whenever it fails the requirements. bootstrap-only holds it until it first meets
@@ -58,7 +77,7 @@ pub struct RuleSpec {
 
     /// The nodes to gate, by label. It must not be empty. A held node that stops matching is released.
     #[schemars(extend("x-kubernetes-validations" = checks::selector(), "x-kubernetes-map-type" = "atomic"))]
-    pub node_selector: NodeSelector,
+    pub node_selector: LabelSelector,
 
     /// Change no node, and preview the rule in status.dryRunResults. Nodes that are already held stay held.
     pub dry_run: Option<bool>,
@@ -100,29 +119,6 @@ pub struct RuleSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ConditionRequirement {
-    /// The type of the node condition, such as example.com/NetworkReady.
-    #[serde(rename = "type")]
-    #[schemars(length(min = 1, max = 316))]
-    pub type_: String,
-    /// The status that meets the requirement. Quote it in YAML: "True".
-    pub required_status: ConditionStatus,
-    /// The status to assume while the node lacks the condition; Unknown when omitted.
-    pub default_status: Option<ConditionStatus>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct DaemonSetRequirement {
-    /// The DaemonSet's namespace.
-    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
-    pub namespace: String,
-    /// The DaemonSet's name.
-    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
 pub struct RuleTaint {
     /// A qualified name under readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/,
     /// status-taint.cluster-autoscaler.kubernetes.io/ or ignore-taint.cluster-autoscaler.kubernetes.io/.
@@ -142,12 +138,12 @@ pub struct RuleTaint {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct NodeSelector {
-    /// Labels that a node must have, with exactly these values.
+pub struct LabelSelector {
+    /// Labels that must be there, with exactly these values.
     #[schemars(extend("maxProperties" = 256, "x-kubernetes-validations" = checks::match_labels()))]
     #[schemars(extend("additionalProperties" = checks::label_value_schema()))]
     pub match_labels: Option<BTreeMap<String, String>>,
-    /// Expressions that must all hold for a node's labels.
+    /// Expressions that must all hold for the labels.
     #[schemars(length(max = 256), extend("x-kubernetes-list-type" = "atomic"))]
     pub match_expressions: Option<Vec<SelectorExpression>>,
 }

@@ -1,4 +1,4 @@
-//! Kubernetes' grammar for names, labels and durations.
+//! Kubernetes' grammar for names, labels, durations and quantities.
 
 use std::time::Duration;
 
@@ -53,6 +53,23 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     i64::try_from(duration.as_nanos()).is_ok().then_some(duration)
 }
 
+/// Parses a quantity that is not negative, to 15 digits. Equal amounts compare equal, however they are written.
+pub fn parse_quantity(text: &str) -> Option<f64> {
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let (number, suffix) = text.split_at(text.find(|c: char| c != '.' && !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power =
+        |suffixes: &[&str], lowest| suffixes.iter().zip(lowest..).find(|(known, _)| **known == suffix).map(|p| p.1);
+    if let Some(power) = power(&["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"], 1) {
+        return Some(number.parse::<f64>().ok()? * 1024_f64.powi(power));
+    }
+    let exponent = match power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"], -3) {
+        Some(power) => 3 * power,
+        None => suffix.strip_prefix(['e', 'E'])?.parse().ok().filter(|exponent| (-99..=99).contains(exponent))?,
+    };
+    // Multiplying by a power of ten would round a second time.
+    format!("{number}e{exponent}").parse().ok()
+}
+
 /// Parses `"10%"` as 10. The number must be from 0 to 100.
 pub fn parse_percentage(text: &str) -> Option<usize> {
     let percent: usize = text.strip_suffix('%')?.parse().ok()?;
@@ -70,6 +87,18 @@ mod tests {
         }
         for name in ["", "/a", "a/", "a/b/c", "Example.com/a", "a_b/c", "-a", "a b", "é", "a..b/c", &"a".repeat(64)] {
             assert!(!is_qualified_name(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn quantities() {
+        let equal = [("1100m", "1.1"), ("+1.5Gi", "1610612736"), ("1E", "1e18"), (".1Ki", "102400m"), ("2.", "2E-0")];
+        for (one, other) in equal {
+            assert_eq!(parse_quantity(one).unwrap(), parse_quantity(other).unwrap(), "{one}");
+        }
+        assert!(parse_quantity("1T") < parse_quantity("1000000000001") && parse_quantity("1G") < parse_quantity("1Gi"));
+        for text in ["", ".", "Gi", "-1", "1K", "1gi", "1 Gi", "1e", "1e1.5", "1e100", "1.2.3", "inf", "1é"] {
+            assert_eq!(parse_quantity(text), None, "{text}");
         }
     }
 

@@ -28,8 +28,8 @@ pub enum Error {
     UpdateFinalizer(kube::Error),
     #[error("cannot update the status: {}", .0.with_advice())]
     UpdateRuleStatus(kube::Error),
-    #[error("cannot read DaemonSet {id} or its pods: {}", .cause.with_advice())]
-    ReadDaemonSet { id: String, cause: kube::Error },
+    #[error("cannot read {what}: {}", .cause.with_advice())]
+    ReadSource { what: String, cause: kube::Error },
     #[error("cannot publish events: {}", .0.describe())]
     PublishEvent(kube::Error),
     #[error("cannot claim Lease {LEASE_NAME}: {}", .0.with_advice())]
@@ -61,7 +61,7 @@ impl Error {
             | Self::GetRule(cause)
             | Self::UpdateFinalizer(cause)
             | Self::UpdateRuleStatus(cause)
-            | Self::ReadDaemonSet { cause, .. }
+            | Self::ReadSource { cause, .. }
             | Self::PublishEvent(cause)
             | Self::ClaimLease(cause)
             | Self::ReleaseLease(cause)

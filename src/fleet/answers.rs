@@ -97,7 +97,7 @@ impl Fleet {
     /// For how long the rule's status should be held back, because it is about to change again. The rule is
     /// reconciled when the cause has passed.
     pub fn status_patience(&self, rule: &Rule, previous: &RuleStatus) -> Duration {
-        let is_loading = |source| !rule.terminating && !self.view.sources.has(&source);
+        let is_loading = |source| !rule.terminating && self.view.sources.get(&source).is_none();
         let is_taking_over = rule.live().is_some()
             && takeover::is_upstreams(previous)
             && self.tally_of(rule).is_some_and(|tally| tally.count(|node| node.is_inherited && !node.has_failed) > 0);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use crate::policy::{node::Node, plan::Memory, status::Standing, text::Text};
 
-/// A fleet has few kinds of node, so one with the same label keys is usually found among this many, the node included.
+/// A fleet has few kinds of node, so one of the same kind is usually found among this many, the node included.
 const NEIGHBOURS: usize = 32;
 
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl Nodes {
     /// Stores a state of a node. An earlier Node with the same name must have been removed.
     pub fn store(&mut self, mut node: Node, now: Instant) -> News {
         let nearby = self.entries.range::<Text, _>(..=&node.name).rev().take(NEIGHBOURS);
-        node.labels.share_keys(nearby.map(|(_, entry)| &entry.node.labels));
+        node.share_with(nearby.map(|(_, entry)| &entry.node));
         let Some(entry) = self.entries.get_mut(&node.name) else {
             self.entries.insert(node.name.clone(), Box::new(Entry::new(node, now)));
             return News::Joined;

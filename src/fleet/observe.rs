@@ -158,7 +158,7 @@ impl Fleet {
         if !self.leads() {
             return;
         }
-        let (source, affected) = (update.source(), self.view.sources.apply(update));
+        let (source, affected) = (update.source.clone(), self.view.sources.apply(update));
         let (is_in_doubt, timer) = (self.view.sources.is_in_doubt(&source), Timer::SourceLost(source.into()));
         if !(is_in_doubt && affected == Affected::NoNode) {
             self.deadlines.set(timer, is_in_doubt.then(|| self.now.instant + SOURCE_GRACE));

@@ -192,7 +192,9 @@ impl Subject<'_> {
         let (node, now) = (&self.copy.node, self.context.now.wall);
         let conditions = &self.words.status.conditions;
         let words = requirement.condition_type().and_then(|type_| conditions.iter().find(|c| c.r#type == **type_));
-        let command = requirement.command_for_details(node, &self.context.setting(spec));
+        let setting = self.context.setting(spec);
+        let obstacles = Some(requirement.obstacles(node, &setting).join(" ")).filter(|text| !text.is_empty());
+        let details = obstacles.or_else(|| requirement.details(node, &setting));
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
         RequirementView {
@@ -204,7 +206,7 @@ impl Subject<'_> {
             age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
             heartbeat_age_seconds: heartbeat.map(|time| now.since(time).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
-            message: command.or_else(|| clean(&words?.message)),
+            message: clean(&details).or_else(|| clean(&words?.message)),
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::{
             sharing::Edit,
         },
         rule::{Rule, ValidSpec},
+        status::deadlock,
         time::brief,
     },
 };
@@ -28,7 +29,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
     };
     let plan = plan_for(rule, node, memory, context);
     let is_tainted = node.has_taint(&spec.taint);
-    let trouble = || context.trouble(spec).map(|trouble| trouble.message).unwrap_or_default();
+    let trouble = || context.trouble(spec).map(|trouble| trouble.message).or_else(|| deadlock(rule, node, context));
     match plan.decision {
         Decision::Unrelated => format!("Nothing: the node does not match {}.", spec.selector),
         Decision::Frozen => {
@@ -42,13 +43,14 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
         },
         Decision::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
         Decision::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
-        Decision::Keep => while_held(rule, spec, node, context) + " " + &trouble(),
+        Decision::Keep => while_held(rule, spec, node, context) + " " + &trouble().unwrap_or_default(),
         Decision::AwaitingRelease => {
             format!("The taint goes once the node has passed for {} without a break.", brief(spec.release_after))
         }
         Decision::Skip(SkipReason::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
         Decision::Skip(SkipReason::SourceAtFault) => {
-            format!("The node is in service, and is not tainted. {}", trouble())
+            let usual = "A DaemonSet that is younger than joinWindow, or too few of them, holds only joining nodes.";
+            format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
         }
         Decision::Skip(SkipReason::HoldAfter) => {
             format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
@@ -74,6 +76,8 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
 
 fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> String {
     let blocker = context.findings(spec, node).find(|(_, finding)| !finding.is_met());
+    // Where an obstacle is known, it has been named, and there is nothing left to find out.
+    let blocker = blocker.filter(|(requirement, _)| requirement.obstacles(node, &context.setting(spec)).is_empty());
     let check = blocker.and_then(|(requirement, finding)| requirement.how_to_meet(finding.found));
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {

@@ -1,5 +1,7 @@
 //! `plan`: what applying some rules would do.
 
+use std::collections::BTreeMap;
+
 use anyhow::bail;
 use kube::Client;
 use serde::Serialize;
@@ -126,10 +128,7 @@ fn rule_plan(
         complete: nodes(&|_, new| did(new, |change| change.mark)),
         deferred: counts.summary.deferred,
         dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
-        warnings: warnings(rule, counts.summary.matched, before, context)
-            .iter()
-            .map(|warning| printable(warning))
-            .collect(),
+        warnings: warnings(rule, &counts, after, context).iter().map(|warning| printable(warning)).collect(),
     }
 }
 
@@ -141,23 +140,38 @@ fn taint_changes(before: &Node, after: &Node) -> Option<NodePlan> {
     (before.taints != after.taints).then(|| NodePlan { name: before.name.clone(), add_taints, remove_taints })
 }
 
-fn warnings(rule: &Rule, matched: usize, fleet: &[NodeCopy], context: &Context) -> Vec<String> {
+fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], context: &Context) -> Vec<String> {
     let spec = match &rule.spec {
         Ok(spec) => spec,
         Err(problem) => return vec![format!("The rule stays invalid, and touches no node: {problem}")],
     };
     let nodes: Vec<_> = fleet.iter().map(|copy| &copy.node).collect();
-    let of_requirements = spec.requirements.iter().filter_map(|requirement| requirement.warning(&nodes));
+    let of_requirements =
+        spec.requirements.iter().filter_map(|requirement| requirement.warning(&nodes, &context.setting(spec)));
     let others = [
         rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
         spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
-        (matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
+        (counts.summary.matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
         advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
-        context.trouble(spec).map(|trouble| trouble.message),
+        counts.trouble(spec, context).map(|trouble| trouble.message),
     ];
     let of_spec = advice::warnings(spec).map(|warning| format!("{warning}."));
-    others.into_iter().flatten().chain(of_spec).chain(of_requirements).collect()
+    others.into_iter().flatten().chain(of_spec).chain(of_requirements).chain(obstacles(spec, &nodes, context)).collect()
+}
+
+/// What keeps the pods that the rule needs away, each with the nodes on which it does.
+fn obstacles(spec: &ValidSpec, fleet: &[&Node], context: &Context) -> Vec<String> {
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    for node in fleet.iter().filter(|node| spec.selector.matches(node)) {
+        for obstacle in spec.requirements.iter().flat_map(|needed| needed.obstacles(node, &context.setting(spec))) {
+            found.entry(obstacle).or_default().push(node.name.clone());
+        }
+    }
+    let describe = |(obstacle, nodes): (_, Vec<_>)| {
+        format!("On {} ({}): {obstacle}", counted(nodes.len(), "node"), some_of(&nodes))
+    };
+    found.into_iter().map(describe).collect()
 }
 
 impl Answer for Plan {

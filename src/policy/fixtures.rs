@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use super::{
     node::{Condition, Node, Taint},
     plan::{Context, Forecast},
-    requirements::sources::Sources,
+    requirements::{
+        known_daemon_set::{DaemonSet, Filter, Query},
+        sources::{SourceId, SourceUpdate, Sources, State, Update},
+    },
     rule::{Rule, RuleSet, ValidSpec},
     takeover::Takeover,
     time::{Moment, Now},
@@ -48,6 +51,18 @@ pub fn condition(type_: &str, is_true: bool) -> Condition {
 
 pub fn taint(key: &str, effect: &str) -> Taint {
     Taint { key: key.into(), value: None, effect: effect.into(), time_added: None }
+}
+
+/// The news that this is the state of the DaemonSet with this name, in the namespace `ns`.
+pub fn news_of(name: &str, state: State) -> SourceUpdate {
+    let source = SourceId::DaemonSets(Query { namespace: "ns".into(), filter: Filter::Name(name.into()) });
+    SourceUpdate { source, update: Update::Whole(state) }
+}
+
+/// A DaemonSet from the epoch, with these tolerations and no pods.
+pub fn tolerating(tolerations: Value) -> State {
+    let placement = serde_json::from_value(json!({"tolerations": tolerations})).unwrap();
+    State::DaemonSets(vec![DaemonSet { placement, ..DaemonSet::default() }])
 }
 
 /// The rules and all else that a [`Context`] borrows.

@@ -21,7 +21,7 @@ pub enum Fault {
     SlowWrites,
     /// The watches of every replica lag, except those of the one that is named.
     LaggingWatches(Option<Id>),
-    UnreadableDaemonSet,
+    UnreadableSources,
     WebhookStripsRecords,
     /// A webhook puts back the taints that a write removes.
     WebhookKeepsTaints,
@@ -59,7 +59,7 @@ impl World {
             4..7 => world.begin(Fault::LaggingWatches(None), length),
             9 | 10 => world.hand_over_to_a_lagging_standby(length),
             7 => world.break_watches(0..1),
-            8 => world.begin(Fault::UnreadableDaemonSet, length),
+            8 => world.begin(Fault::UnreadableSources, length),
             _ => {}
         });
         self.plan_series(|world, length| match world.random.u8(..6) {
@@ -110,7 +110,7 @@ impl World {
             Fault::ReadOnly if self.lease.is_none() => self.oracle.excuse_stale_holds(self.now + length + 7 * SECOND),
             // A watch that is silent for longer is given up, and the nodes are listed again.
             Fault::LaggingWatches(_) if length > 29 * SECOND => self.break_watches(29 * SECOND..30 * SECOND),
-            Fault::UnreadableDaemonSet => self.notify_pod_watches(),
+            Fault::UnreadableSources => self.notify_sources(),
             Fault::Rival(..) | Fault::LabelStorm(_) => self.meddle(fault),
             _ => {}
         }
@@ -124,7 +124,7 @@ impl World {
     fn break_watches_sooner_or_later(&mut self) {
         let latest = self.pick(&[1, 29 * SECOND]);
         self.break_watches(0..latest);
-        self.notify_pod_watches();
+        self.notify_sources();
     }
 
     fn meddle(&mut self, fault: Fault) {

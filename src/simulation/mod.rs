@@ -10,6 +10,7 @@ mod oracle;
 mod people;
 mod replica;
 mod requests;
+mod sources;
 mod translate;
 mod watches;
 mod world;

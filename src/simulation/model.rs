@@ -7,6 +7,9 @@ pub type Time = u64;
 pub const MILLISECOND: Time = 1000;
 pub const SECOND: Time = 1000 * MILLISECOND;
 
+/// This is when the replicas start, so that they see the DaemonSet while it is new.
+pub const DAEMON_SET_CREATED: Time = 100 * SECOND;
+
 pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
 pub const SHARED_KEY: &str = "readiness.k8s.io/shared";
 pub const KEYS: [&str; 2] = ["readiness.k8s.io/alone", SHARED_KEY];
@@ -23,7 +26,10 @@ pub struct Node {
     /// The value of a label that no rule reads.
     pub noise: u32,
     pub is_exempt: bool,
-    /// When the labels, the exemption or the condition's status last changed.
+    /// Whether it has the label that some rules ask for, and that the DaemonSet is meant for.
+    pub is_labelled: bool,
+    pub has_device: bool,
+    /// When something that rules read last changed, heartbeats aside.
     pub changed: Time,
     pub condition: Signal,
     pub heartbeat: Time,
@@ -61,8 +67,7 @@ pub struct Rule {
     pub is_being_deleted: bool,
     pub key: &'static str,
     pub pool: &'static str,
-    /// Whether the rule asks for the DaemonSet's pod in place of the condition.
-    pub needs_pod: bool,
+    pub needs: Need,
     pub is_bootstrap_only: bool,
     pub is_dry_run: bool,
     pub is_suspended: bool,
@@ -74,6 +79,46 @@ pub struct Rule {
     pub budget: Option<Budget>,
     pub hold_timeout: Option<Time>,
     pub releases_on_timeout: bool,
+}
+
+/// A rule's one requirement.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Need {
+    #[default]
+    Condition,
+    Device,
+    Label,
+    Driver,
+    Pod,
+    PodWhereScheduled,
+    PodBySelector,
+}
+
+/// What a replica follows besides nodes and rules. The model has one DaemonSet, which the first two both find.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Source {
+    DaemonSetByName,
+    DaemonSetsBySelector,
+    CsiNodes,
+}
+
+impl Need {
+    pub fn source(self) -> Option<Source> {
+        match self {
+            Self::Condition | Self::Device | Self::Label => None,
+            Self::Driver => Some(Source::CsiNodes),
+            Self::Pod | Self::PodWhereScheduled => Some(Source::DaemonSetByName),
+            Self::PodBySelector => Some(Source::DaemonSetsBySelector),
+        }
+    }
+}
+
+/// What agents have reported, by node name. It outlives a node.
+#[derive(Clone, Debug, Default)]
+pub struct Reports {
+    pub pods: BTreeMap<&'static str, Signal>,
+    /// The UID of the Node that owns the CSINode, and whether that lists the driver.
+    pub csi_nodes: BTreeMap<&'static str, (Rc<str>, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,8 +133,7 @@ pub struct Store {
     pub revision: u64,
     pub nodes: BTreeMap<&'static str, Rc<Node>>,
     pub rules: Vec<Rule>,
-    /// By node name.
-    pub pods: BTreeMap<&'static str, Signal>,
+    pub reports: Reports,
 }
 
 impl Store {

@@ -1,7 +1,9 @@
 //! What users, autoscalers, reporters and other controllers do to the cluster.
 
 use super::{
-    model::{Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Node, Record, Rule, SECOND, SHARED_KEY, Signal},
+    model::{
+        Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Record, Rule, SECOND, SHARED_KEY, Signal,
+    },
     world::{CALM, START, World},
 };
 
@@ -11,7 +13,8 @@ impl World {
     pub fn populate(&mut self) {
         for name in NODE_NAMES {
             self.join(name);
-            self.store.pods.insert(name, Signal { is_good: self.random.bool(), since: 0 });
+            self.write_csi_node(name);
+            self.store.reports.pods.insert(name, Signal { is_good: self.random.bool(), since: 0 });
             if self.has_heartbeats {
                 self.at(START, move |world| world.beat(name));
             }
@@ -34,13 +37,16 @@ impl World {
         let (name, rule) = (self.pick(&NODE_NAMES), self.pick(&RULES));
         match self.random.u8(..100) {
             0..75 if !self.store.nodes.contains_key(name) => self.join(name),
-            0..32 => self.flip(name),
+            0..20 => self.flip(name),
+            20..24 => self.edit_node(name, |node| node.has_device ^= true),
+            24..28 => self.edit_node(name, |node| node.is_labelled ^= true),
+            28..32 => self.write_csi_node(name),
             32..36 => NODE_NAMES.into_iter().for_each(|name| self.flip(name)),
             36..48 => {
-                let is_good = !self.store.pods[name].is_good;
+                let is_good = !self.store.reports.pods[name].is_good;
                 self.tell(format_args!("the pod on {name} is ready: {is_good}"));
-                self.store.pods.insert(name, Signal { is_good, since: self.now });
-                self.notify_pod_watches();
+                self.store.reports.pods.insert(name, Signal { is_good, since: self.now });
+                self.notify_sources();
             }
             48..54 => {
                 let pool = self.pick_pool();
@@ -76,6 +82,13 @@ impl World {
         });
     }
 
+    fn write_csi_node(&mut self, name: &'static str) {
+        let has_driver = !self.chance(3);
+        self.tell(format_args!("the CSINode of {name} has the driver: {has_driver}"));
+        self.store.reports.csi_nodes.insert(name, (self.store.nodes[name].uid.as_str().into(), has_driver));
+        self.notify_sources();
+    }
+
     /// A reporter that fails to write waits a whole period before it tries again.
     fn beat(&mut self, name: &'static str) {
         let now = self.now;
@@ -96,6 +109,8 @@ impl World {
             pool: self.pick_pool(),
             condition: Signal { is_good: self.random.bool(), since: self.now },
             heartbeat: self.now,
+            has_device: self.random.bool(),
+            is_labelled: !self.chance(3),
             has_fast_clock: self.chance(5),
             ..Node::default()
         };
@@ -115,15 +130,25 @@ impl World {
     }
 
     fn create_rule(&mut self, (name, key): (&'static str, &'static str)) {
-        let (needs_pod, is_bootstrap_only) = (self.chance(4), self.chance(4));
+        let others = [
+            Need::Device,
+            Need::Label,
+            Need::Driver,
+            Need::Pod,
+            Need::Pod,
+            Need::PodWhereScheduled,
+            Need::PodBySelector,
+        ];
+        let (needs, is_bootstrap_only) =
+            (if self.chance(2) { Need::Condition } else { self.pick(&others) }, self.chance(4));
         let hold_timeout = self.chance(3).then_some(25 * SECOND);
         let rule = Rule {
             name,
             key,
             uid: self.new_rule_uid(),
-            needs_pod,
+            needs,
             is_bootstrap_only,
-            max_age: (self.has_heartbeats && !needs_pod && self.chance(2)).then_some(18 * SECOND),
+            max_age: (self.has_heartbeats && needs == Need::Condition && self.chance(2)).then_some(18 * SECOND),
             hold_timeout,
             releases_on_timeout: is_bootstrap_only && hold_timeout.is_some() && self.chance(2),
             ..Rule::default()

@@ -158,7 +158,7 @@ impl World {
             Effect::WatchAfresh => self.list_and_watch(id),
             Effect::ReadRules { after } if self.replicas[id].rule_reads.began > Some(after) => {}
             Effect::ReadRules { .. } | Effect::ReadStatuses { .. } => self.want_rules(id),
-            Effect::FollowSources(needed) => self.follow_pods(id, !needed.is_empty()),
+            Effect::FollowSources(needed) => self.follow(id, &needed),
             Effect::ReconcileRule(name) => self.reconcile_rule(id, name, MILLISECOND),
             Effect::Report(Report::Evaluated { node, .. }) => drop(self.replicas[id].evidence.remove(&node)),
             Effect::TellOfContest { .. } | Effect::Report(_) => {}

@@ -88,7 +88,7 @@ impl World {
             return self.answer(term, Err(Refusal::default()), input);
         }
         let replica = &mut self.replicas[id];
-        let told = || Evidence { planned_at: self.now, pods: replica.watches.pods.clone().unwrap_or_default() };
+        let told = || Evidence { planned_at: self.now, sources: replica.watches.sources.clone() };
         let evidence = replica.evidence.entry(name.clone()).or_insert_with(told).clone();
 
         let took = if self.has(Fault::SlowWrites) { self.random.u64(..34 * SECOND) } else { self.latency() };

@@ -1,19 +1,17 @@
 //! Between the model and the product, mostly by way of the JSON that a real API server would send and be sent.
 
+use std::sync::Arc;
+
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::model::{Budget, Node, Record, Rule, SECOND, Signal, Time};
+use super::model::{Budget, Need, Node, Record, Rule, SECOND, Time};
 use crate::{
     api::TaintEffect,
     cluster::rules::StoredRule,
     policy::{
         self, fixtures,
         node::{self as product, Began, TaintId},
-        requirements::{
-            daemon_set::{DaemonSetId, Pod, PodUpdate, Update},
-            sources::SourceUpdate,
-        },
         time::Moment,
     },
 };
@@ -50,7 +48,14 @@ pub fn node(node: &Node) -> product::Node {
         uid: node.uid.as_str().into(),
         version: node.version,
         created: moment(node.created),
-        labels: [("noise", &*node.noise.to_string()), ("pool", node.pool)].into_iter().collect(),
+        labels: [
+            ("noise", &*node.noise.to_string()),
+            ("pool", node.pool),
+            ("labelled", if node.is_labelled { "true" } else { "false" }),
+        ]
+        .into_iter()
+        .collect(),
+        allocatable: Arc::new([("device".into(), if node.has_device { "2" } else { "1" }.into())].into()),
         taints: node.taints.iter().map(|key| fixtures::taint(key, "NoSchedule")).collect(),
         conditions: [condition].into(),
         records: node.records.iter().map(|(uid, stored)| (uid.as_str().into(), Some(record(stored)))).collect(),
@@ -89,9 +94,21 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
 
 pub fn rule(rule: &Rule) -> policy::rule::Rule {
     let duration = |time: Time| format!("{}s", time / SECOND);
+    let mut spec = match rule.needs {
+        Need::Condition => json!({"conditions": [{"type": "Up", "requiredStatus": "True"}]}),
+        Need::Device => json!({"resources": [{"name": "device", "atLeast": 2}]}),
+        Need::Label => json!({"labels": [{"key": "labelled", "operator": "In", "values": ["true"]}]}),
+        Need::Driver => json!({"csiDrivers": [{"name": "disk"}]}),
+        Need::Pod => json!({"daemonSets": [{"namespace": "default", "name": "agent"}]}),
+        Need::PodWhereScheduled => {
+            json!({"daemonSets": [{"namespace": "default", "name": "agent", "whereScheduled": true}]})
+        }
+        Need::PodBySelector => {
+            let selector = json!({"matchLabels": {"app": "agent"}});
+            json!({"daemonSetSelectors": [{"name": "agents", "namespace": "default", "selector": selector}]})
+        }
+    };
     let fields = json!({
-        "conditions": (!rule.needs_pod).then(|| json!([{"type": "Up", "requiredStatus": "True"}])),
-        "daemonSets": rule.needs_pod.then(|| json!([{"namespace": "default", "name": "agent"}])),
         "enforcementMode": if rule.is_bootstrap_only { "bootstrap-only" } else { "continuous" },
         "taint": {"key": rule.key, "effect": "NoSchedule"},
         "nodeSelector": {"matchLabels": {"pool": rule.pool}},
@@ -110,7 +127,6 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
         "fromNewerCrd": rule.has_unknown_field.then_some(true),
     });
     // Merging leaves out the fields that are null.
-    let mut spec = json!({});
     json_patch::merge(&mut spec, &fields);
     let metadata = json!({
         "name": rule.name,
@@ -123,13 +139,4 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
     let compiled = stored.compile();
     assert!(compiled.spec.is_ok(), "{compiled:?}");
     compiled
-}
-
-pub fn pod(node: &str, readiness: Signal) -> PodUpdate {
-    let pod = Pod { name: node.into(), ready: readiness.is_good, transition: moment(readiness.since) };
-    PodUpdate { node: node.into(), name: node.into(), pod: Some(pod) }
-}
-
-pub fn of_daemon_set(update: Update) -> SourceUpdate {
-    SourceUpdate::DaemonSet(DaemonSetId { namespace: "default".into(), name: "agent".into() }, update)
 }

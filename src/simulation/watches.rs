@@ -1,21 +1,16 @@
-//! A replica's lists and watches of nodes, rules and pods.
+//! A replica's lists and watches of nodes and rules.
 
 use std::{collections::BTreeMap, ops::Range};
 
-use k8s_openapi::api::core::v1::Toleration;
-
 use super::{
     faults::Fault,
-    model::{MILLISECOND, SECOND, Signal, Time},
-    oracle::PodsTold,
+    model::{MILLISECOND, SECOND, Source, Time},
+    oracle::Told,
     replica::Id,
     translate,
     world::World,
 };
-use crate::{
-    fleet::Input,
-    policy::requirements::daemon_set::{DaemonSetState, Pods, Update},
-};
+use crate::fleet::Input;
 
 #[derive(Default)]
 pub struct Watches {
@@ -24,8 +19,8 @@ pub struct Watches {
     /// These two count the lists that were begun, so that one which was replaced can be dropped.
     lists: u32,
     catch_ups: u32,
-    /// This is `None` while the DaemonSet is not followed.
-    pub pods: Option<PodsTold>,
+    /// The sources that are followed.
+    pub sources: BTreeMap<Source, Told>,
 }
 
 impl Watches {
@@ -38,7 +33,7 @@ impl World {
     pub fn notify_all_watches(&mut self) {
         self.notify_node_watches();
         self.notify_rule_watches();
-        self.notify_pod_watches();
+        self.notify_sources();
     }
 
     pub fn notify_node_watches(&mut self) {
@@ -49,11 +44,7 @@ impl World {
         self.notify(Self::want_rules);
     }
 
-    pub fn notify_pod_watches(&mut self) {
-        self.notify(Self::deliver_pods);
-    }
-
-    fn notify(&mut self, deliver: fn(&mut Self, Id)) {
+    pub fn notify(&mut self, deliver: fn(&mut Self, Id)) {
         for id in self.running() {
             let latency = self.latency();
             self.on_replica(id, latency, move |world| {
@@ -138,48 +129,4 @@ impl World {
             }
         });
     }
-
-    pub fn follow_pods(&mut self, id: Id, is_needed: bool) {
-        let pods = &mut self.replicas[id].watches.pods;
-        *pods = is_needed.then(|| pods.take().unwrap_or_default());
-        let latency = self.latency();
-        self.on_replica(id, latency, move |world| world.deliver_pods(id));
-    }
-
-    fn deliver_pods(&mut self, id: Id) {
-        let is_readable = !self.has(Fault::Outage) && !self.has(Fault::UnreadableDaemonSet);
-        let Some(told) = &mut self.replicas[id].watches.pods else { return };
-        let updates = if !is_readable {
-            told.failing_since.get_or_insert(self.now);
-            vec![Update::State(DaemonSetState::Unreadable("too many requests".to_owned()))]
-        } else {
-            let before = told.readiness.replace(self.store.pods.clone());
-            match before.filter(|_| told.failing_since.is_none()) {
-                Some(before) => changes_of_pods(&before, &self.store.pods),
-                None => {
-                    told.failing_since = None;
-                    vec![all_pods(&self.store.pods)]
-                }
-            }
-        };
-        updates.into_iter().for_each(|update| self.feed(id, Input::SourceChanged(translate::of_daemon_set(update))));
-    }
-}
-
-fn all_pods(stored: &BTreeMap<&str, Signal>) -> Update {
-    let mut pods = Pods::default();
-    pods.extend(stored.iter().map(|(node, readiness)| translate::pod(node, *readiness)));
-    let tolerations = vec![Toleration { operator: Some("Exists".to_owned()), ..Toleration::default() }];
-    Update::State(DaemonSetState::Found { tolerations, pods })
-}
-
-/// A watch skips nothing, so a pod that has changed and changed back gives two events.
-fn changes_of_pods(before: &BTreeMap<&str, Signal>, after: &BTreeMap<&str, Signal>) -> Vec<Update> {
-    let changed = after.iter().filter(|(node, readiness)| before[*node] != **readiness);
-    let events = changed.flat_map(|(node, &readiness)| {
-        let between = Signal { is_good: !readiness.is_good, ..readiness };
-        let between = (before[node].is_good == readiness.is_good).then_some(between);
-        between.into_iter().chain([readiness]).map(|readiness| Update::Pod(translate::pod(node, readiness)))
-    });
-    events.collect()
 }

@@ -154,7 +154,9 @@ impl World {
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
         if let Some(mut node) = self.store.nodes.get(name).filter(|_| self.takes_writes()).map(|node| (**node).clone())
         {
-            let read_by_rules = |node: &Node| (node.pool, node.noise, node.is_exempt, node.condition);
+            let read_by_rules = |node: &Node| {
+                (node.pool, node.noise, node.is_exempt, node.condition, node.is_labelled, node.has_device)
+            };
             let before = read_by_rules(&node);
             edit(&mut node);
             if read_by_rules(&node) != before {

@@ -21,7 +21,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
-  # Only rules with spec.daemonSets need the last two.
+  # Only rules with csiDrivers need this.
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
+  # Only rules with daemonSets or daemonSetSelectors need the last two.
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [get, list, watch]

@@ -34,13 +34,16 @@ rules:
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules/status]
     verbs: [get]
-  # The rest is for `kubectl readiness`, which needs the last two only for rules with spec.daemonSets.
+  # The rest is for `kubectl readiness`, which needs the last three only for rules that read those.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list]
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [""]
     resources: [pods]
     verbs: [list]

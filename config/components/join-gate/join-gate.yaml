@@ -34,7 +34,9 @@ spec:
         !format.qualifiedName().validate(string(variables.taint.key)).hasValue()
         && !format.labelValue().validate(string(variables.taint.value)).hasValue()
         && variables.taint.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute']
-        && size(params.spec.?conditions.orValue([])) + size(params.spec.?daemonSets.orValue([])) > 0
+        && size(params.spec.?conditions.orValue([])) + size(params.spec.?daemonSets.orValue([]))
+           + size(params.spec.?daemonSetSelectors.orValue([])) + size(params.spec.?resources.orValue([]))
+           + size(params.spec.?csiDrivers.orValue([])) + size(params.spec.?labels.orValue([])) > 0
         && variables.terms.all(term,
              !format.qualifiedName().validate(string(term.key)).hasValue()
              && term.?values.orValue([]).all(value, !format.labelValue().validate(string(value)).hasValue())

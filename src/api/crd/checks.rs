@@ -11,6 +11,8 @@ use crate::api::{syntax::MANAGED_PREFIXES, validation::message};
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+pub const DRIVER_NAME: &str = "^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?([.][A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?)*$";
+pub const QUANTITY: &str = "^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$";
 const NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?";
 const SHORT_NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 
@@ -34,12 +36,10 @@ pub fn spec() -> Value {
     let any_of = "has(self.conditionPolicy) && self.conditionPolicy == 'anyOf'";
     let bootstrap = "self.enforcementMode == 'bootstrap-only'";
     let some_default = "has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus)";
+    let lists = ["conditions", "daemonSets", "daemonSetSelectors", "resources", "csiDrivers", "labels"];
+    let has_entries = lists.map(|list| format!("(has(self.{list}) && size(self.{list}) > 0)"));
     json!([
-        across(
-            &["conditions", "daemonSets"],
-            "has(self.conditions) || (has(self.daemonSets) && size(self.daemonSets) > 0)",
-            message::NO_REQUIREMENT,
-        ),
+        across(&lists, &has_entries.join(" || "), message::NO_REQUIREMENT),
         across(&["conditionPolicy"], &format!("!({bootstrap} && {any_of})"), message::BOOTSTRAP_ANY_OF),
         across(&["conditions"], &format!("!({bootstrap} && {some_default}))"), message::BOOTSTRAP_DEFAULT),
         across(
@@ -101,6 +101,17 @@ fn is_label_key(variable: &str) -> String {
 
 pub fn label_key() -> Value {
     json!([check(is_label_key("self"), message::LABEL_KEY)])
+}
+
+pub fn resource_name() -> Value {
+    json!([check(is_label_key("self"), message::RESOURCE_NAME)])
+}
+
+/// The API server limits what all checks together may cost, and a list of selectors multiplies that.
+pub fn allow_fewer_expressions(selector: &mut schemars::Schema) {
+    if let Some(most) = selector.pointer_mut("/properties/matchExpressions/maxItems") {
+        *most = json!(64);
+    }
 }
 
 pub fn match_labels() -> Value {

@@ -68,6 +68,7 @@ struct WireSpec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct WireStatus {
+    allocatable: BTreeMap<Text, Text>,
     conditions: Vec<WireCondition>,
 }
 
@@ -90,6 +91,7 @@ impl From<Wire> for SlimNode {
             version: metadata.resource_version,
             created: metadata.creation_timestamp.unwrap_or_default(),
             labels: metadata.labels.into_iter().collect(),
+            allocatable: status.allocatable.into(),
             taints: spec.taints,
             conditions: status.conditions.into_iter().map(Condition::from).collect(),
             records: metadata.annotations.records,

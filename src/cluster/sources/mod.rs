@@ -1,8 +1,13 @@
 //! Following the sources that rules need, and only those. Each kind of source is one file here.
 
-mod daemon_set;
+mod changes;
+mod csi_nodes;
+mod daemon_sets;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::{Duration, Instant},
+};
 
 use futures::{
     FutureExt, StreamExt,
@@ -11,20 +16,60 @@ use futures::{
 };
 use kube::Client;
 
-use crate::policy::requirements::sources::{SourceId, SourceUpdate};
+use super::{Error, RequestError};
+use crate::{
+    pacing::{ProblemLog, Retry},
+    policy::requirements::sources::{SourceId, SourceUpdate, State, Update},
+};
+
+/// A source that has worked for this long starts its back-off afresh.
+const RECOVERED_AFTER: Duration = Duration::from_secs(30);
 
 /// Reads a source once. If that fails, the update says so.
 pub async fn read(client: &Client, source: SourceId) -> SourceUpdate {
-    let SourceId::DaemonSet(id) = source;
-    let update = daemon_set::read(client, &id).await;
-    SourceUpdate::DaemonSet(id, update)
+    let state = match &source {
+        SourceId::DaemonSets(query) => daemon_sets::read(client, query).await,
+        SourceId::CsiNodes => csi_nodes::read(client).await,
+    };
+    SourceUpdate { source, update: Update::Whole(state.unwrap_or_else(|cause| State::Unreadable(cause.with_advice()))) }
 }
 
-/// Tells `send` how a source is, and then of each change, for ever.
-async fn follow(client: Client, watch_client: Client, source: SourceId, send: impl Fn(SourceUpdate)) -> ! {
-    let SourceId::DaemonSet(id) = source;
-    daemon_set::follow(client, watch_client, id.clone(), |update| send(SourceUpdate::DaemonSet(id.clone(), update)))
-        .await
+/// Tells the outlet how its source is, and then of each change, for ever.
+async fn follow(client: Client, watch_client: Client, outlet: Outlet) -> ! {
+    match outlet.source.clone() {
+        SourceId::DaemonSets(query) => daemon_sets::follow(&client, &watch_client, &query, outlet).await,
+        SourceId::CsiNodes => csi_nodes::follow(&watch_client, outlet).await,
+    }
+}
+
+/// Where one source sends its updates and its failures.
+struct Outlet {
+    source: SourceId,
+    sender: mpsc::UnboundedSender<SourceUpdate>,
+    retry: Retry,
+    tried_at: Instant,
+    log: ProblemLog,
+}
+
+impl Outlet {
+    fn send(&self, update: Update) {
+        // Sending cannot fail, because the two ends of the channel are in one stream and are dropped together.
+        drop(self.sender.unbounded_send(SourceUpdate { source: self.source.clone(), update }));
+    }
+
+    /// If following the source has ended in a failure, this reports it and waits until it is time to try again.
+    async fn pause_after(&mut self, result: kube::Result<()>) {
+        if result.is_ok() || self.tried_at.elapsed() > RECOVERED_AFTER {
+            self.retry.succeeded();
+        }
+        if let Err(cause) = result {
+            self.send(Update::Whole(State::Unreadable(cause.with_advice())));
+            let pause = self.retry.failed(cause.retry_after());
+            self.log.will_retry(Error::ReadSource { what: self.source.to_string(), cause });
+            tokio::time::sleep(pause).await;
+        }
+        self.tried_at = Instant::now();
+    }
 }
 
 /// Starts and stops sources, and merges their updates.
@@ -60,8 +105,8 @@ impl Supervisor {
 
 fn updates(client: &Client, watch_client: &Client, source: &SourceId) -> BoxStream<'static, SourceUpdate> {
     let (sender, updates) = mpsc::unbounded();
-    // Sending cannot fail, because the two ends of the channel are in one stream and are dropped together.
-    let following =
-        follow(client.clone(), watch_client.clone(), source.clone(), move |update| drop(sender.unbounded_send(update)));
+    let (retry, log) = Default::default();
+    let outlet = Outlet { source: source.clone(), sender, retry, tried_at: Instant::now(), log };
+    let following = follow(client.clone(), watch_client.clone(), outlet);
     stream::select(updates, following.map(|never| never).into_stream()).boxed()
 }

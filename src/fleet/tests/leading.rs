@@ -5,13 +5,7 @@ use std::time::Duration;
 use super::rig::*;
 use crate::{
     api::RuleStatus,
-    policy::{
-        requirements::{
-            daemon_set::{DaemonSetId, DaemonSetState, Update},
-            sources::SourceUpdate,
-        },
-        rule::Rule,
-    },
+    policy::{requirements::sources::State, rule::Rule},
 };
 
 #[test]
@@ -98,8 +92,7 @@ fn a_source_is_followed_while_a_rule_needs_it_and_the_rule_waits_for_it() {
     };
     assert_eq!((followed(&rig), rig.writing()), (Some(1), vec![]));
     assert_eq!(rig.fleet.status_patience(rig.rule("r"), &RuleStatus::default()), Duration::from_secs(30));
-    let id = DaemonSetId { namespace: "ns".into(), name: "ds".into() };
-    rig.send(Input::SourceChanged(SourceUpdate::DaemonSet(id, Update::State(DaemonSetState::Missing))));
+    rig.send(Input::SourceChanged(news_of("ds", State::DaemonSets(Vec::new()))));
     assert_eq!(rig.writing(), ["n"]);
     rig.set_rules([]);
     assert_eq!(followed(&rig), Some(0));

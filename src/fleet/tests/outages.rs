@@ -1,13 +1,7 @@
 //! When a reporter's silence counts, and what stands while a source fails.
 
 use super::rig::*;
-use crate::policy::{
-    requirements::{
-        daemon_set::{DaemonSetId, DaemonSetState, Pods, Update},
-        sources::SourceUpdate,
-    },
-    time::Moment,
-};
+use crate::policy::{requirements::sources::State, time::Moment};
 
 /// A fleet whose one reporter last spoke 50 s ago, and goes stale in 10 s.
 fn nearly_stale() -> Rig {
@@ -93,16 +87,12 @@ fn a_heartbeat_from_the_future_goes_stale_by_our_own_clock_and_stays_so() {
 fn no_wait_ends_on_a_source_that_is_failing_and_after_thirty_seconds_only_joining_nodes_are_held() {
     let changes = json!({"conditions": null, "daemonSets": [{"namespace": "ns", "name": "ds"}], "holdAfter": "10s"});
     let mut rig = Rig::leader([rule("r", changes)], [failing("serving")]);
-    let tell = |rig: &mut Rig, state| {
-        let id = DaemonSetId { namespace: "ns".into(), name: "ds".into() };
-        rig.send(Input::SourceChanged(SourceUpdate::DaemonSet(id, Update::State(state))));
-    };
+    let tell = |rig: &mut Rig, state| rig.send(Input::SourceChanged(news_of("ds", state)));
     let reason = |rig: &Rig| rig.fleet.status(rig.rule("r"), &Default::default(), 0).unwrap().1.reason;
-    let tolerations = serde_json::from_value(json!([{"operator": "Exists"}])).unwrap();
-    let found = DaemonSetState::Found { tolerations, pods: Pods::default() };
+    let found = tolerating(json!([{"operator": "Exists"}]));
     tell(&mut rig, found.clone());
     for _ in 0..29 {
-        tell(&mut rig, DaemonSetState::Unreadable("throttled".to_owned()));
+        tell(&mut rig, State::Unreadable("throttled".to_owned()));
         rig.wait(1.0);
     }
     assert_eq!((reason(&rig), rig.writing()), ("Enforcing", vec![]));

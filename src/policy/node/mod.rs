@@ -1,15 +1,21 @@
 //! A Node, cut down to what decisions read.
 
 mod labels;
+mod placement;
 pub mod record;
 mod selector;
 mod taint;
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 pub use labels::Labels;
+pub use placement::Placement;
 pub use record::{Began, Record};
-pub use selector::Selector;
+pub use selector::{Expression, Selector};
 pub use taint::{Taint, TaintId};
 
 use super::{
@@ -28,6 +34,8 @@ pub struct Node {
     pub version: u64,
     pub created: Moment,
     pub labels: Labels,
+    /// The quantity of each resource. Nodes of one kind share this.
+    pub allocatable: Arc<BTreeMap<Text, Text>>,
     /// Every taint is kept, in order, because a write replaces the whole list.
     pub taints: Vec<Taint>,
     pub conditions: Box<[Condition]>,
@@ -94,11 +102,20 @@ impl Node {
         }
         self.uid == other.uid
             && self.labels == other.labels
+            && self.allocatable == other.allocatable
             && managed(self).eq(managed(other))
             && self.records == other.records
             && self.markers == other.markers
             && self.exempt_from == other.exempt_from
             && statuses(self).eq(statuses(other))
+    }
+
+    /// Lets go of what one of the other nodes has too, and shares that node's copy.
+    pub fn share_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Self> + Clone) {
+        self.labels.share_keys(others.clone().map(|other| &other.labels));
+        if let Some(other) = others.find(|other| other.allocatable == self.allocatable) {
+            self.allocatable = other.allocatable.clone();
+        }
     }
 
     /// Notes which conditions have changed since `earlier`, the same node as last seen.

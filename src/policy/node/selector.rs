@@ -4,22 +4,30 @@ use std::fmt;
 
 use super::Node;
 use crate::{
-    api::{NodeSelector, SelectorOperator},
+    api::{LabelSelector, SelectorExpression, SelectorOperator},
     policy::text::Text,
 };
 
 #[derive(Clone, Debug)]
 pub struct Selector(Vec<Expression>);
 
-#[derive(Clone, Debug)]
-struct Expression {
-    key: Text,
+#[derive(Clone, Debug, PartialEq)]
+pub struct Expression {
+    pub key: Text,
     operator: SelectorOperator,
     values: Vec<Text>,
 }
 
 impl Expression {
-    fn admits(&self, value: Option<&Text>) -> bool {
+    pub(super) fn new(key: &str, operator: SelectorOperator, values: &[String]) -> Self {
+        Self { key: key.into(), operator, values: values.iter().map(|value| value.as_str().into()).collect() }
+    }
+
+    pub fn matches(&self, node: &Node) -> bool {
+        self.admits(node.labels.get(&self.key))
+    }
+
+    pub(super) fn admits(&self, value: Option<&Text>) -> bool {
         let is_listed = || value.is_some_and(|value| self.values.contains(value));
         match self.operator {
             SelectorOperator::In => is_listed(),
@@ -30,25 +38,23 @@ impl Expression {
     }
 }
 
-impl From<&NodeSelector> for Selector {
-    fn from(selector: &NodeSelector) -> Self {
-        let labels = selector.match_labels.iter().flatten().map(|(key, value)| Expression {
-            key: key.as_str().into(),
-            operator: SelectorOperator::In,
-            values: vec![value.as_str().into()],
-        });
-        let expressions = selector.match_expressions.iter().flatten().map(|expression| Expression {
-            key: expression.key.as_str().into(),
-            operator: expression.operator,
-            values: expression.values.iter().flatten().map(|value| value.as_str().into()).collect(),
-        });
-        Self(labels.chain(expressions).collect())
+impl From<&SelectorExpression> for Expression {
+    fn from(SelectorExpression { key, operator, values }: &SelectorExpression) -> Self {
+        Self::new(key, *operator, values.as_deref().unwrap_or_default())
+    }
+}
+
+impl From<&LabelSelector> for Selector {
+    fn from(selector: &LabelSelector) -> Self {
+        let labels = selector.match_labels.iter().flatten();
+        let labels = labels.map(|(key, value)| Expression::new(key, SelectorOperator::In, std::slice::from_ref(value)));
+        Self(labels.chain(selector.match_expressions.iter().flatten().map(Expression::from)).collect())
     }
 }
 
 impl Selector {
     pub fn matches(&self, node: &Node) -> bool {
-        self.0.iter().all(|expression| expression.admits(node.labels.get(&expression.key)))
+        self.0.iter().all(|expression| expression.matches(node))
     }
 
     /// Whether some set of labels matches both. Keys are independent, so each needs one value that all its expressions
@@ -68,16 +74,20 @@ impl Selector {
 /// The form that `kubectl get -l` and the API's `labelSelector` take.
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |Expression { key, operator, values }: &Expression| {
-            let list = values.iter().map(|value| &**value).collect::<Vec<_>>().join(",");
-            match (operator, values.len()) {
-                (SelectorOperator::In, 1) => format!("{key}={list}"),
-                (SelectorOperator::In, _) => format!("{key} in ({list})"),
-                (SelectorOperator::NotIn, _) => format!("{key} notin ({list})"),
-                (SelectorOperator::Exists, _) => key.to_string(),
-                (SelectorOperator::DoesNotExist, _) => format!("!{key}"),
-            }
-        };
-        f.write_str(&self.0.iter().map(describe).collect::<Vec<_>>().join(","))
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { key, operator, values } = self;
+        let list = values.iter().map(|value| &**value).collect::<Vec<_>>().join(",");
+        match (operator, values.len()) {
+            (SelectorOperator::In, 1) => write!(f, "{key}={list}"),
+            (SelectorOperator::In, _) => write!(f, "{key} in ({list})"),
+            (SelectorOperator::NotIn, _) => write!(f, "{key} notin ({list})"),
+            (SelectorOperator::Exists, _) => write!(f, "{key}"),
+            (SelectorOperator::DoesNotExist, _) => write!(f, "!{key}"),
+        }
     }
 }

@@ -43,3 +43,10 @@ impl fmt::Display for Taint {
         write!(f, "{}:{}", self.key, self.effect)
     }
 }
+
+impl TaintId {
+    /// The taint as a rule puts it on a node.
+    pub fn with_value(&self, value: Option<Text>) -> Taint {
+        Taint { key: self.key.clone(), value, effect: self.effect.as_str().into(), time_added: None }
+    }
+}

@@ -129,12 +129,7 @@ impl TaintChange {
 
     fn edit_taints(&self, taints: &mut Vec<Taint>) {
         match &self.taint {
-            Some(TaintEdit::Add(id, value)) => taints.push(Taint {
-                key: id.key.clone(),
-                value: value.clone(),
-                effect: id.effect.as_str().into(),
-                time_added: None,
-            }),
+            Some(TaintEdit::Add(id, value)) => taints.push(id.with_value(value.clone())),
             Some(TaintEdit::Remove(id)) => taints.retain(|taint| !taint.is(id)),
             None => {}
         }

@@ -37,7 +37,7 @@ pub enum Forecast<'a> {
 impl<'a> Context<'a> {
     pub fn setting(&self, spec: &'a ValidSpec) -> Setting<'a> {
         let Self { sources, now, watched_for, .. } = *self;
-        Setting { taint: &spec.taint, taint_value: spec.taint_value.as_ref(), sources, now, watched_for }
+        Setting { taint: &spec.whole_taint, join_window: spec.join_window, sources, now, watched_for }
     }
 
     pub fn findings(

@@ -93,7 +93,7 @@ fn change_for(taint: &TaintId, outcome: &Outcome, node: &Node, context: &Context
 /// The value for a taint that is being added. A valid one is preferred, so that one rule's bad value stops no other.
 fn value_to_add(outcome: &Outcome) -> Option<Text> {
     let holders = outcome.rules.iter().filter(|rule| matches!(rule.decision, Decision::Hold(_)));
-    let values = holders.filter_map(|rule| Some(&rule.rule?.valid()?.taint_value));
+    let values = holders.filter_map(|rule| Some(&rule.rule?.valid()?.whole_taint.value));
     values.min_by_key(|value| !value.as_deref().is_none_or(syntax::is_label_value))?.clone()
 }
 

@@ -1,8 +1,8 @@
 //! `conditions`: a node condition must have a certain status, and must be fresh if the rule has `maxConditionAge`.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{Finding, Found, Requirement, Setting, Verdict};
+use super::{Finding, Found, Requirement, Setting, Verdict, warn_unless_among};
 use crate::{
     api::{ConditionStatus, RuleSpec, syntax},
     policy::{node::Node, text::Text},
@@ -89,16 +89,8 @@ impl Requirement for RequiredCondition {
         Some(&self.type_)
     }
 
-    /// A condition that no node reports is often misspelt, so the nearest one that some node does report is named.
-    fn warning(&self, fleet: &[&Node]) -> Option<String> {
-        let conditions = fleet.iter().flat_map(|node| &node.conditions);
-        let reported: BTreeSet<_> = conditions.map(|condition| &condition.type_).collect();
-        if reported.contains(&self.type_) {
-            return None;
-        }
-        let distance = |other: &&Text| strsim::levenshtein(&other.to_lowercase(), &self.type_.to_lowercase());
-        let nearest = reported.into_iter().min_by_key(distance);
-        let hint = nearest.map(|nearest| format!(" The nearest that some do is {nearest}.")).unwrap_or_default();
-        Some(format!("No node reports {}.{hint}", self.type_))
+    fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {
+        let reported = fleet.iter().flat_map(|node| &node.conditions).map(|condition| &condition.type_);
+        warn_unless_among(reported, "reports", &self.type_)
     }
 }

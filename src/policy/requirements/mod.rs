@@ -4,20 +4,26 @@
 //! something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
 
 mod condition;
-pub mod daemon_set;
+pub mod csi_driver;
+mod daemon_set;
+mod daemon_set_selector;
 mod finding;
+pub mod known_daemon_set;
+mod label;
+mod resource;
 pub mod sources;
 mod unknown_field;
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
 pub use finding::{Finding, Found, Presence, Verdict};
+use known_daemon_set::DaemonSet;
 use sources::{SourceId, Sources};
 
 use crate::{
     api::{ConditionStatus, RuleSpec},
     policy::{
-        node::{Node, TaintId},
+        node::{Node, Taint},
         text::Text,
         time::Now,
     },
@@ -27,6 +33,10 @@ use crate::{
 pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requirement>> {
     condition::from_spec(spec)
         .chain(daemon_set::from_spec(spec))
+        .chain(daemon_set_selector::from_spec(spec))
+        .chain(resource::from_spec(spec))
+        .chain(csi_driver::from_spec(spec))
+        .chain(label::from_spec(spec))
         .chain(unknown_field::from_paths(unknown_fields))
         .collect()
 }
@@ -65,8 +75,18 @@ pub trait Requirement: Debug + Send + Sync {
         None
     }
 
-    /// A command that shows more about a finding.
-    fn command_for_details(&self, _node: &Node, _setting: &Setting) -> Option<String> {
+    /// The DaemonSets whose pods must run on the node before it can meet the requirement.
+    fn awaited<'a>(&self, _node: &Node, _setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
+        Vec::new()
+    }
+
+    /// What keeps the pods that are missing off the node, in sentences that would suit any node like it.
+    fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
+        self.awaited(node, setting).iter().filter_map(|daemon_set| daemon_set.obstacle(node)).collect()
+    }
+
+    /// More about a finding, or a command that shows more.
+    fn details(&self, _node: &Node, _setting: &Setting) -> Option<String> {
         None
     }
 
@@ -76,16 +96,24 @@ pub trait Requirement: Debug + Send + Sync {
     }
 
     /// A sign, taken from the whole fleet, that the requirement is written wrongly.
-    fn warning(&self, _fleet: &[&Node]) -> Option<String> {
+    fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
         None
     }
+}
+
+/// A name that no node has is often misspelt, so the warning about it gives the nearest one that some node does have.
+fn warn_unless_among<'a>(known: impl Iterator<Item = &'a Text>, verb: &str, wanted: &Text) -> Option<String> {
+    let known: BTreeSet<_> = known.collect();
+    let distance = |other: &&&Text| strsim::levenshtein(&other.to_lowercase(), &wanted.to_lowercase());
+    let hint = known.iter().min_by_key(distance).map(|nearest| format!(" The nearest that some do is {nearest}."));
+    (!known.contains(wanted)).then(|| format!("No node {verb} {wanted}.{}", hint.unwrap_or_default()))
 }
 
 /// All that a requirement may read besides the node.
 pub struct Setting<'a> {
     /// The taint of the rule that the requirement belongs to.
-    pub taint: &'a TaintId,
-    pub taint_value: Option<&'a Text>,
+    pub taint: &'a Taint,
+    pub join_window: Duration,
     pub sources: &'a Sources,
     pub now: Now,
     /// How long nodes have been watched without a break.
@@ -100,4 +128,10 @@ pub struct Trouble {
     /// The reason of `Ready=False`, and of the Warning that goes with it.
     pub reason: &'static str,
     pub message: String,
+}
+
+impl Trouble {
+    pub fn missing_toleration(message: String) -> Self {
+        Self { rank: 2, reason: "MissingToleration", message }
+    }
 }

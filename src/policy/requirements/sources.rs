@@ -1,33 +1,53 @@
 //! Sources: what requirements read besides the Node. Everything outside this folder handles them by these types.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
-use super::daemon_set::{self, DaemonSetId, DaemonSetState};
+use super::{
+    Trouble,
+    csi_driver::{CsiNodeUpdate, CsiNodes},
+    known_daemon_set::{DaemonSet, Filter, PodUpdate, Pods, Query},
+};
 use crate::policy::text::Text;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SourceId {
-    DaemonSet(DaemonSetId),
+    DaemonSets(Query),
+    CsiNodes,
+}
+
+/// What is known of one source.
+#[derive(Clone, Debug, PartialEq)]
+pub enum State {
+    /// The text says why.
+    Unreadable(String),
+    DaemonSets(Vec<DaemonSet>),
+    CsiNodes(CsiNodes),
 }
 
 #[derive(Clone, Debug)]
-pub enum SourceUpdate {
-    DaemonSet(DaemonSetId, daemon_set::Update),
+pub enum Update {
+    Whole(State),
+    /// The pods of the DaemonSet with this UID have been listed again.
+    Pods(Text, Pods),
+    /// A pod of the DaemonSet with this UID has changed.
+    Pod(Text, PodUpdate),
+    CsiNode(CsiNodeUpdate),
 }
 
-/// What is known of each source. A source with no entry is still loading.
+#[derive(Clone, Debug)]
+pub struct SourceUpdate {
+    pub source: SourceId,
+    pub update: Update,
+}
+
 #[derive(Default)]
 pub struct Sources {
-    pub(super) daemon_sets: BTreeMap<DaemonSetId, DaemonSetState>,
-    /// The sources that have just failed, each with the news of that. What was last known of them still stands.
-    doubted: BTreeMap<SourceId, SourceUpdate>,
-}
-
-impl SourceUpdate {
-    pub fn source(&self) -> SourceId {
-        let Self::DaemonSet(id, _) = self;
-        SourceId::DaemonSet(id.clone())
-    }
+    states: BTreeMap<SourceId, State>,
+    /// The sources that have just failed, each with why. What was last known of them still stands.
+    doubted: BTreeMap<SourceId, String>,
 }
 
 /// The nodes for which an update may change a verdict.
@@ -38,17 +58,49 @@ pub enum Affected {
     AllNodes,
 }
 
-impl Sources {
-    /// Takes in an update. The failure of a source that was known only puts it in doubt, until [`Self::give_up_on`].
-    pub fn apply(&mut self, update: SourceUpdate) -> Affected {
-        let (source, SourceUpdate::DaemonSet(id, news)) = (update.source(), &update);
-        let is_readable = |state: &DaemonSetState| !matches!(state, DaemonSetState::Unreadable(_));
-        let is_failure = matches!(news, daemon_set::Update::State(state) if !is_readable(state));
-        if is_failure && self.daemon_sets.get(id).is_some_and(is_readable) {
-            return self.doubted.insert(source, update).map_or(Affected::AllNodes, |_| Affected::NoNode);
+impl State {
+    pub fn apply(&mut self, update: Update) -> Affected {
+        fn replace<T: PartialEq>(old: &mut T, new: T) -> Affected {
+            if std::mem::replace(old, new) == *old { Affected::NoNode } else { Affected::AllNodes }
         }
-        let affected = self.store(update);
-        self.doubted.remove(&source).map_or(affected, |_| Affected::AllNodes)
+        fn pods_of<'a>(all: &'a mut [DaemonSet], uid: &Text) -> Option<&'a mut Pods> {
+            all.iter_mut().find(|found| found.uid == *uid).map(|found| &mut found.pods)
+        }
+        let affected = match (self, update) {
+            (state, Update::Whole(new)) => Some(replace(state, new)),
+            (Self::DaemonSets(all), Update::Pods(uid, new)) => pods_of(all, &uid).map(|pods| replace(pods, new)),
+            (Self::DaemonSets(all), Update::Pod(uid, news)) => {
+                pods_of(all, &uid).and_then(|pods| pods.update(news)).map(Affected::Node)
+            }
+            (Self::CsiNodes(all), Update::CsiNode(news)) => all.update(news).map(Affected::Node),
+            _ => None,
+        };
+        affected.unwrap_or(Affected::NoNode)
+    }
+}
+
+impl Sources {
+    /// This is `None` while the source is loading.
+    pub fn get(&self, source: &SourceId) -> Option<&State> {
+        self.states.get(source)
+    }
+
+    /// Takes in an update. The failure of a source that was known only puts it in doubt, until [`Self::give_up_on`].
+    pub fn apply(&mut self, SourceUpdate { source, update }: SourceUpdate) -> Affected {
+        match (self.states.get_mut(&source), update) {
+            (Some(state), Update::Whole(State::Unreadable(why))) if !matches!(state, State::Unreadable(_)) => {
+                self.doubted.insert(source, why).map_or(Affected::AllNodes, |_| Affected::NoNode)
+            }
+            (Some(state), update) => {
+                let affected = state.apply(update);
+                self.doubted.remove(&source).map_or(affected, |_| Affected::AllNodes)
+            }
+            (None, Update::Whole(state)) => {
+                self.states.insert(source, state);
+                Affected::AllNodes
+            }
+            (None, _) => Affected::NoNode,
+        }
     }
 
     pub fn is_in_doubt(&self, source: &SourceId) -> bool {
@@ -57,32 +109,34 @@ impl Sources {
 
     /// Stops relying on what was last known of a source that is in doubt.
     pub fn give_up_on(&mut self, source: &SourceId) -> Affected {
-        self.doubted.remove(source).map_or(Affected::NoNode, |failure| self.store(failure))
-    }
-
-    fn store(&mut self, update: SourceUpdate) -> Affected {
-        let SourceUpdate::DaemonSet(id, update) = update;
-        match update {
-            daemon_set::Update::State(state) if self.daemon_sets.get(&id) == Some(&state) => Affected::NoNode,
-            daemon_set::Update::State(state) => {
-                self.daemon_sets.insert(id, state);
-                Affected::AllNodes
-            }
-            daemon_set::Update::Pod(update) => {
-                let node = self.daemon_sets.get_mut(&id).and_then(|state| state.update_pod(update));
-                node.map_or(Affected::NoNode, Affected::Node)
-            }
-        }
-    }
-
-    /// Whether the source has been heard from, even if only to say that it cannot be read.
-    pub fn has(&self, source: &SourceId) -> bool {
-        let SourceId::DaemonSet(id) = source;
-        self.daemon_sets.contains_key(id)
+        let Some(why) = self.doubted.remove(source) else { return Affected::NoNode };
+        self.states.insert(source.clone(), State::Unreadable(why));
+        Affected::AllNodes
     }
 
     pub fn keep_only(&mut self, needed: &BTreeSet<SourceId>) {
         self.doubted.retain(|source, _| needed.contains(source));
-        self.daemon_sets.retain(|id, _| needed.contains(&SourceId::DaemonSet(id.clone())));
+        self.states.retain(|source, _| needed.contains(source));
+    }
+
+    /// The trouble that a rule has, under this reason, if the source cannot be read.
+    pub(super) fn trouble(&self, source: &SourceId, reason: &'static str) -> Option<Trouble> {
+        let State::Unreadable(why) = self.get(source)? else { return None };
+        let message = format!(
+            "{source} cannot be read. A controller that cannot read them holds joining nodes, and changes no other: {why}"
+        );
+        Some(Trouble { rank: 0, reason, message })
+    }
+}
+
+impl fmt::Display for SourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::DaemonSets(Query { namespace, filter: Filter::Name(name) }) => {
+                write!(f, "DaemonSet {namespace}/{name} or its pods")
+            }
+            Self::DaemonSets(Query { namespace, .. }) => write!(f, "DaemonSets in {namespace} or their pods"),
+            Self::CsiNodes => f.write_str("CSINodes"),
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         validation::{self, message::NO_REQUIREMENT},
     },
     policy::{
-        node::{Node, Selector, TaintId},
+        node::{Node, Selector, Taint, TaintId},
         requirements::{self, Requirement, sources::SourceId},
         text::{Text, shorten},
         time::Moment,
@@ -23,7 +23,8 @@ const PROBLEM_BYTES: usize = 1000;
 #[derive(Clone, Debug)]
 pub struct ValidSpec {
     pub taint: TaintId,
-    pub taint_value: Option<Text>,
+    /// The taint with its value, as the rule adds it.
+    pub whole_taint: Taint,
     pub selector: Selector,
     pub requirements: Vec<Arc<dyn Requirement>>,
     pub any_of: bool,
@@ -51,9 +52,11 @@ impl ValidSpec {
             return Err(shorten(&fatal.join("; "), PROBLEM_BYTES));
         }
         let duration = |text: &Option<String>| text.as_deref().and_then(syntax::parse_duration);
+        let taint = TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect };
         Ok(Self {
-            taint: TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect },
-            taint_value: spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from),
+            whole_taint: taint
+                .with_value(spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from)),
+            taint,
             selector: Selector::from(&spec.node_selector),
             requirements: requirements::from_spec(spec, unknown_fields),
             any_of: spec.condition_policy == Some(ConditionPolicy::AnyOf),

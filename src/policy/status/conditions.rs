@@ -64,7 +64,7 @@ pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, co
         answer(false, NODES_FAILING, message)
     } else if rule.terminating {
         answer(true, "Enforcing", "The rule is being deleted, and is releasing its nodes.")
-    } else if let Some(trouble) = context.trouble(spec) {
+    } else if let Some(trouble) = counts.trouble(spec, context) {
         answer(false, trouble.reason, trouble.message)
     } else if spec.dry_run {
         answer(true, "DryRun", "The rule changes no node. See dryRunResults.")

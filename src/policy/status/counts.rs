@@ -1,15 +1,22 @@
 //! The figures that status, metrics and the plugin report for one rule.
 
-use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use super::{Standing, Tally};
 use crate::{
     api::{Summary, syntax},
     policy::{
         node::{Node, Taint},
-        plan::sharing::{self, Edit},
-        requirements::Presence,
-        rule::{Rule, RuleSet},
+        plan::{
+            Context,
+            sharing::{self, Edit},
+        },
+        requirements::{Presence, Trouble},
+        rule::{Rule, RuleSet, ValidSpec},
         text::Text,
         time::Moment,
     },
@@ -23,6 +30,8 @@ pub struct Counts {
     pub tainted: usize,
     /// Held nodes, by unmet requirement and by what was found in its place.
     pub blockers: BTreeMap<(Text, &'static str), usize>,
+    /// Why the gate can never open on some node.
+    pub deadlock: Option<Text>,
     /// Matched nodes on which some requirement finds nothing to examine.
     pub lacking: usize,
     /// The taints that a rule in dry run would add if it were enforced.
@@ -48,10 +57,16 @@ impl Counts {
             },
             tainted: matched(|node| node.is_tainted),
             blockers: blockers(rule, tally),
+            deadlock: tally.groups().filter_map(|(standing, _)| standing.deadlock.clone()).min(),
             lacking: matched(|node| node.findings.iter().any(|(found, _)| found.presence == Presence::Absent)),
             to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + usage.about_to_be_held(),
             to_remove: tally.count(|node| node.dry_run_edit == Some(Edit::Remove)),
         }
+    }
+
+    /// The worst trouble that the rule has, in itself or on some node.
+    pub fn trouble(&self, spec: &ValidSpec, context: &Context) -> Option<Trouble> {
+        context.trouble(spec).or_else(|| Some(Trouble::missing_toleration(self.deadlock.as_ref()?.to_string())))
     }
 
     /// The blockers with the commonest first, each as the number of nodes, the requirement, and what was found.
@@ -66,8 +81,12 @@ fn blockers(rule: &Rule, tally: &Tally) -> BTreeMap<(Text, &'static str), usize>
     let mut blockers = BTreeMap::new();
     for (standing, nodes) in tally.groups().filter(|(standing, _)| standing.is_held) {
         let findings = rule.valid().into_iter().flat_map(|spec| &spec.requirements).zip(&standing.findings);
-        for (requirement, (found, _)) in findings.filter(|(_, (_, is_met))| !is_met) {
-            *blockers.entry((requirement.name().clone(), found.words)).or_default() += nodes;
+        // Two requirements on one label have one name, and must not count a node twice.
+        let unmet = findings.filter(|(_, (_, is_met))| !is_met);
+        for blocker in
+            BTreeSet::from_iter(unmet.map(|(requirement, (found, _))| (requirement.name().clone(), found.words)))
+        {
+            *blockers.entry(blocker).or_default() += nodes;
         }
     }
     blockers

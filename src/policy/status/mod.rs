@@ -2,12 +2,14 @@
 
 mod conditions;
 mod counts;
+mod deadlock;
 mod lists;
 mod standing;
 mod tally;
 
 pub use conditions::{Answer, readiness};
 pub use counts::{Counts, oldest_hold, unowned_taints};
+pub use deadlock::deadlock;
 use lists::Lists;
 pub use standing::{Failure, NodeState, Standing};
 pub use tally::Tally;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::deadlock;
 use crate::policy::{
     node::{Began, Node},
     plan::{
@@ -46,7 +47,7 @@ impl<'a> NodeState<'a> {
 
 /// The default is the standing of a node that has nothing to do with the rule.
 ///
-/// A standing holds no name and no time, so that nodes which are alike can share one.
+/// A standing holds no node's name and no time, so that nodes which are alike can share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Standing {
     pub is_matched: bool,
@@ -65,6 +66,8 @@ pub struct Standing {
     pub claim: Option<Claim>,
     /// What a rule in dry run would do to its taint if it were enforced. A node that needs a place has a claim instead.
     pub dry_run_edit: Option<Edit>,
+    /// Why the gate can never open on the node.
+    pub deadlock: Option<Text>,
     /// For each of the rule's requirements in order, what was found and whether that meets it.
     pub findings: Vec<(Found, bool)>,
 }
@@ -90,6 +93,7 @@ impl Standing {
 
         standing.is_tainted = node.has_taint(&spec.taint);
         standing.is_exempt = node.is_exempt_from(&rule.name);
+        standing.deadlock = deadlock(rule, node, context).as_deref().map(Text::from);
         standing.findings.reserve_exact(spec.requirements.len());
         for (_, finding) in context.findings(spec, node) {
             standing.findings.push((finding.found, finding.is_met()));

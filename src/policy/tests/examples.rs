@@ -9,10 +9,7 @@ use crate::{
         node::Node,
         plan::{Context, Memory, change::Action, plan},
         preview::{self, NodeCopy},
-        requirements::{
-            daemon_set::{DaemonSetId, DaemonSetState, Pods, Update},
-            sources::SourceUpdate,
-        },
+        requirements::sources::State,
         status::{Failure, NodeState, Standing, Tally, status},
         takeover::UpstreamHolds,
         text::Text,
@@ -135,19 +132,14 @@ fn a_daemon_set_at_fault_or_unreadable_holds_only_joining_nodes_and_one_not_load
     let mut scene =
         Scene::new([rule("r", json!({"conditions": null, "daemonSets": [{"namespace": "ns", "name": "ds"}]}))]);
     assert!(step(&mut Node { created: NOW, ..node("n", "a", None) }.into(), &scene.at(0)).is_empty());
-    let found = |tolerations| DaemonSetState::Found {
-        tolerations: serde_json::from_value(tolerations).unwrap(),
-        pods: Pods::default(),
-    };
     let cases = [
-        (DaemonSetState::Unreadable(String::new()), [true, false]),
-        (DaemonSetState::Missing, [true, false]),
-        (found(json!([{"key": KEY, "value": "other"}])), [true, false]),
-        (found(json!([{"operator": "Exists"}])), [true, true]),
+        (State::Unreadable(String::new()), [true, false]),
+        (State::DaemonSets(Vec::new()), [true, false]),
+        (tolerating(json!([{"key": KEY, "value": "other"}])), [true, false]),
+        (tolerating(json!([{"operator": "Exists"}])), [true, true]),
     ];
     for (state, expected) in cases {
-        let id = DaemonSetId { namespace: "ns".into(), name: "ds".into() };
-        scene.sources.apply(SourceUpdate::DaemonSet(id, Update::State(state.clone())));
+        scene.sources.apply(news_of("ds", state.clone()));
         let is_held =
             |created| !step(&mut NodeCopy::from(Node { created, ..node("n", "a", None) }), &scene.at(0)).is_empty();
         assert_eq!([NOW, Moment(0)].map(is_held), expected, "{state:?}");

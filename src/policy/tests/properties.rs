@@ -8,7 +8,7 @@ use proptest::{
 use serde_json::{Value, json};
 
 use crate::{
-    api::{NodeSelector, TaintEffect, syntax},
+    api::{LabelSelector, TaintEffect, syntax},
     policy::{
         fixtures::*,
         node::{Began, Node, Record, Selector, Taint, TaintId},
@@ -180,7 +180,7 @@ proptest! {
 
     #[test]
     fn selector_overlap_agrees_with_brute_force(a in selectors(), b in selectors()) {
-        let [a, b] = [a, b].map(|json| Selector::from(&serde_json::from_value::<NodeSelector>(json).unwrap()));
+        let [a, b] = [a, b].map(|json| Selector::from(&serde_json::from_value::<LabelSelector>(json).unwrap()));
         let values = [None, Some(""), Some("1"), Some("2"), Some("3")];
         let mut nodes = values.iter().flat_map(|x| values.map(|y| [("x", *x), ("y", y)])).map(|labels| {
             let labels = labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();

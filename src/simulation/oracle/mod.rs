@@ -1,6 +1,7 @@
 //! What must hold, worked out from the model alone. Each excuse here is a limit that `docs/faults.md` states.
 
 mod budgets;
+mod needs;
 mod settled;
 mod writes;
 
@@ -9,7 +10,7 @@ use std::{
     fmt::Debug,
 };
 
-use super::model::{KEYS, Node, Rule, SECOND, Signal, Store, Time};
+use super::model::{KEYS, Node, Reports, Rule, SECOND, Source, Store, Time};
 use budgets::Place;
 
 /// A replica, and how often it has stopped leading.
@@ -29,17 +30,17 @@ pub struct Write<'a> {
     pub is_answered: bool,
 }
 
-/// A write is conditional on the Node's version, but not on the time or on pods. So for those, what counts is what the
+/// A write is conditional on the Node's version, but not on the time or on sources. So for those, what counts is what the
 /// replica had been told when it planned the write.
 #[derive(Clone, Debug)]
 pub struct Evidence {
     pub planned_at: Time,
-    pub pods: PodsTold,
+    pub sources: BTreeMap<Source, Told>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct PodsTold {
-    pub readiness: Option<BTreeMap<&'static str, Signal>>,
+pub struct Told {
+    pub reports: Option<Reports>,
     pub failing_since: Option<Time>,
 }
 

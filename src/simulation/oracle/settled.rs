@@ -1,6 +1,6 @@
 //! What must have come to hold once the faults have stopped.
 
-use super::{Oracle, Status, Term};
+use super::{Oracle, Status, Term, needs};
 use crate::simulation::model::{KEYS, Node, Rule, SECOND, Store, Time};
 
 impl Oracle {
@@ -35,10 +35,9 @@ impl Oracle {
 
         for node in store.nodes.values().filter(|_| rule.is_live()) {
             let (has_record, has_completed) = (node.records.contains_key(&rule.uid), node.markers.contains(&rule.uid));
-            let is_met = match rule.needs_pod {
-                true => store.pods[node.name].is_good,
-                false => node.condition.is_good && (rule.max_age.is_none() || self.has_live_reporter(node.name)),
-            };
+            let is_fresh = rule.max_age.is_none() || self.has_live_reporter(node.name);
+            let is_met = needs::signal(rule, node, &store.reports).is_good && is_fresh;
+            let may_go_untainted = has_completed || !has_room || needs::is_spared(rule, node, Time::MAX);
             let (holds, wrong) = if !rule.gates(node) {
                 (!has_record, "a node is held by a rule that has no say")
             } else if rule.has_unknown_field {
@@ -46,9 +45,9 @@ impl Oracle {
             } else if is_met {
                 (!has_record && has_completed == rule.is_bootstrap_only, "a node that passes is not released")
             } else if rule.releases_on_timeout {
-                (!is_held(node) && (has_completed || !has_room), "a hold has not timed out")
+                (!is_held(node) && may_go_untainted, "a hold has not timed out")
             } else {
-                (is_held(node) || has_completed || !has_room, "a failing node is not held")
+                (is_held(node) || may_go_untainted, "a failing node is not held")
             };
             self.ensure(holds, wrong, (rule, node));
         }

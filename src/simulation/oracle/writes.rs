@@ -1,7 +1,7 @@
 //! What each write must be able to say for itself.
 
-use super::{Oracle, Write};
-use crate::simulation::model::{FOREIGN_KEYS, KEYS, MILLISECOND, Node, Rule, SECOND, Signal, Time};
+use super::{Oracle, Told, Write, needs};
+use crate::simulation::model::{FOREIGN_KEYS, KEYS, MILLISECOND, Node, Reports, Rule, SECOND, Signal, Time};
 
 /// The wall clock is cut to milliseconds on its way into the product.
 const ROUNDING: Time = 2 * MILLISECOND;
@@ -96,20 +96,25 @@ impl Case<'_> {
         self.write.evidence.planned_at + ROUNDING >= since + period
     }
 
+    fn told(&self) -> Option<&Told> {
+        self.write.evidence.sources.get(&self.rule.needs.source()?)
+    }
+
     /// What the rule asks about, or `None` if that cannot be known.
     fn signal(&self) -> Option<Signal> {
-        let pods = &self.write.evidence.pods;
-        let is_known = pods.failing_since.is_none_or(|since| !self.has_lasted(since, SOURCE_GRACE + 2 * ROUNDING));
-        match self.rule.needs_pod {
-            _ if self.rule.has_unknown_field => None,
-            true => Some(pods.readiness.as_ref().filter(|_| is_known)?[self.write.before.name]),
-            false => Some(self.write.before.condition),
-        }
+        let is_known =
+            |told: &&Told| told.failing_since.is_none_or(|since| !self.has_lasted(since, SOURCE_GRACE + 2 * ROUNDING));
+        let reports = match self.rule.needs.source() {
+            _ if self.rule.has_unknown_field => return None,
+            Some(_) => self.told().filter(is_known)?.reports.as_ref()?,
+            None => &Reports::default(),
+        };
+        Some(needs::signal(self.rule, self.write.before, reports))
     }
 
     /// Whether the requirement has been met, or unmet, for the whole of `period`. No wait ends on a source in doubt.
     fn has_been(&self, is_good: bool, period: Time) -> bool {
-        let is_in_doubt = period > 0 && self.rule.needs_pod && self.write.evidence.pods.failing_since.is_some();
+        let is_in_doubt = period > 0 && self.told().is_some_and(|told| told.failing_since.is_some());
         !is_in_doubt
             && self.signal().is_some_and(|signal| signal.is_good == is_good && self.has_lasted(signal.since, period))
     }
@@ -140,7 +145,8 @@ impl Case<'_> {
         let is_failing = self.has_been(false, hold_after) || self.is_stale() || (is_joining && self.signal().is_none());
         let began = self.write.asked.records.get(&rule.uid).map(|record| &*record.began);
         let is_recorded = began == Some("in-service") || (is_joining && began == Some("joining"));
-        rule.gates(node) && !self.has_completed() && is_failing && is_recorded
+        let is_spared = !is_joining && needs::is_spared(rule, node, self.write.evidence.planned_at + ROUNDING);
+        rule.gates(node) && !self.has_completed() && !is_spared && is_failing && is_recorded
     }
 
     fn may_let_go(&self) -> bool {

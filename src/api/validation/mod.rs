@@ -1,16 +1,19 @@
 //! The CRD's checks, for a rule that no API server has seen: `kubectl readiness plan`, and rules that were stored
 //! under a looser CRD. A cluster test keeps the two in agreement.
 
-use std::{collections::BTreeSet, fmt};
+mod requirements;
+
+use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{
-    ConditionPolicy, EnforcementMode, NodeSelector, RuleSpec, RuleTaint, SelectorOperator, TimeoutAction, syntax,
+    EnforcementMode, LabelSelector, RuleSpec, RuleTaint, SelectorExpression, SelectorOperator, TimeoutAction, syntax,
 };
 
 pub mod message {
-    pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions or daemonSets";
+    pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors, resources, csiDrivers or labels";
+    pub const RESOURCE_NAME: &str = "a resource name must be a qualified name, such as nvidia.com/gpu";
     pub const BOOTSTRAP_ANY_OF: &str = "conditionPolicy anyOf is not supported with bootstrap-only";
     pub const BOOTSTRAP_DEFAULT: &str = "defaultStatus is not supported with bootstrap-only";
     pub const ALWAYS_OPEN: &str =
@@ -74,8 +77,11 @@ impl Problems {
 pub fn problems(spec: &RuleSpec) -> Vec<Problem> {
     let mut found = Problems::default();
     check_taint(&spec.taint, &mut found);
-    check_selector(&spec.node_selector, &mut found);
-    check_requirements(spec, &mut found);
+    let LabelSelector { match_labels, match_expressions } = &spec.node_selector;
+    let terms = match_labels.iter().flatten().count() + match_expressions.iter().flatten().count();
+    found.advise(terms > 0, "nodeSelector", message::EMPTY_SELECTOR);
+    check_selector(&spec.node_selector, "nodeSelector", &mut found);
+    requirements::check(spec, &mut found);
     check_guard_rails(spec, &mut found);
     found.0
 }
@@ -106,64 +112,36 @@ fn check_taint(taint: &RuleTaint, found: &mut Problems) {
     found.advise(taint.value.as_deref().is_none_or(syntax::is_label_value), "taint.value", message::TAINT_VALUE);
 }
 
-fn check_selector(selector: &NodeSelector, found: &mut Problems) {
+fn check_selector(selector: &LabelSelector, field: &str, found: &mut Problems) {
     let labels: Vec<_> = selector.match_labels.iter().flatten().collect();
     let expressions = selector.match_expressions.as_deref().unwrap_or_default();
-    found.advise(!labels.is_empty() || !expressions.is_empty(), "nodeSelector", message::EMPTY_SELECTOR);
-    found.advise(labels.len().max(expressions.len()) <= 256, "nodeSelector", "must have at most 256 entries in a list");
-    let bad_value = |value: &str| format!("{value:?} is not a label value");
+    found.advise(labels.len().max(expressions.len()) <= 256, field, "must have at most 256 entries in a list");
     for (key, value) in labels {
-        let field = format!("nodeSelector.matchLabels[{key:?}]");
-        found.require(syntax::is_qualified_name(key), &field, message::LABEL_KEY);
-        found.require(syntax::is_label_value(value), &field, &bad_value(value));
+        check_label(key, std::slice::from_ref(value), &format!("{field}.matchLabels[{key:?}]"), found);
     }
     for (index, expression) in expressions.iter().enumerate() {
-        let field = format!("nodeSelector.matchExpressions[{index}]");
-        let values = expression.values.as_deref().unwrap_or_default();
-        found.require(syntax::is_qualified_name(&expression.key), &field, message::LABEL_KEY);
-        match expression.operator {
-            SelectorOperator::In | SelectorOperator::NotIn => {
-                found.require(!values.is_empty(), &field, message::NEEDS_VALUES);
-            }
-            SelectorOperator::Exists | SelectorOperator::DoesNotExist => {
-                found.require(values.is_empty(), &field, message::TAKES_NO_VALUES);
-            }
+        check_expression(expression, &format!("{field}.matchExpressions[{index}]"), found);
+    }
+}
+
+fn check_expression(expression: &SelectorExpression, field: &str, found: &mut Problems) {
+    let values = expression.values.as_deref().unwrap_or_default();
+    check_label(&expression.key, values, field, found);
+    match expression.operator {
+        SelectorOperator::In | SelectorOperator::NotIn => {
+            found.require(!values.is_empty(), field, message::NEEDS_VALUES)
         }
-        for value in values {
-            found.require(syntax::is_label_value(value), &field, &bad_value(value));
+        SelectorOperator::Exists | SelectorOperator::DoesNotExist => {
+            found.require(values.is_empty(), field, message::TAKES_NO_VALUES);
         }
     }
 }
 
-fn check_requirements(spec: &RuleSpec, found: &mut Problems) {
-    let conditions = spec.conditions.as_deref().unwrap_or_default();
-    let daemon_sets = spec.daemon_sets.as_deref().unwrap_or_default();
-    found.require(!conditions.is_empty() || !daemon_sets.is_empty(), "conditions", message::NO_REQUIREMENT);
-    let count_is_fine = spec.conditions.is_none() || (1..=32).contains(&conditions.len());
-    found.advise(count_is_fine, "conditions", "must have 1 to 32 entries");
-    found.advise(daemon_sets.len() <= 16, "daemonSets", "must have at most 16 entries");
-
-    let mut types = BTreeSet::new();
-    for (index, condition) in conditions.iter().enumerate() {
-        let field = format!("conditions[{index}].type");
-        found.advise((1..=316).contains(&condition.type_.chars().count()), &field, "must be 1 to 316 characters");
-        found.advise(types.insert(&condition.type_), &field, "is listed twice");
+fn check_label(key: &str, values: &[String], field: &str, found: &mut Problems) {
+    found.require(syntax::is_qualified_name(key), field, message::LABEL_KEY);
+    for value in values {
+        found.require(syntax::is_label_value(value), field, &format!("{value:?} is not a label value"));
     }
-    let mut names = BTreeSet::new();
-    for (index, daemon_set) in daemon_sets.iter().enumerate() {
-        let field = format!("daemonSets[{index}]");
-        let is_valid = syntax::is_dns_label(&daemon_set.namespace) && syntax::is_dns_subdomain(&daemon_set.name);
-        found.require(is_valid, &field, "namespace and name must be lowercase DNS names");
-        found.advise(names.insert((&daemon_set.namespace, &daemon_set.name)), &field, "is listed twice");
-    }
-
-    let any_of = spec.condition_policy == Some(ConditionPolicy::AnyOf);
-    if spec.enforcement_mode == EnforcementMode::BootstrapOnly {
-        found.advise(!any_of, "conditionPolicy", message::BOOTSTRAP_ANY_OF);
-        found.advise(conditions.iter().all(|c| c.default_status.is_none()), "conditions", message::BOOTSTRAP_DEFAULT);
-    }
-    let met_by_default = conditions.iter().any(|c| c.default_status == Some(c.required_status));
-    found.advise(!(any_of && met_by_default), "conditions", message::ALWAYS_OPEN);
 }
 
 fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {

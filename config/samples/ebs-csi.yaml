@@ -1,0 +1,18 @@
+# Holds a new node until the EBS CSI driver has registered on it. See docs/recipes.md.
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: ebs-csi
+spec:
+  csiDrivers:
+    - name: ebs.csi.aws.com
+  enforcementMode: bootstrap-only
+  taint:
+    key: readiness.k8s.io/ebs-csi
+    effect: NoSchedule
+  nodeSelector:
+    matchLabels:
+      kubernetes.io/os: linux
+  # Nodes that are already in service are left alone.
+  disruptionBudget: 0
+  holdTimeout: 10m

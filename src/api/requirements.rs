@@ -1,0 +1,86 @@
+//! The entries of a rule's lists of requirements. The doc comments are what `kubectl explain` prints.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ConditionStatus, LabelSelector, crd::checks};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConditionRequirement {
+    /// The type of the node condition, such as example.com/NetworkReady.
+    #[serde(rename = "type")]
+    #[schemars(length(min = 1, max = 316))]
+    pub type_: String,
+    /// The status that meets the requirement. Quote it in YAML: "True".
+    pub required_status: ConditionStatus,
+    /// The status to assume while the node lacks the condition; Unknown when omitted.
+    pub default_status: Option<ConditionStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DaemonSetRequirement {
+    /// The DaemonSet's namespace.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub namespace: String,
+    /// The DaemonSet's name.
+    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
+    pub name: String,
+    /// Also let a node pass that the DaemonSet is not meant for, by its nodeSelector and required node affinity.
+    pub where_scheduled: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DaemonSetSelectorRequirement {
+    /// What to call this requirement. It shows as daemonsets/NAME.
+    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
+    pub name: String,
+    /// The namespace of the DaemonSets.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub namespace: String,
+    /// The labels of the DaemonSets themselves, not of their pods. An empty selector takes all in the namespace.
+    #[schemars(extend("x-kubernetes-map-type" = "atomic"), transform = checks::allow_fewer_expressions)]
+    pub selector: LabelSelector,
+    /// How many of them must be meant for the node, from 0 to 100; 1 when omitted.
+    #[schemars(range(max = 100))]
+    pub minimum: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceRequirement {
+    /// The resource's name, such as nvidia.com/gpu.
+    #[schemars(length(max = 317), extend("x-kubernetes-validations" = checks::resource_name()))]
+    pub name: String,
+    /// The least that must be allocatable: a whole number, or a quantity such as 500m or 2Gi; 1 when omitted.
+    #[schemars(with = "Option<IntOrString>", extend("minimum" = 0, "maxLength" = 64, "pattern" = checks::QUANTITY))]
+    pub at_least: Option<Amount>,
+}
+
+/// `IntOrString` would not do, because a number of bytes can need more than 32 bits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "must be a whole number, or a quantity such as 500m or 2Gi")]
+pub enum Amount {
+    Number(i64),
+    Quantity(String),
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Quantity(text) => text.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CsiDriverRequirement {
+    /// The driver's name, such as ebs.csi.aws.com.
+    #[schemars(length(max = 63), pattern(checks::DRIVER_NAME))]
+    pub name: String,
+}

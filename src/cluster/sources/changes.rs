@@ -1,0 +1,44 @@
+//! A watch in the form that a source needs: everything at once, and then each change.
+
+use std::future::ready;
+
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::Event;
+
+use crate::cluster::{RequestError, watch::Watched};
+
+pub enum Change<All, One> {
+    /// This comes first, once the watch is open, and again after each new list.
+    All(All),
+    One(One),
+}
+
+/// `read` turns an object, and whether it is gone, into news of it. An error means that the objects are unknown.
+pub fn changes<K, All: Default + Extend<One>, One>(
+    watch: impl Stream<Item = Watched<K>>,
+    read: impl Fn(K, bool) -> Option<One>,
+) -> impl Stream<Item = kube::Result<Change<All, One>>> {
+    let (mut listed, mut has_loaded) = (None::<All>, false);
+    watch.filter_map(move |watched| {
+        ready(match watched {
+            Watched::Event(Event::Init) => {
+                listed = Some(All::default());
+                None
+            }
+            Watched::Event(Event::InitApply(object)) => {
+                listed.get_or_insert_default().extend(read(object, false));
+                None
+            }
+            Watched::Event(Event::InitDone) => None,
+            Watched::Opened => {
+                has_loaded = true;
+                listed.take().map(Change::All).map(Ok)
+            }
+            Watched::Event(Event::Apply(object)) => read(object, false).map(Change::One).map(Ok),
+            Watched::Event(Event::Delete(object)) => read(object, true).map(Change::One).map(Ok),
+            // An expired watch is routine, and the list that follows it brings everything up to date.
+            Watched::Interrupted(cause) if has_loaded && cause.code() == Some(410) => None,
+            Watched::Interrupted(cause) => Some(Err(cause)),
+        })
+    })
+}

@@ -1,0 +1,77 @@
+//! Reading and following the CSINodes.
+
+use std::pin::pin;
+
+use futures::TryStreamExt;
+use k8s_openapi::api::storage::v1::CSINode;
+use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta, runtime::watcher::Config};
+use serde::Deserialize;
+
+use super::{
+    Outlet,
+    changes::{Change, changes},
+};
+use crate::{
+    cluster::{list::list, metadata, watch::watch},
+    policy::{
+        requirements::{
+            csi_driver::{CsiNode, CsiNodeUpdate, CsiNodes},
+            sources::{State, Update},
+        },
+        text::Text,
+    },
+};
+
+const PAGE: u32 = 250;
+
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = CSINode)]
+#[serde(default)]
+struct SlimCsiNode {
+    #[serde(deserialize_with = "metadata::slim")]
+    metadata: ObjectMeta,
+    spec: Spec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    drivers: Option<Vec<Driver>>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Driver {
+    name: Text,
+}
+
+fn read_one(SlimCsiNode { metadata, spec }: SlimCsiNode, is_gone: bool) -> Option<CsiNodeUpdate> {
+    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.kind == "Node");
+    let drivers = spec.drivers.into_iter().flatten().map(|driver| driver.name).collect();
+    let found = CsiNode { owner: owner.map(|owner| owner.uid.as_str().into()), drivers };
+    Some((metadata.name.as_deref()?.into(), (!is_gone).then_some(found)))
+}
+
+pub async fn read(client: &Client) -> kube::Result<State> {
+    let mut all = CsiNodes::default();
+    list(&Api::all(client.clone()), ListParams::default().limit(PAGE), |one| all.extend(read_one(one, false))).await?;
+    Ok(State::CsiNodes(all))
+}
+
+pub async fn follow(watch_client: &Client, mut outlet: Outlet) -> ! {
+    loop {
+        let result = follow_until_broken(watch_client, &outlet).await;
+        outlet.pause_after(result).await;
+    }
+}
+
+async fn follow_until_broken(watch_client: &Client, outlet: &Outlet) -> kube::Result<()> {
+    let mut changes = pin!(changes(watch(watch_client, Api::all, Config::default().page_size(PAGE)), read_one));
+    while let Some(change) = changes.try_next().await? {
+        outlet.send(match change {
+            Change::All(all) => Update::Whole(State::CsiNodes(all)),
+            Change::One(one) => Update::CsiNode(one),
+        });
+    }
+    Ok(())
+}

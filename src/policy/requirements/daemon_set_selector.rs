@@ -1,0 +1,121 @@
+//! `daemonSetSelectors`: each DaemonSet that matches a selector and is meant for the node must have a Ready pod there.
+//! `cluster::sources::daemon_sets` is its source.
+
+use std::sync::Arc;
+
+use super::{
+    Finding, Found, Requirement, Setting, Trouble, Verdict,
+    known_daemon_set::{self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, POD_NOT_READY, Query, known},
+    sources::SourceId,
+};
+use crate::{
+    api::{ConditionStatus, RuleSpec},
+    policy::{
+        node::{Node, Selector},
+        text::Text,
+    },
+};
+
+const NONE_MEANT: Found = Found::present("none meant for this node", ConditionStatus::True);
+const TOO_FEW: Found = Found::absent("too few meant for this node");
+
+#[derive(Debug)]
+struct RequiredDaemonSets {
+    name: Text,
+    /// The namespace and the selector, in words.
+    wanted: String,
+    source: SourceId,
+    minimum: usize,
+}
+
+pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
+    spec.daemon_set_selectors.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
+        let (namespace, labels) = (wanted.namespace.as_str(), Selector::from(&wanted.selector).to_string());
+        Arc::new(RequiredDaemonSets {
+            name: format!("daemonsets/{}", wanted.name).as_str().into(),
+            wanted: format!("in {namespace} that matches {labels:?}"),
+            source: SourceId::DaemonSets(Query {
+                namespace: namespace.into(),
+                filter: Filter::Labels(labels.as_str().into()),
+            }),
+            minimum: wanted.minimum.unwrap_or(1),
+        })
+    })
+}
+
+impl Requirement for RequiredDaemonSets {
+    fn name(&self) -> &Text {
+        &self.name
+    }
+
+    fn examine(&self, node: &Node, setting: &Setting) -> Finding {
+        let all = match known(&self.source, setting) {
+            Ok(all) => all,
+            Err(unknown) => return unknown,
+        };
+        let mut findings = Vec::from_iter(self.awaited(node, setting).iter().map(|meant| meant.examine(node, setting)));
+        if findings.len() < self.minimum {
+            findings.insert(0, Finding::new(if all.is_empty() { NO_DAEMON_SET } else { TOO_FEW }, Verdict::Excused));
+        }
+        let worst = findings.iter().min_by_key(|finding| finding.verdict);
+        worst.map_or(Finding::new(NONE_MEANT, Verdict::Met), |worst| Finding {
+            transition: findings
+                .iter()
+                .filter(|other| other.verdict == worst.verdict)
+                .filter_map(|f| f.transition)
+                .max(),
+            expires_in: findings.iter().filter_map(|finding| finding.expires_in).min(),
+            ..*worst
+        })
+    }
+
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        match found {
+            TOO_FEW => Some(format!("Check that the DaemonSets for this node exist: it needs {}.", self.minimum)),
+            NO_POD | POD_NOT_READY => {
+                Some("Find out why the DaemonSet above has no Ready pod on this node.".to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    fn source(&self) -> Option<SourceId> {
+        Some(self.source.clone())
+    }
+
+    /// A missing toleration matters only on a node that its DaemonSet is meant for, so `status::deadlock` finds those.
+    fn trouble(&self, setting: &Setting) -> Option<Trouble> {
+        known_daemon_set::trouble(&self.source, setting, || {
+            let result = match self.minimum {
+                0 => "With a minimum of 0, every node passes.",
+                _ => "Joining nodes are held; nodes in service are not tainted for it.",
+            };
+            format!("There is no DaemonSet {}, which {} asks for. {result}", self.wanted, self.name)
+        })
+    }
+
+    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
+        let all = known(&self.source, setting).unwrap_or_default();
+        all.iter().filter(|found| found.placement.is_meant_for(node)).collect()
+    }
+
+    fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
+        let mut needed = self.awaited(node, setting);
+        if needed.len() < self.minimum {
+            needed = known(&self.source, setting).into_iter().flatten().collect();
+        }
+        needed.iter().filter_map(|found| found.obstacle(node)).collect()
+    }
+
+    fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
+        let late = self.awaited(node, setting).into_iter().find(|meant| !meant.examine(node, setting).is_met())?;
+        Some(match late.command_for_details(node) {
+            Some(command) => format!("DaemonSet {late}: {command}"),
+            None => format!("DaemonSet {late} has no pod there."),
+        })
+    }
+
+    fn brief_failure(&self) -> Option<&'static str> {
+        Some(BRIEF_FAILURE)
+    }
+}

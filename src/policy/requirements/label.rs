@@ -1,0 +1,56 @@
+//! `labels`: the node's labels must satisfy an expression.
+
+use std::sync::Arc;
+
+use super::{Finding, Found, Requirement, Setting, Verdict};
+use crate::{
+    api::{ConditionStatus, RuleSpec},
+    policy::{
+        node::{Expression, Node},
+        text::Text,
+    },
+};
+
+const AS_WANTED: Found = Found::present("label as wanted", ConditionStatus::True);
+const OTHER_VALUE: Found = Found::present("label not as wanted", ConditionStatus::False);
+const MISSING: Found = Found::absent("no such label");
+
+#[derive(Debug)]
+struct RequiredLabel {
+    name: Text,
+    expression: Expression,
+}
+
+pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
+    spec.labels.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
+        Arc::new(RequiredLabel { name: format!("label/{}", wanted.key).as_str().into(), expression: wanted.into() })
+    })
+}
+
+impl Requirement for RequiredLabel {
+    fn name(&self) -> &Text {
+        &self.name
+    }
+
+    fn examine(&self, node: &Node, _: &Setting) -> Finding {
+        match node.labels.get(&self.expression.key) {
+            _ if self.expression.matches(node) => Finding::new(AS_WANTED, Verdict::Met),
+            Some(_) => Finding::new(OTHER_VALUE, Verdict::Unmet),
+            None => Finding::new(MISSING, Verdict::Unmet),
+        }
+    }
+
+    fn how_to_meet(&self, _: Found) -> Option<String> {
+        Some(format!("Check whatever sets the label {} on this node.", self.expression.key))
+    }
+
+    fn details(&self, node: &Node, _: &Setting) -> Option<String> {
+        let has =
+            node.labels.get(&self.expression.key).map(|value| format!(", and has {}={value}", self.expression.key));
+        Some(format!("The node needs {}{}.", self.expression, has.unwrap_or_default()))
+    }
+
+    fn brief_failure(&self) -> Option<&'static str> {
+        Some("an agent that restarts can drop its labels for a moment")
+    }
+}

@@ -1,0 +1,102 @@
+//! What a replica is told of the DaemonSet, its pods and the CSINodes.
+
+use std::collections::BTreeSet;
+
+use serde_json::{from_value, json};
+
+use super::{
+    faults::Fault,
+    model::{DAEMON_SET_CREATED, Reports, Signal, Source},
+    replica::Id,
+    translate::moment,
+    world::World,
+};
+use crate::{
+    fleet::Input,
+    policy::requirements::{
+        csi_driver::{CsiNode, CsiNodes},
+        known_daemon_set::{DaemonSet, Filter, Pod, PodUpdate, Query},
+        sources::{SourceId, SourceUpdate, State, Update},
+    },
+};
+
+const SOURCES: [Source; 3] = [Source::DaemonSetByName, Source::DaemonSetsBySelector, Source::CsiNodes];
+
+fn id_of(source: Source) -> SourceId {
+    let daemon_sets = |filter| SourceId::DaemonSets(Query { namespace: "default".into(), filter });
+    match source {
+        Source::DaemonSetByName => daemon_sets(Filter::Name("agent".into())),
+        Source::DaemonSetsBySelector => daemon_sets(Filter::Labels("app=agent".into())),
+        Source::CsiNodes => SourceId::CsiNodes,
+    }
+}
+
+impl World {
+    pub fn notify_sources(&mut self) {
+        self.notify(Self::deliver_sources);
+    }
+
+    pub fn follow(&mut self, id: Id, needed: &BTreeSet<SourceId>) {
+        let mut before = std::mem::take(&mut self.replicas[id].watches.sources);
+        let followed = SOURCES.into_iter().filter(|source| needed.contains(&id_of(*source)));
+        self.replicas[id].watches.sources =
+            followed.map(|source| (source, before.remove(&source).unwrap_or_default())).collect();
+        let latency = self.latency();
+        self.on_replica(id, latency, move |world| world.deliver_sources(id));
+    }
+
+    fn deliver_sources(&mut self, id: Id) {
+        let is_readable = !self.has(Fault::Outage) && !self.has(Fault::UnreadableSources);
+        for source in SOURCES {
+            let Some(told) = self.replicas[id].watches.sources.get_mut(&source) else { continue };
+            let updates = if is_readable {
+                let (before, had_failed) =
+                    (told.reports.replace(self.store.reports.clone()), told.failing_since.take().is_some());
+                match before.filter(|_| !had_failed) {
+                    Some(before) => changes(source, &before, &self.store.reports),
+                    None => vec![whole(source, &self.store.reports)],
+                }
+            } else {
+                told.failing_since.get_or_insert(self.now);
+                vec![Update::Whole(State::Unreadable("too many requests".to_owned()))]
+            };
+            for update in updates {
+                self.feed(id, Input::SourceChanged(SourceUpdate { source: id_of(source), update }));
+            }
+        }
+    }
+}
+
+fn whole(source: Source, reports: &Reports) -> Update {
+    let mut state = if source == Source::CsiNodes {
+        State::CsiNodes(CsiNodes::default())
+    } else {
+        let placement =
+            from_value(json!({"nodeSelector": {"labelled": "true"}, "tolerations": [{"operator": "Exists"}]})).unwrap();
+        State::DaemonSets(vec![DaemonSet { created: moment(DAEMON_SET_CREATED), placement, ..DaemonSet::default() }])
+    };
+    changes(source, &Reports::default(), reports).into_iter().for_each(|update| drop(state.apply(update)));
+    Update::Whole(state)
+}
+
+fn changes(source: Source, before: &Reports, after: &Reports) -> Vec<Update> {
+    if source == Source::CsiNodes {
+        let changed = after.csi_nodes.iter().filter(|(node, now)| before.csi_nodes.get(*node) != Some(now));
+        let updates = changed.map(|(node, (owner, has_driver))| {
+            let drivers = has_driver.then(|| "disk".into()).into_iter().collect();
+            Update::CsiNode(((*node).into(), Some(CsiNode { owner: Some((**owner).into()), drivers })))
+        });
+        return updates.collect();
+    }
+    let changed = after.pods.iter().filter(|(node, readiness)| before.pods.get(*node) != Some(readiness));
+    let updates = changed.flat_map(|(&node, &readiness)| {
+        // A watch skips nothing, so a pod that has changed and changed back gives two events.
+        let has_changed_back = before.pods.get(node).is_some_and(|old| old.is_good == readiness.is_good);
+        let between = has_changed_back.then_some(Signal { is_good: !readiness.is_good, ..readiness });
+        between.into_iter().chain([readiness]).map(move |Signal { is_good, since }| {
+            let pod = Some(Pod { name: node.into(), ready: is_good, transition: moment(since) });
+            Update::Pod(Default::default(), PodUpdate { node: node.into(), name: node.into(), pod })
+        })
+    });
+    updates.collect()
+}
