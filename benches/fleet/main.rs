@@ -4,6 +4,7 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod kinds;
 mod memory;
 mod realistic;
 mod rig;
@@ -46,7 +47,7 @@ enum Part {
     Memory,
     Refusals,
     Replacements,
-    DaemonSet,
+    Kinds,
     Scale,
 }
 
@@ -92,7 +93,7 @@ fn main() {
             Part::Memory => memory::peak(&mut rig, rules, &mut table),
             Part::Refusals => memory::refusals(&rig, &mut table),
             Part::Replacements => memory::replacements(&rig, &mut table),
-            Part::DaemonSet => memory::daemon_set(&rig, &mut table),
+            Part::Kinds => kinds::every_kind(&rig, &mut table),
             Part::Scale => cost_of_change = Some(scale::cost_of_change(&rig)),
         }
     }

@@ -9,8 +9,6 @@ use crate::{
     support::*,
 };
 
-const PODS: &str = "/api/v1/namespaces/default/pods";
-
 pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
     eprintln!("Memory with {rules} rules, through a restart of the API server");
     let controller = rig.start_controller();
@@ -80,27 +78,4 @@ pub fn replacements(rig: &Rig, table: &mut Table) {
         format!("{} MiB", sizes.join(", ")),
     );
     rig.clear();
-}
-
-pub fn daemon_set(rig: &Rig, table: &mut Table) {
-    eprintln!("Memory with a DaemonSet rule");
-    let stored = rig.cluster.api.create("/apis/apps/v1/namespaces/default/daemonsets", &realistic::daemon_set());
-    let owner =
-        json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": stored.uid(), "controller": true});
-    in_parallel(rig.nodes, |index| {
-        let own = json!({"metadata": {"generateName": "agent-", "ownerReferences": [owner]}, "spec": {"nodeName": name(index)}});
-        assert!(rig.cluster.api.send("POST", PODS, JSON, &stored["spec"]["template"].clone().with(own)).is_ok());
-    });
-    let [without, with] =
-        [json!({}), json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "agent"}]})].map(
-            |changes| {
-                let controller = rig.start_controller();
-                rig.cluster.add_rule("r", changes);
-                rig.wait_for_all(1);
-                rig.clear();
-                controller.mebibytes("VmHWM")
-            },
-        );
-    table.note("Peak RSS with 1 rule", format!("{without:.1} MiB"));
-    table.limit(&format!("Added by a DaemonSet rule with {} pods", rig.nodes), with - without, " MiB", 10.0);
 }

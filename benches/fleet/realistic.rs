@@ -55,11 +55,11 @@ pub fn node(name: &str) -> Value {
     })
 }
 
-pub fn daemon_set() -> Value {
+pub fn daemon_set(name: &str) -> Value {
     let settings = Value::from_iter(
         (0..40).map(|n| json!({"name": format!("AGENT_SETTING_{n}"), "value": "a value of some length"})),
     );
     let pod = json!({"containers": [{"name": "agent", "image": "agent", "env": settings}], "tolerations": [{"operator": "Exists"}]});
-    let template = json!({"metadata": {"labels": {"app": "agent"}}, "spec": pod});
-    json!({"metadata": {"name": "agent"}, "spec": {"selector": {"matchLabels": {"app": "agent"}}, "template": template}})
+    let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+    json!({"metadata": {"name": name, "labels": {"app": name}}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": template}})
 }

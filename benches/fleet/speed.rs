@@ -17,7 +17,7 @@ pub struct Waves {
     pub cpu_seconds: f64,
 }
 
-fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
+pub fn quantile(values: impl IntoIterator<Item = f64>, fraction: f64) -> f64 {
     let mut values = Vec::from_iter(values);
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * fraction).round() as usize]
@@ -111,6 +111,20 @@ pub fn reports(rig: &Rig, table: &mut Table) {
     table.note("Released by reports: the API server's time", profile);
 }
 
+/// Fails the condition of the first `count` nodes, at 20 a second. Returns the milliseconds until each was tainted, and
+/// what the API server did meanwhile.
+pub fn time_reactions(rig: &Rig, count: usize) -> (Vec<f64>, String) {
+    let (sender, changes) = mpsc::channel();
+    let profile = rig.profile(|| {
+        paced(count, 20, |index| {
+            sender.send((index, Instant::now())).unwrap();
+            rig.report(index, "False");
+        });
+    });
+    let millis = |(index, sent): (_, Instant)| (rig.wait_for_node(&name(index), 1) - sent).as_secs_f64() * 1000.0;
+    (changes.try_iter().map(millis).collect(), profile)
+}
+
 pub fn reactions(rig: &Rig, table: &mut Table) {
     eprintln!("A lone patch, and a node that joins in a wave");
     let lone = (0..200).map(|n| {
@@ -133,16 +147,8 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
     wait_for_quiet(rig);
 
     eprintln!("20 condition changes a second");
-    let (count, (sender, changes)) = (rig.nodes.min(600), mpsc::channel());
-    let profile = rig.profile(|| {
-        paced(count, 20, |index| {
-            sender.send((index, Instant::now())).unwrap();
-            rig.report(index, "False");
-        });
-    });
-    let latencies =
-        changes.try_iter().map(|(index, sent)| (rig.wait_for_node(&name(index), 1) - sent).as_secs_f64() * 1000.0);
-    let latencies: Vec<_> = latencies.collect();
+    let count = rig.nodes.min(600);
+    let (latencies, profile) = time_reactions(rig, count);
     table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), lone, "ms", 3.0);
     table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), lone, "ms", 15.0);
     table.note("Condition change to taint: the API server's time", profile);

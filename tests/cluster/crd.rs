@@ -1,4 +1,4 @@
-use crate::support::*;
+use crate::{kinds::agents, support::*};
 
 fn key(key: &str) -> Value {
     json!({"taint": {"key": key}})
@@ -6,6 +6,14 @@ fn key(key: &str) -> Value {
 
 fn expression(term: Value) -> Value {
     json!({"nodeSelector": {"matchExpressions": [term]}})
+}
+
+fn selecting(changes: Value) -> Value {
+    json!({"daemonSetSelectors": [agents().with(changes)]})
+}
+
+fn at_least(amount: Value) -> Value {
+    json!({"resources": [{"name": "cpu", "atLeast": amount}]})
 }
 
 #[test]
@@ -47,6 +55,32 @@ fn the_api_server_and_plan_refuse_the_same_rules_and_say_why() {
         (json!({"conditions": wanting(&[&"a".repeat(317)])}), &["spec.conditions[0].type"]),
         (json!({"conditions": Value::from_iter((0..33).map(|n| wanting(&[&n.to_string()])[0].clone()))}), &["32"]),
         (json!({"daemonSets": [{"namespace": "A", "name": "b"}]}), &["spec.daemonSets[0]"]),
+        (json!({"conditions": null, "labels": [], "resources": []}), &["at least one entry"]),
+        (at_least(json!("4 GB")), &["spec.resources[0].atLeast"]),
+        (at_least(json!("1e100")), &["spec.resources[0].atLeast"]),
+        (at_least(json!("-1")), &["spec.resources[0].atLeast"]),
+        (at_least(json!(-1)), &["spec.resources[0].atLeast"]),
+        (at_least(json!(0.5)), &["spec.resources[0].atLeast"]),
+        (json!({"resources": [{"name": "a b"}]}), &["spec.resources[0].name", "qualified name"]),
+        (json!({"resources": [{"name": "cpu"}, {"name": "cpu"}]}), &["spec.resources[1]"]),
+        (json!({"csiDrivers": [{"name": "a/b"}]}), &["spec.csiDrivers[0].name"]),
+        (
+            json!({"csiDrivers": Value::from_iter((0..17).map(|n| json!({"name": n.to_string()})))}),
+            &["spec.csiDrivers", "16"],
+        ),
+        (json!({"labels": [{"key": "a", "operator": "In"}]}), &["spec.labels[0]", "need values"]),
+        (selecting(json!({"namespace": null})), &["spec.daemonSetSelectors[0]", "namespace"]),
+        (
+            selecting(json!({"selector": {"matchExpressions": vec![json!({"key": "a", "operator": "Exists"}); 65]}})),
+            &["[0].selector", "64"],
+        ),
+        (selecting(json!({"name": "A"})), &["spec.daemonSetSelectors[0]"]),
+        (selecting(json!({"minimum": -1})), &["spec.daemonSetSelectors[0].minimum"]),
+        (selecting(json!({"minimum": 101})), &["spec.daemonSetSelectors[0].minimum"]),
+        (
+            selecting(json!({"selector": {"matchLabels": {"a b": "c"}}})),
+            &["daemonSetSelectors[0].selector", "qualified name"],
+        ),
         (json!({"holdAfter": "5"}), &["spec.holdAfter", "duration"]),
         (json!({"joinWindow": "-1s"}), &["spec.joinWindow", "duration"]),
         (json!({"releaseAfter": ""}), &["spec.releaseAfter", "duration"]),
@@ -76,6 +110,11 @@ fn what_is_accepted_is_stored_as_it_was_applied() {
         key("ignore-taint.cluster-autoscaler.kubernetes.io/A_b.c-9"),
         json!({"taint": {"value": "", "timeAdded": now()}, "nodeSelector": {"matchLabels": {"pool": ""}}}),
         json!({"conditions": null, "daemonSets": [{"namespace": "a", "name": "b.c"}], "conditionPolicy": "anyOf"}),
+        at_least(json!(0)),
+        at_least(json!(".5e-3")),
+        at_least(json!(8_589_934_592_u64)),
+        selecting(json!({"minimum": 0, "selector": {"matchLabels": null}})),
+        json!({"conditions": null, "csiDrivers": [{"name": "Disk.example.com"}]}),
         json!({"joinWindow": "0", "holdAfter": "1h30m", "releaseAfter": ".5s", "disruptionBudget": "100%"}),
     ];
     for changes in cases {

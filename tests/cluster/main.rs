@@ -17,6 +17,7 @@ mod guard_rails;
 mod holding;
 mod install;
 mod join_gate;
+mod kinds;
 mod metrics;
 mod other_writers;
 mod packaging;

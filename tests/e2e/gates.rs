@@ -17,9 +17,10 @@ fn start_agent(cluster: &Cluster) {
         json!({"httpGet": {"path": "/readiness", "port": 9099}, "periodSeconds": 1, "failureThreshold": 1});
     let labels = json!({"app": "agent"});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-    cluster
-        .api
-        .create("/apis/apps/v1/namespaces/default/daemonsets", &json!({"metadata": {"name": "agent"}, "spec": spec}));
+    cluster.api.create(
+        "/apis/apps/v1/namespaces/default/daemonsets",
+        &json!({"metadata": {"name": "agent", "labels": labels}, "spec": spec}),
+    );
 }
 
 fn set_agent_healthy(cluster: &Cluster, node: &str, is_healthy: bool) {
@@ -92,4 +93,26 @@ fn the_join_gate_holds_a_kubelet_under_node_restriction_until_a_reporter_that_im
     cluster.apply(&sample);
     wait_eq(|| cluster.tainted_with(CNI_KEY), NODE_NAMES);
     assert_eq!(cluster.node("node-3").condition(CNI_CONDITION)["reason"], "EndpointOK");
+}
+
+#[test]
+fn a_daemon_set_selector_opens_one_gate_and_a_resource_that_the_kubelet_makes_allocatable_opens_another() {
+    let (cluster, _machines) = RealCluster::start();
+    cluster.deploy("");
+    let agents = json!({"name": "agents", "namespace": "default", "selector": {"matchLabels": {"app": "agent"}}});
+    cluster.add_rule("agents", json!({"conditions": null, "daemonSetSelectors": [agents]}));
+    let (dongle, dongle_key) = ("example.com/dongle", "readiness.k8s.io/dongle");
+    let needs_dongles =
+        json!({"conditions": null, "resources": [{"name": dongle, "atLeast": 2}], "taint": {"key": dongle_key}});
+    cluster.add_rule("dongles", needs_dongles);
+    let held = || [KEY, dongle_key].map(|key| cluster.tainted_with(key));
+    wait_eq(held, [NODE_NAMES; 2]);
+
+    start_agent(&cluster);
+    set_agent_healthy(&cluster, "node-1", true);
+    for (node, amount) in [("node-1", "1"), ("node-2", "2")] {
+        cluster.api.patch(&format!("{}/status", node_path(node)), &json!({"status": {"capacity": {dongle: amount}}}));
+    }
+    wait_eq(|| cluster.node("node-1")["status"]["allocatable"][dongle].clone(), "1");
+    wait_eq(held, [["node-2"], ["node-1"]]);
 }

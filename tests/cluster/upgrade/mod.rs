@@ -4,6 +4,7 @@ mod build;
 mod handover;
 mod helm;
 mod interface;
+mod newer_fields;
 
 use build::Build;
 
@@ -36,4 +37,10 @@ fn helm_upgrades_a_release_and_rolls_back_to_it() {
     for commit in RELEASES {
         helm::there_and_back(&Build::release(commit));
     }
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn the_first_release_treats_newer_requirements_as_the_upgrade_page_says() {
+    newer_fields::after_a_rollback(&Build::release(RELEASES[0]));
 }
