@@ -63,7 +63,7 @@ pub struct NodeEvaluation {
     pub taint_status: TaintStatus,
     /// When this entry last changed.
     pub last_evaluation_time: Time,
-    /// One result for each requirement.
+    /// One result for each requirement. Past the node limit, only conditions and daemonSets are listed when met.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub condition_results: Vec<ConditionResult>,

@@ -688,7 +688,9 @@ spec:
                 items:
                   properties:
                     conditionResults:
-                      description: One result for each requirement.
+                      description: >-
+                        One result for each requirement. Past the node limit, only conditions and
+                        daemonSets are listed when met.
                       items:
                         properties:
                           currentStatus:

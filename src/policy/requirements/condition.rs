@@ -85,6 +85,10 @@ impl Requirement for RequiredCondition {
         self.default
     }
 
+    fn is_always_listed(&self) -> bool {
+        true
+    }
+
     fn condition_type(&self) -> Option<&Text> {
         Some(&self.type_)
     }

@@ -70,6 +70,10 @@ impl Requirement for RequiredDaemonSet {
         }
     }
 
+    fn is_always_listed(&self) -> bool {
+        true
+    }
+
     fn source(&self) -> Option<SourceId> {
         Some(self.source.clone())
     }

@@ -60,6 +60,12 @@ pub trait Requirement: Debug + Send + Sync {
         ConditionStatus::Unknown
     }
 
+    /// Whether a status that lists only some nodes shows this requirement even where it is met. Each read of a rule
+    /// takes the longer the larger its status is, so that is only for the kinds that scripts already rely on.
+    fn is_always_listed(&self) -> bool {
+        false
+    }
+
     /// What must be watched, besides Nodes, to examine this requirement.
     fn source(&self) -> Option<SourceId> {
         None

@@ -82,7 +82,8 @@ impl Lists {
                 last_evaluation_time: failure.since.api_time(),
             });
             let spec = rule.valid().filter(|_| rank != Rank::Inherited);
-            let evaluation = spec.map(|spec| evaluation(spec, node, earlier.get(&*name).copied(), context));
+            let evaluation =
+                spec.map(|spec| evaluation(spec, node, earlier.get(&*name).copied(), lists_released, context));
             let is_applied = rule.selects(node) && !plan_for(rule, node, memory, context).has_work;
             let applied = Some(name).filter(|_| failure.is_none() && is_applied);
             let Some(left) = room.checked_sub(size(&(&failure, &evaluation, &applied))) else { break };
@@ -97,8 +98,17 @@ impl Lists {
     }
 }
 
-fn evaluation(spec: &ValidSpec, node: &Node, earlier: Option<&NodeEvaluation>, context: &Context) -> NodeEvaluation {
-    let results = context.findings(spec, node).map(|(requirement, finding)| ConditionResult {
+fn evaluation(
+    spec: &ValidSpec,
+    node: &Node,
+    earlier: Option<&NodeEvaluation>,
+    lists_all: bool,
+    context: &Context,
+) -> NodeEvaluation {
+    let findings = context.findings(spec, node);
+    let listed =
+        findings.filter(|(requirement, finding)| lists_all || !finding.is_met() || requirement.is_always_listed());
+    let results = listed.map(|(requirement, finding)| ConditionResult {
         type_: requirement.name().to_string(),
         current_status: finding.found.status,
         required_status: requirement.required_status(),

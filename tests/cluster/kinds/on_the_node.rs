@@ -89,3 +89,15 @@ fn dry_run_budgets_timeouts_completion_and_any_of_treat_them_as_conditions() {
     cluster.wait_event("n0001", "HoldTimedOut");
     cluster.wait_tainted(&[]);
 }
+
+#[test]
+fn past_the_node_limit_a_status_leaves_out_the_resources_that_are_met() {
+    let cluster = Cluster::new();
+    let _controller = cluster.controller_at(&cluster.api.url, &["--status-node-limit=1"]);
+    cluster.add_rule("r", json!({"resources": [{"name": "cpu"}, {"name": GPU}]}));
+    let shown = || cluster.status("r")["nodeEvaluations"][0]["conditionResults"].each("type");
+    cluster.add_node(node("first", "True"));
+    wait_eq(shown, ["Up", "resource/cpu", "resource/example.com/gpu"]);
+    cluster.add_node(node("second", "True"));
+    wait_eq(shown, ["Up", "resource/example.com/gpu"]);
+}
