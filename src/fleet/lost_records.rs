@@ -25,10 +25,10 @@ impl LostRecords {
         }
     }
 
-    /// The change that writes the node's lost records back. Those that are back, or whose taint is gone, are forgotten.
+    /// The change that writes the node's lost records back. One is forgotten once its taint is gone, or has a record.
     pub fn repair(&mut self, node: &Node) -> Option<TaintChange> {
         let lost = self.0.get_mut(&node.name)?;
-        lost.retain(|(uid, record)| node.has_taint(&record.taint) && node.record(uid).is_none());
+        lost.retain(|(_, record)| node.has_taint(&record.taint) && !node.has_record_for(&record.taint));
         let write_back = |(uid, record): &(Text, Record)| RuleChange {
             set_record: Some(record.clone()),
             ..RuleChange::for_rule(uid, &record.rule)

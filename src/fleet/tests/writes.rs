@@ -180,6 +180,20 @@ fn a_taint_that_keeps_being_taken_away_is_put_back_ever_more_slowly_until_the_ri
 }
 
 #[test]
+fn a_lost_record_is_not_written_back_beside_another_for_its_taint() {
+    let mut rig = Rig::leader([rule("r", json!({}))], [failing("n")]);
+    rig.accept("n");
+    let (_, record) = rig.stored["n"].records[0].clone();
+    rig.report("n", true);
+    let kept =
+        Node { taints: vec![taint(KEY, "NoSchedule")], records: vec![("uid-old".into(), record)], ..rig.land("n") };
+    let result = Ok(rig.store(kept));
+    rig.send(Input::Patched { name: "n".into(), result });
+    let changes = rig.patches.values().flat_map(|(_, changes)| changes).flat_map(|change| &change.rules);
+    assert_eq!(changes.filter(|change| change.set_record.is_some()).count(), 0);
+}
+
+#[test]
 fn a_record_that_a_restore_of_etcd_took_is_not_written_back() {
     let mut rig =
         Rig::leader([rule("r", json!({}))], [Node { taints: vec![taint(KEY, "NoSchedule")], ..failing("n") }]);
