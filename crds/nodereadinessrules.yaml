@@ -243,6 +243,17 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an unquoted count such as 5, or a percentage from 0% to 100%
                   rule: "type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^(100|[1-9]?[0-9])%$')"
+              disruptionBudgetPer:
+                description: >-
+                  A label key, such as topology.kubernetes.io/zone. disruptionBudget then applies
+                  to each group of nodes with one value of it, and a percentage is of the group.
+                  Nodes without the label are one group.
+                maxLength: 317
+                type: string
+                x-kubernetes-validations:
+                - message: a label key must be a qualified name, such as example.com/pool
+                  rule: >-
+                    self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
               dryRun:
                 description: >-
                   Change no node, and preview the rule in status.dryRunResults. Nodes that are
@@ -410,6 +421,17 @@ spec:
                   rule: >-
                     (has(self.matchLabels) && size(self.matchLabels) > 0) ||
                     (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              rejoinOn:
+                description: >-
+                  What makes a node join again, in either mode. After a Reboot it is held as a
+                  joining node is, and nothing that was reported before the boot counts.
+                items:
+                  enum:
+                  - Reboot
+                  type: string
+                maxItems: 8
+                type: array
+                x-kubernetes-list-type: set
               releaseAfter:
                 description: >-
                   Release a held node only after it has passed this long without a break, such as
@@ -513,10 +535,12 @@ spec:
               timeoutAction:
                 description: >-
                   What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning.
-                  Release, for bootstrap-only rules, also releases the node for good.
+                  Release, for bootstrap-only rules, also releases the node for good. Label keeps the
+                  hold, and labels the node readiness.k8s.io/timed-out=true.
                 enum:
                 - Warn
                 - Release
+                - Label
                 type: string
             required:
             - enforcementMode

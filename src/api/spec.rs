@@ -103,6 +103,16 @@ pub struct RuleSpec {
     #[schemars(extend("x-kubernetes-validations" = checks::budget()))]
     pub disruption_budget: Option<IntOrString>,
 
+    /// A label key, such as topology.kubernetes.io/zone. disruptionBudget then applies to each group of nodes with one
+    /// value of it, and a percentage is of the group. Nodes without the label are one group.
+    #[schemars(length(max = 317), extend("x-kubernetes-validations" = checks::label_key()))]
+    pub disruption_budget_per: Option<String>,
+
+    /// What makes a node join again, in either mode. After a Reboot it is held as a joining node is, and nothing that
+    /// was reported before the boot counts.
+    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "set"))]
+    pub rejoin_on: Option<Vec<RejoinCause>>,
+
     /// A condition with no heartbeat and no change for this long meets no requirement. Set it above twice the
     /// reporter's heartbeat period, such as 15m.
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
@@ -113,7 +123,7 @@ pub struct RuleSpec {
     pub hold_timeout: Option<String>,
 
     /// What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning. Release, for bootstrap-only rules,
-    /// also releases the node for good.
+    /// also releases the node for good. Label keeps the hold, and labels the node readiness.k8s.io/timed-out=true.
     pub timeout_action: Option<TimeoutAction>,
 }
 
@@ -201,6 +211,12 @@ pub enum TaintEffect {
 pub enum TimeoutAction {
     Warn,
     Release,
+    Label,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RejoinCause {
+    Reboot,
 }
 
 impl EnforcementMode {

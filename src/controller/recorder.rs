@@ -11,7 +11,7 @@ use crate::{
     fleet::{Evaluation, Fleet, Refusal, Report},
     pacing::RateLimit,
     policy::{
-        node::Node,
+        node::{Node, boot::Rejoined},
         plan::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
@@ -103,7 +103,7 @@ impl Recorder {
             if spec.selector.matches(node) {
                 let metrics = self.metrics.of(rule);
                 metrics.evaluation_duration.observe(took.as_secs_f64());
-                for (requirement, _) in context.findings(spec, node).filter(|(_, f)| f.verdict < Verdict::Undecided) {
+                for (requirement, _) in context.findings(rule, node).filter(|(_, f)| f.verdict < Verdict::Undecided) {
                     metrics.condition_failures.with_label_values(&[&**requirement.name()]).inc();
                 }
             }
@@ -114,6 +114,7 @@ impl Recorder {
     fn written(&self, node: &Node, changes: &[TaintChange], context: &Context) {
         for change in changes.iter().flat_map(|change| &change.rules) {
             let rule = context.rules.by_uid(&change.uid);
+            self.tell_rejoining(node, change);
             if let Some(action) = &change.action {
                 self.tell_action(node, change, action, rule, context);
             }
@@ -124,11 +125,22 @@ impl Recorder {
             if change.mark {
                 let metrics = self.metrics.of(rule);
                 metrics.bootstraps.inc();
-                if node.created >= rule.created {
+                if node.created >= rule.created && rule.boot_on(node).is_none_or(|boot| boot.rejoined == Rejoined::No) {
                     metrics.bootstrap_duration.observe(context.now.wall.since(node.created).as_secs_f64());
                 }
             }
         }
+    }
+
+    fn tell_rejoining(&self, node: &Node, change: &RuleChange) {
+        let how = match change.rejoined {
+            Rejoined::Joining => "it is joining again",
+            Rejoined::InService => "this was found late, so holdAfter and disruptionBudget apply",
+            Rejoined::No => return,
+        };
+        tracing::info!(node = &*node.name, rule = &*change.name, why = how, "{}", Reason::NODE_REJOINED.name);
+        let note = format!("The node has rebooted, and must meet rule '{}' anew: {how}", change.name);
+        self.outbox.post(node, Reason::NODE_REJOINED, &note);
     }
 
     fn tell_action(&self, node: &Node, change: &RuleChange, action: &Action, rule: Option<&Rule>, context: &Context) {
@@ -144,7 +156,7 @@ impl Recorder {
         tracing::info!(node = &*node.name, rule = &*change.name, taint = %taint, why, "{}", reason.name);
         self.outbox.post(node, reason, &note);
 
-        let Some((rule, spec)) = rule.and_then(|rule| Some((rule, rule.valid()?))) else { return };
+        let Some(rule) = rule.filter(|rule| rule.valid().is_some()) else { return };
         let (operation, timed_as, cause_is_met) = match action {
             Action::Added(_) => ("add", "add_taint", Some(false)),
             Action::Removed(_, reason) => ("remove", "remove_taint", (*reason == ReleaseReason::Met).then_some(true)),
@@ -152,7 +164,7 @@ impl Recorder {
         };
         let metrics = self.metrics.of(rule);
         metrics.taint_operations.with_label_values(&[operation]).inc();
-        let causes = context.findings(spec, node).filter(|(_, f)| Some(f.is_met()) == cause_is_met);
+        let causes = context.findings(rule, node).filter(|(_, f)| Some(f.is_met()) == cause_is_met);
         if let Some(transition) = causes.filter_map(|(_, finding)| finding.transition).max() {
             let seconds = context.now.wall.since(transition).as_secs_f64();
             metrics.latency.with_label_values(&[timed_as]).observe(seconds);
@@ -203,6 +215,6 @@ impl Recorder {
 }
 
 fn blockers(node: &Node, rule: Option<&Rule>, context: &Context) -> String {
-    let blockers = rule.and_then(Rule::valid).map(|spec| context.blockers(spec, node)).unwrap_or_default();
+    let blockers = rule.map(|rule| context.blockers(rule, node)).unwrap_or_default();
     if blockers.is_empty() { "releaseAfter".to_owned() } else { blockers.join(", ") }
 }

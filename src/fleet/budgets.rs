@@ -27,17 +27,18 @@ impl Fleet {
     pub(super) fn share_budgets(&mut self) {
         let rules = self.view.rules.clone();
         for (position, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.has_live_budget()) {
-            if !self.knows_what_is_spent() {
-                return;
-            }
             let Some(tally) = self.work.tallies.get(position) else { continue };
-            let usage = tally.usage(rule).unwrap_or_default();
-            if usage.places_to_give() > 0 {
-                tally.next_in_budget(rule).iter().for_each(|name| self.reserve(name, rule));
-            } else if let excess @ 1.. = usage.places_to_take_back() {
-                let mut reserved = tally.first(usize::MAX, |standing| standing.claim == Some(Claim::Reserved));
-                reserved.retain(|name| !self.has_write_that_may_land(name));
-                reserved.iter().rev().take(excess).for_each(|name| self.take_back(name, rule));
+            let mut excess = Vec::new();
+            for (group, usage) in tally.usages(rule).filter(|(_, usage)| usage.places_to_take_back() > 0) {
+                let reserved =
+                    tally.first(usize::MAX, |node| node.claim == Some(Claim::Reserved) && node.group == *group);
+                let unused = reserved.into_iter().rev().filter(|name| !self.has_write_that_may_land(name));
+                excess.extend(unused.take(usage.places_to_take_back()));
+            }
+            excess.iter().for_each(|name| self.take_back(name, rule));
+            if self.knows_what_is_spent() {
+                let next = self.work.tallies.get(position).map(|tally| tally.next_in_budget(rule));
+                next.iter().flatten().for_each(|name| self.reserve(name, rule));
             }
         }
     }
@@ -116,7 +117,9 @@ impl Fleet {
     pub(super) fn let_doubt_run_out(&mut self, name: &Text) {
         let Some((doubt, entry)) = self.work.doubts.get(name).zip(self.nodes.get(name)) else { return };
         let is_wanted = self.tallies().any(|(rule, tally)| {
-            entry.memory.reservations.contains(&rule.uid) && tally.usage(rule).is_some_and(|usage| usage.waiting > 0)
+            let own = rule.valid().and_then(|spec| spec.group_of(&entry.node));
+            entry.memory.reservations.contains(&rule.uid)
+                && tally.usages(rule).any(|(group, usage)| *group == own && usage.waiting > 0)
         });
         if let Some(until) = doubt.until.filter(|_| is_wanted) {
             self.work.retries.postpone(name, until + Duration::from_secs(1));

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Effect, Fleet, Role, RulesRead, Timer, contact::Contact, nodes::News, queue::Lane};
 use crate::policy::{
-    node::Node,
+    node::{Node, boot::Sight},
     requirements::sources::{Affected, SourceId, SourceUpdate},
     status::Standing,
     text::Text,
@@ -99,6 +99,14 @@ impl Fleet {
             self.remove(&name);
             node.note_future_heartbeats(versions == Versions::Consecutive, self.now);
         }
+        let earlier = self.nodes.get(&name).map(|entry| &entry.node);
+        let sight = match versions {
+            Versions::Consecutive => Sight::Next,
+            Versions::MayBeSkipped if self.view.contact.is_watching() => Sight::Soon,
+            Versions::MayBeSkipped => Sight::AfterGap,
+        };
+        node.note_settling(earlier, self.now.wall);
+        earlier.into_iter().for_each(|earlier| node.note_reboot_since(earlier, sight, self.now.wall));
         // A change during a write may be the write's own echo. That is sorted out when the write has its answer.
         let is_being_written = self.work.writes.get(&name).is_some_and(|write| write.is_for(&node));
         let news = self.nodes.store(node, self.now.instant);

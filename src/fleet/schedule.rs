@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Effect, Fleet, Report, queue::Lane};
-use crate::policy::{requirements::sources::SourceId, rule::Rule, text::Text, time::sooner};
+use crate::policy::{plan::decision::joining_for, requirements::sources::SourceId, text::Text, time::sooner};
 
 /// Most evaluations in a sweep need no write, so no answer paces them. They stop after this many to let inputs in.
 const EVALUATIONS_IN_A_ROW: usize = 256;
@@ -45,10 +45,8 @@ impl Fleet {
     /// Queues a node. One that is joining takes the first lane for whatever happens to it, unless it is failing.
     pub(super) fn enqueue(&mut self, name: &Text, lane: Lane) {
         let is_joining = self.nodes.get(name).is_some_and(|entry| {
-            let mut live = self.view.rules.iter().filter_map(Rule::live);
-            live.any(|spec| {
-                spec.joining_for(&entry.node, self.now.wall).is_some() && spec.selector.matches(&entry.node)
-            })
+            let mut gating = self.view.rules.iter().filter(|rule| rule.live().is_some() && rule.selects(&entry.node));
+            gating.any(|rule| joining_for(rule, &entry.node, &self.view.context(self.now)).is_some())
         });
         let lane = if is_joining && !self.work.retries.is_failing(name) { Lane::Joining } else { lane };
         self.work.queue.push(name, lane, self.now.instant);

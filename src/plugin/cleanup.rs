@@ -22,6 +22,7 @@ use crate::{
         plan::{
             Forecast,
             change::{TaintEdit, UNDONE},
+            timeout_label,
         },
         preview::{NodeCopy, erase},
         rule::Rule,
@@ -45,10 +46,12 @@ pub struct Cleanup {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Leftovers {
     name: Text,
     taints: Vec<String>,
     annotations: usize,
+    timed_out_label: bool,
     #[serde(skip)]
     node: Node,
 }
@@ -70,8 +73,10 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Clea
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),
             _ => None,
         });
-        let (name, annotations) = (node.name.clone(), node.records.len() + node.markers.len());
-        (!changes.is_empty()).then(|| Leftovers { name, taints: taints.collect(), annotations, node })
+        let (name, annotations) =
+            (node.name.clone(), node.records.len() + node.markers.len() + node.boots.annotations().len());
+        let timed_out_label = timeout_label::is_on(&node);
+        (!changes.is_empty()).then(|| Leftovers { name, taints: taints.collect(), annotations, timed_out_label, node })
     });
     Ok(Cleanup { nodes: leftovers.collect(), finalizers, facts, is_confirmed })
 }
@@ -161,6 +166,10 @@ impl Answer for Cleanup {
             page.gap();
             let row = |left: &Leftovers| [left.name.to_string(), left.annotations.to_string(), left.taints.join(", ")];
             page.table(["NODE", "ANNOTATIONS", "TAINTS TO REMOVE"], self.nodes.iter().map(row));
+        }
+        if let labelled @ 1.. = self.nodes.iter().filter(|left| left.timed_out_label).count() {
+            page.gap();
+            page.say(PLAIN, &format!("The label {} goes from {}.", timeout_label::KEY, counted(labelled, "node")));
         }
         if !self.finalizers.is_empty() {
             page.gap();

@@ -9,6 +9,7 @@ use super::{
     facts::Facts,
     layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
     next_step::{exemption_command, next_step},
+    reboot::RebootView,
 };
 use crate::{
     api::{ConditionStatus, syntax},
@@ -51,6 +52,7 @@ struct RuleView {
     taint: Option<String>,
     held_seconds: Option<u64>,
     began: Option<Began>,
+    reboot: Option<RebootView>,
     requirements: Vec<RequirementView>,
     failure: Option<String>,
     next: String,
@@ -151,7 +153,7 @@ impl Subject<'_> {
         let concerning = rule.valid().filter(|_| selected || record.is_some());
         let mut requirements = Vec::new();
         if let Some(spec) = concerning {
-            let findings = context.findings(spec, node);
+            let findings = context.findings(rule, node);
             requirements.extend(findings.map(|(requirement, finding)| self.requirement(spec, requirement, finding)));
         }
         requirements.sort_by_key(|requirement| requirement.met);
@@ -166,6 +168,7 @@ impl Subject<'_> {
             taint: rule.valid().map(|spec| &spec.taint).or(record.map(|record| &record.taint)).map(ToString::to_string),
             held_seconds: record.map(|record| context.now.wall.since(node.held_since(record)).as_secs()),
             began: record.map(|record| record.began),
+            reboot: concerning.and_then(|_| RebootView::of(rule, node, context)),
             requirements,
             failure: failures.next().map(|failure| printable(&format!("{}: {}", failure.reason, failure.message))),
             next: next_step(rule, node, memory, context),
@@ -181,6 +184,7 @@ impl Subject<'_> {
             taint: Some(record.taint.to_string()),
             held_seconds: Some(self.context.now.wall.since(node.held_since(record)).as_secs()),
             began: Some(record.began),
+            reboot: None,
             requirements: Vec::new(),
             failure: None,
             next: "The rule is gone. A running controller releases the node now; without one, run `kubectl readiness cleanup`."
@@ -251,6 +255,7 @@ impl RuleView {
             (None, false, false) => "does not select it".to_owned(),
         };
         page.say(STRONG, &format!("Rule {} {state}", self.name));
+        self.reboot.iter().for_each(|reboot| page.item(CAUTION, "  Reboot: ", &reboot.describe()));
         for requirement in &self.requirements {
             let RequirementView { name, wanted, found, .. } = requirement;
             let since = requirement.age_seconds.map(|seconds| format!(" for {}", age(seconds))).unwrap_or_default();

@@ -7,6 +7,7 @@ mod layout;
 mod manifest;
 mod next_step;
 mod plan;
+mod reboot;
 mod status;
 mod yaml;
 

@@ -10,6 +10,7 @@ use crate::{
             Context, Memory,
             decision::{Decision, ReleaseReason, SkipReason, time_left},
             plan_for,
+            reboot::BEFORE_BOOT,
             sharing::Edit,
         },
         rule::{Rule, ValidSpec},
@@ -49,13 +50,17 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
         }
         Decision::Skip(SkipReason::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
         Decision::Skip(SkipReason::SourceAtFault) => {
-            let usual = "A DaemonSet that is younger than joinWindow, or too few of them, holds only joining nodes.";
+            let usual = "A DaemonSet that is younger than joinWindow, too few of them, or a pod that is older than its \
+                         Node holds only joining nodes.";
             format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
         }
         Decision::Skip(SkipReason::HoldAfter) => {
             format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
         }
-        Decision::Skip(SkipReason::Budget) => "The node is tainted when there is room in disruptionBudget.".to_owned(),
+        Decision::Skip(SkipReason::Budget) => {
+            let full = spec.describe_group(&spec.group_of(node)).map(|group| format!(" for {group}, which is full"));
+            format!("The node is tainted when there is room in disruptionBudget{}.", full.unwrap_or_default())
+        }
         Decision::Release(reason) if plan.edit == Some(Edit::Remove) => {
             format!("The controller removes the taint now, because {}. {IF_NOT}", reason.describe())
         }
@@ -65,7 +70,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
                 reason.describe()
             )
         }
-        Decision::Release(ReleaseReason::Met) if spec.is_bootstrap_only() => {
+        Decision::Release(ReleaseReason::Met) if spec.is_bootstrap_only() && !spec.rejoins_on_reboot => {
             "Nothing: the node has passed for good.".to_owned()
         }
         Decision::Release(reason) => format!("Nothing: {}.", reason.describe()),
@@ -75,10 +80,16 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
 }
 
 fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> String {
-    let blocker = context.findings(spec, node).find(|(_, finding)| !finding.is_met());
+    let blocker = context.findings(rule, node).find(|(_, finding)| !finding.is_met());
     // Where an obstacle is known, it has been named, and there is nothing left to find out.
     let blocker = blocker.filter(|(requirement, _)| requirement.obstacles(node, &context.setting(spec)).is_empty());
-    let check = blocker.and_then(|(requirement, finding)| requirement.how_to_meet(finding.found));
+    let check = blocker.and_then(|(requirement, finding)| match finding.found {
+        BEFORE_BOOT if requirement.condition_type().is_some() => {
+            Some(format!("Check that the reporter of {} runs again.", requirement.name()))
+        }
+        BEFORE_BOOT => Some("What was reported before the boot counts again 20s after it.".to_owned()),
+        found => requirement.how_to_meet(found),
+    });
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),

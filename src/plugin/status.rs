@@ -141,7 +141,7 @@ fn holds(rule: &Rule, fleet: &[NodeCopy], context: &Context) -> Vec<Hold> {
             node: node.name.clone(),
             held_seconds: context.now.wall.since(node.held_since(record)).as_secs(),
             began: record.began,
-            waiting_for: rule.valid().map(|spec| context.blockers(spec, node)).unwrap_or_default(),
+            waiting_for: context.blockers(rule, node),
         })
     });
     let mut holds: Vec<_> = holds.collect();

@@ -11,6 +11,7 @@ use axum::routing::get;
 use clap::Parser;
 use kube::Client;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts, Registry};
+use serde_json::Value;
 use tokio::time::MissedTickBehavior;
 use tracing::level_filters::LevelFilter;
 
@@ -88,6 +89,7 @@ impl Reporter {
 
         let (mut ticks, mut log, mut last_reason) =
             (tokio::time::interval(self.settings.check_interval()), ProblemLog::default(), "");
+        let mut reported_in_boot = None;
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -100,7 +102,7 @@ impl Reporter {
             } else {
                 tracing::info!(detail = seen.message, "{}", seen.reason);
             }
-            let result = self.write(&seen).await.unwrap_or_else(|error| {
+            let result = self.write(&seen, &mut reported_in_boot).await.unwrap_or_else(|error| {
                 let (node, cause) = (&self.settings.node_name, error.cause());
                 let hint =
                     if cause.lacks_permission() { ". Grant get on nodes and update on nodes/status" } else { "" };
@@ -111,23 +113,28 @@ impl Reporter {
         }
     }
 
-    /// Returns the result, as `condition_writes_total` names it.
-    async fn write(&self, seen: &Observation) -> Result<&'static str, cluster::Error> {
+    /// Returns the result, as `condition_writes_total` names it. `reported_in_boot` is the node's boot ID at the last write.
+    async fn write(
+        &self,
+        seen: &Observation,
+        reported_in_boot: &mut Option<Value>,
+    ) -> Result<&'static str, cluster::Error> {
         let (name, mut conflicts) = (&self.settings.node_name, 0);
         loop {
             let mut node = nodes::get_whole(&self.client, name).await?;
-            if !condition::update(
-                &mut node.data,
-                &self.settings.condition_type,
-                seen,
-                self.heartbeat_period,
-                cluster::now().wall,
-            ) {
+            // A reboot voids the last report. This process may have started before the kubelet told of the reboot.
+            let boot = Some(node.data.pointer("/status/nodeInfo/bootID").cloned().unwrap_or_default());
+            let period = if boot == *reported_in_boot { self.heartbeat_period } else { Duration::ZERO };
+            let before = node.data.clone();
+            // Times are in whole seconds, so a second write within one would change nothing, and prove nothing.
+            if !condition::update(&mut node.data, &self.settings.condition_type, seen, period, cluster::now().wall)
+                || node.data == before
+            {
                 return Ok("skipped");
             }
             match nodes::replace_status(&self.client, name, &node).await {
                 Err(error) if error.code() == Some(409) && conflicts < CONFLICT_LIMIT => conflicts += 1,
-                result => return result.map(|()| "success"),
+                result => return result.inspect(|()| *reported_in_boot = boot).map(|()| "success"),
             }
         }
     }

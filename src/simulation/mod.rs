@@ -56,7 +56,17 @@ fn many_seeds() {
     assert!(failed.is_empty(), "seeds {failed:?} failed. `make simulate SEED=...` tells the story of one");
     println!("{last} seeds passed: {happened:?}");
     // A script that no longer reaches these would pass for the wrong reason.
-    for what in ["hold", "release", "completion", "place spent", "late write", "finalizer removed", "election"] {
+    for what in [
+        "hold",
+        "release",
+        "completion",
+        "place spent",
+        "late write",
+        "finalizer removed",
+        "election",
+        "rejoining",
+        "timeout label",
+    ] {
         assert!(last < 1000 || happened.contains_key(what), "no seed had a {what}");
     }
 }

@@ -10,6 +10,7 @@ pub const SECOND: Time = 1000 * MILLISECOND;
 /// This is when the replicas start, so that they see the DaemonSet while it is new.
 pub const DAEMON_SET_CREATED: Time = 100 * SECOND;
 
+pub const YEAR: i64 = 365 * 86_400 * SECOND.cast_signed();
 pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
 pub const SHARED_KEY: &str = "readiness.k8s.io/shared";
 pub const KEYS: [&str; 2] = ["readiness.k8s.io/alone", SHARED_KEY];
@@ -33,14 +34,44 @@ pub struct Node {
     pub changed: Time,
     pub condition: Signal,
     pub heartbeat: Time,
-    /// Whether the reporter dates its heartbeats a year ahead.
-    pub has_fast_clock: bool,
+    /// How far the machine's clock is off. It can be off in another way after each boot.
+    pub clock_error: i64,
+    /// The dates that the condition bears, by the clock that wrote them.
+    pub heartbeat_date: i64,
+    pub transition_date: i64,
+    /// The date of the last transition of the condition `Ready`, which is always true.
+    pub ready_date: i64,
+    /// How often the machine has rebooted, which serves as its boot ID.
+    pub boot: u32,
+    pub last_reboot: Option<Reboot>,
+    pub has_timeout_label: bool,
+    /// By rule UID.
+    pub boots: BTreeMap<String, StoredBoot>,
     /// The keys of the taints.
     pub taints: Vec<String>,
     /// By rule UID.
     pub records: BTreeMap<String, Record>,
     /// The UIDs of the rules that the node has completed.
     pub markers: Vec<String>,
+}
+
+/// The truth about a reboot, which only the oracle reads.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reboot {
+    pub at: Time,
+    /// Whether the node shows when it was, so that a controller which was not watching can tell.
+    pub is_evident: bool,
+    /// A watch can skip a report that comes just before a reboot, and then nothing shows on which side of it that was.
+    pub came_after_a_pause: bool,
+    /// The UIDs of the rules that have had a boot stored on the node from before this one until now.
+    pub known_to: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredBoot {
+    pub boot: u32,
+    pub seen: Time,
+    pub annotation: Rc<str>,
 }
 
 /// A condition or a pod's readiness.
@@ -79,6 +110,9 @@ pub struct Rule {
     pub budget: Option<Budget>,
     pub hold_timeout: Option<Time>,
     pub releases_on_timeout: bool,
+    pub labels_on_timeout: bool,
+    pub has_budget_per_zone: bool,
+    pub rejoins: bool,
 }
 
 /// A rule's one requirement.
@@ -145,7 +179,24 @@ impl Store {
     }
 }
 
+/// The last node is in no zone.
+pub fn zone_of(node: &str) -> Option<&'static str> {
+    match node {
+        "n0" | "n1" | "n2" => Some("east"),
+        "n3" | "n4" => Some("west"),
+        _ => None,
+    }
+}
+
 impl Node {
+    /// Writes the condition, by the machine's own clock.
+    pub fn report(&mut self, is_good: bool, now: Time) {
+        (self.heartbeat, self.heartbeat_date) = (now, now.cast_signed() + self.clock_error);
+        if is_good != self.condition.is_good {
+            (self.condition, self.transition_date) = (Signal { is_good, since: now }, self.heartbeat_date);
+        }
+    }
+
     pub fn has_taint(&self, key: &str) -> bool {
         self.taints.iter().any(|taint| taint == key)
     }
@@ -174,6 +225,10 @@ impl Rule {
     /// Whether the rule has a say in whether the node is tainted.
     pub fn gates(&self, node: &Node) -> bool {
         self.is_live() && self.selects(node) && !node.is_exempt
+    }
+
+    pub fn has_one_budget_for(&self, node: &str, other: &str) -> bool {
+        !self.has_budget_per_zone || zone_of(node) == zone_of(other)
     }
 
     pub fn limit(&self, matched: usize) -> Option<usize> {

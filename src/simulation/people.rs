@@ -2,7 +2,8 @@
 
 use super::{
     model::{
-        Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Record, Rule, SECOND, SHARED_KEY, Signal,
+        Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Reboot, Record, Rule, SECOND, SHARED_KEY,
+        Signal, YEAR,
     },
     world::{CALM, START, World},
 };
@@ -56,11 +57,12 @@ impl World {
                 let is_exempt = self.chance(3);
                 self.edit_node(name, |node| node.is_exempt = is_exempt);
             }
-            57..64 => {
+            57..63 => self.reboot(name),
+            63..66 => {
                 let key = self.pick(&FOREIGN_KEYS);
                 self.edit_node(name, |node| node.set_taint(key, !node.has_taint(key)));
             }
-            64..68 => self.oracle.kill_or_revive_reporter(name),
+            66..68 => self.oracle.kill_or_revive_reporter(name),
             68..70 => self.delete_node(name),
             70..75 => {
                 self.delete_node(name);
@@ -77,9 +79,33 @@ impl World {
 
     fn flip(&mut self, name: &str) {
         let now = self.now;
+        self.edit_node(name, |node| node.report(!node.condition.is_good, now));
+    }
+
+    fn pick_clock_error(&mut self) -> i64 {
+        self.pick(&[0, 0, 0, 0, YEAR, -YEAR])
+    }
+
+    /// The machine comes back with all its old reports. Most often its reporter speaks again before long.
+    fn reboot(&mut self, name: &'static str) {
+        let (now, clock_error, turns_ready) = (self.now, self.pick_clock_error(), self.chance(2));
         self.edit_node(name, |node| {
-            (node.condition, node.heartbeat) = (Signal { is_good: !node.condition.is_good, since: now }, now);
+            let is_evident =
+                turns_ready && clock_error == 0 && node.heartbeat_date.max(node.transition_date) < now.cast_signed();
+            let (came_after_a_pause, known_to) =
+                (node.heartbeat + 2 * SECOND < now, node.boots.keys().cloned().collect());
+            node.last_reboot = Some(Reboot { at: now, is_evident, came_after_a_pause, known_to });
+            (node.boot, node.clock_error) = (node.boot + 1, clock_error);
+            if turns_ready {
+                node.ready_date = now.cast_signed() + clock_error;
+            }
         });
+        if !self.has_heartbeats && !self.chance(4) {
+            self.after(2 * SECOND..30 * SECOND, move |world| {
+                let now = world.now;
+                world.edit_node(name, |node| node.report(node.condition.is_good, now));
+            });
+        }
     }
 
     fn write_csi_node(&mut self, name: &'static str) {
@@ -93,7 +119,7 @@ impl World {
     fn beat(&mut self, name: &'static str) {
         let now = self.now;
         if self.oracle.has_live_reporter(name) {
-            self.edit_node(name, |node| node.heartbeat = now);
+            self.edit_node(name, |node| node.report(node.condition.is_good, now));
         } else if self.takes_writes() {
             self.oracle.note_missed_beat(name);
         }
@@ -101,6 +127,8 @@ impl World {
     }
 
     fn join(&mut self, name: &'static str) {
+        let clock_error = self.pick_clock_error();
+        let date = self.now.cast_signed() + clock_error;
         let mut node = Node {
             name,
             uid: format!("{name}-{:08x}", self.random.u32(..)),
@@ -111,7 +139,10 @@ impl World {
             heartbeat: self.now,
             has_device: self.random.bool(),
             is_labelled: !self.chance(3),
-            has_fast_clock: self.chance(5),
+            clock_error,
+            heartbeat_date: date,
+            transition_date: date,
+            ready_date: date,
             ..Node::default()
         };
         // The join gate gives a node its taints and records as it is created.
@@ -142,6 +173,7 @@ impl World {
         let (needs, is_bootstrap_only) =
             (if self.chance(2) { Need::Condition } else { self.pick(&others) }, self.chance(4));
         let hold_timeout = self.chance(3).then_some(25 * SECOND);
+        let releases_on_timeout = is_bootstrap_only && hold_timeout.is_some() && self.chance(2);
         let rule = Rule {
             name,
             key,
@@ -150,7 +182,7 @@ impl World {
             is_bootstrap_only,
             max_age: (self.has_heartbeats && needs == Need::Condition && self.chance(2)).then_some(18 * SECOND),
             hold_timeout,
-            releases_on_timeout: is_bootstrap_only && hold_timeout.is_some() && self.chance(2),
+            releases_on_timeout,
             ..Rule::default()
         };
         let rule = self.with_new_settings(rule);
@@ -164,6 +196,9 @@ impl World {
             is_dry_run: self.chance(12),
             is_suspended: self.chance(12),
             has_unknown_field: self.chance(12),
+            rejoins: self.chance(2),
+            has_budget_per_zone: self.chance(3),
+            labels_on_timeout: !rule.releases_on_timeout && self.chance(2),
             join_window: self.pick(&[0, 20]) * SECOND,
             hold_after: self.pick(&[0, 0, 6]) * SECOND,
             release_after: self.pick(&[0, 0, 6]) * SECOND,

@@ -6,7 +6,7 @@ use serde_json::{from_value, json};
 
 use super::{
     faults::Fault,
-    model::{DAEMON_SET_CREATED, Reports, Signal, Source},
+    model::{DAEMON_SET_CREATED, Reports, Signal, Source, Time},
     replica::Id,
     translate::moment,
     world::World,
@@ -53,8 +53,12 @@ impl World {
                 let (before, had_failed) =
                     (told.reports.replace(self.store.reports.clone()), told.failing_since.take().is_some());
                 match before.filter(|_| !had_failed) {
-                    Some(before) => changes(source, &before, &self.store.reports),
-                    None => vec![whole(source, &self.store.reports)],
+                    Some(before) => {
+                        let changed = self.store.reports.pods.iter().filter(|(node, pod)| before.pods[*node] != **pod);
+                        told.pods_heard.extend(changed.map(|(node, _)| (*node, self.now)));
+                        changes(source, &before, &self.store.reports, self.now)
+                    }
+                    None => vec![whole(source, &self.store.reports, self.now)],
                 }
             } else {
                 told.failing_since.get_or_insert(self.now);
@@ -67,7 +71,7 @@ impl World {
     }
 }
 
-fn whole(source: Source, reports: &Reports) -> Update {
+fn whole(source: Source, reports: &Reports, now: Time) -> Update {
     let mut state = if source == Source::CsiNodes {
         State::CsiNodes(CsiNodes::default())
     } else {
@@ -75,13 +79,13 @@ fn whole(source: Source, reports: &Reports) -> Update {
             from_value(json!({"nodeSelector": {"labelled": "true"}, "tolerations": [{"operator": "Exists"}]})).unwrap();
         State::DaemonSets(vec![DaemonSet { created: moment(DAEMON_SET_CREATED), placement, ..DaemonSet::default() }])
     };
-    changes(source, &Reports::default(), reports).into_iter().for_each(|update| drop(state.apply(update)));
+    changes(source, &Reports::default(), reports, now).into_iter().for_each(|update| drop(state.apply(update)));
     Update::Whole(state)
 }
 
-fn changes(source: Source, before: &Reports, after: &Reports) -> Vec<Update> {
+fn changes(source: Source, before: &Reports, after: &Reports, now: Time) -> Vec<Update> {
     if source == Source::CsiNodes {
-        let changed = after.csi_nodes.iter().filter(|(node, now)| before.csi_nodes.get(*node) != Some(now));
+        let changed = after.csi_nodes.iter().filter(|(node, new)| before.csi_nodes.get(*node) != Some(new));
         let updates = changed.map(|(node, (owner, has_driver))| {
             let drivers = has_driver.then(|| "disk".into()).into_iter().collect();
             Update::CsiNode(((*node).into(), Some(CsiNode { owner: Some((**owner).into()), drivers })))
@@ -94,8 +98,15 @@ fn changes(source: Source, before: &Reports, after: &Reports) -> Vec<Update> {
         let has_changed_back = before.pods.get(node).is_some_and(|old| old.is_good == readiness.is_good);
         let between = has_changed_back.then_some(Signal { is_good: !readiness.is_good, ..readiness });
         between.into_iter().chain([readiness]).map(move |Signal { is_good, since }| {
-            let pod = Some(Pod { name: node.into(), ready: is_good, transition: moment(since) });
-            Update::Pod(Default::default(), PodUpdate { node: node.into(), name: node.into(), pod })
+            // The pods are as old as the first nodes, so each later node finds one from the machine before it.
+            let pod = Some(Pod {
+                created: moment(0),
+                ready_since: moment(0),
+                name: node.into(),
+                ready: is_good,
+                transition: moment(since),
+            });
+            Update::Pod(Default::default(), PodUpdate { node: node.into(), name: node.into(), pod, seen: moment(now) })
         })
     });
     updates.collect()

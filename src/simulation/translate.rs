@@ -5,25 +5,38 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::model::{Budget, Need, Node, Record, Rule, SECOND, Time};
+use super::model::{Budget, Need, Node, Record, Rule, SECOND, StoredBoot, Time, zone_of};
 use crate::{
     api::TaintEffect,
     cluster::rules::StoredRule,
     policy::{
         self, fixtures,
-        node::{self as product, Began, TaintId},
+        node::{
+            self as product, Began, TaintId,
+            boot::{Boot, BootId},
+        },
         time::Moment,
     },
 };
 
 const RECORD: &str = "readiness.k8s.io/held-by-";
+const BOOT: &str = "readiness.k8s.io/boot-";
+const TIMED_OUT: &str = "readiness.k8s.io/timed-out";
 const MARKER: &str = "readiness.k8s.io/bootstrap-completed-";
 /// The wall clock when the simulation begins, in microseconds.
 const EPOCH: i64 = 1_800_000_000_000_000;
-const YEAR: Time = 365 * 86_400 * SECOND;
 
 pub fn moment(time: Time) -> Moment {
     Moment((EPOCH + time.cast_signed()) / 1000)
+}
+
+/// The API server keeps whole seconds of a date that a machine has written.
+pub fn date(date: i64) -> Moment {
+    Moment((EPOCH + date) / 1_000_000 * 1000)
+}
+
+fn time(stored: &Value) -> Time {
+    (stored.as_str().unwrap().parse::<Timestamp>().unwrap().as_microsecond() - EPOCH).cast_unsigned()
 }
 
 /// This one skips the JSON, because it is called for every heartbeat.
@@ -38,30 +51,38 @@ pub fn node(node: &Node) -> product::Node {
             _ => Began::Adopted,
         },
     };
-    let condition = product::Condition {
-        heartbeat: moment(node.heartbeat + if node.has_fast_clock { YEAR } else { 0 }),
-        transition: moment(node.condition.since),
-        ..fixtures::condition("Up", node.condition.is_good)
+    let dated = |type_, is_good, heartbeat, transition| product::Condition {
+        heartbeat,
+        transition,
+        ..fixtures::condition(type_, is_good)
     };
-    product::Node {
+    let conditions = [
+        dated("Ready", true, date(node.ready_date), date(node.ready_date)),
+        dated("Up", node.condition.is_good, date(node.heartbeat_date), date(node.transition_date)),
+    ];
+    let (noise, labelled) = (node.noise.to_string(), if node.is_labelled { "true" } else { "false" });
+    let labels = [("labelled", labelled), ("noise", &noise), ("pool", node.pool)].into_iter();
+    let labels = labels
+        .chain(node.has_timeout_label.then_some((TIMED_OUT, "true")))
+        .chain(zone_of(node.name).map(|zone| ("zone", zone)));
+    let mut made = product::Node {
         name: node.name.into(),
         uid: node.uid.as_str().into(),
         version: node.version,
         created: moment(node.created),
-        labels: [
-            ("noise", &*node.noise.to_string()),
-            ("pool", node.pool),
-            ("labelled", if node.is_labelled { "true" } else { "false" }),
-        ]
-        .into_iter()
-        .collect(),
+        labels: labels.collect(),
         allocatable: Arc::new([("device".into(), if node.has_device { "2" } else { "1" }.into())].into()),
         taints: node.taints.iter().map(|key| fixtures::taint(key, "NoSchedule")).collect(),
-        conditions: [condition].into(),
+        conditions: conditions.into(),
         records: node.records.iter().map(|(uid, stored)| (uid.as_str().into(), Some(record(stored)))).collect(),
         markers: node.markers.iter().map(|uid| uid.as_str().into()).collect(),
         exempt_from: node.is_exempt.then(|| "*".into()),
-    }
+        boot_id: BootId::parse(&node.boot.to_string()),
+        ..product::Node::default()
+    };
+    node.boots.iter().for_each(|(uid, stored)| made.boots.insert(uid.as_str().into(), Boot::parse(&stored.annotation)));
+    made.date_settling();
+    made
 }
 
 /// The node with a merge patch applied, or `None` if the patch names another version.
@@ -74,17 +95,30 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
     if let Some(taints) = patch["spec"]["taints"].as_array() {
         node.taints = taints.iter().map(|taint| text(&taint["key"])).collect();
     }
+    if let Some(label) = patch["metadata"]["labels"].get(TIMED_OUT) {
+        node.has_timeout_label = label == "true";
+    }
     for (key, value) in patch["metadata"]["annotations"].as_object().unwrap() {
+        if let Some(uid) = key.strip_prefix(BOOT) {
+            node.boots.remove(uid);
+            node.boots.extend(value.as_str().map(|annotation| {
+                let stored: Value = serde_json::from_str(annotation).unwrap();
+                let (boot, seen) = (text(&stored["id"]).parse().unwrap(), time(&stored["seen"]));
+                (uid.to_owned(), StoredBoot { boot, seen, annotation: annotation.into() })
+            }));
+            node.last_reboot.iter_mut().for_each(|reboot| reboot.known_to.retain(|uid| node.boots.contains_key(uid)));
+            continue;
+        }
         if let Some(uid) = key.strip_prefix(MARKER) {
             node.markers.retain(|marker| marker != uid);
             node.markers.extend(value.as_str().map(|_| uid.to_owned()));
             continue;
         }
-        let uid = key.strip_prefix(RECORD).expect("only records and markers are written");
+        let uid = key.strip_prefix(RECORD).expect("only boots, markers and records are written");
         node.records.remove(uid);
         node.records.extend(value.as_str().map(|record| {
             let record: Value = serde_json::from_str(record).unwrap();
-            let since = (text(&record["since"]).parse::<Timestamp>().unwrap().as_microsecond() - EPOCH).cast_unsigned();
+            let since = time(&record["since"]);
             let [rule, key, began] = ["rule", "key", "began"].map(|field| text(&record[field]));
             (uid.to_owned(), Record { rule, key, since, began })
         }));
@@ -123,7 +157,9 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
             Budget::Percent(percent) => json!(format!("{percent}%")),
         }),
         "holdTimeout": rule.hold_timeout.map(duration),
-        "timeoutAction": rule.releases_on_timeout.then_some("Release"),
+        "timeoutAction": rule.releases_on_timeout.then_some("Release").or(rule.labels_on_timeout.then_some("Label")),
+        "disruptionBudgetPer": rule.has_budget_per_zone.then_some("zone"),
+        "rejoinOn": rule.rejoins.then_some(["Reboot"]),
         "fromNewerCrd": rule.has_unknown_field.then_some(true),
     });
     // Merging leaves out the fields that are null.

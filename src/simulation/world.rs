@@ -45,6 +45,8 @@ pub struct World {
     pub has_heartbeats: bool,
     /// In a third of the seeds every rule has a small budget and is seldom edited, so that budgets stay full.
     pub has_tight_budgets: bool,
+    /// In a sixth of the seeds nothing goes wrong, so that the controller watches every reboot.
+    pub has_faults: bool,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
     pub oracle: Oracle,
@@ -81,6 +83,7 @@ impl World {
             lease: (random.u8(..4) > 0).then(Lease::default),
             has_heartbeats: random.bool(),
             has_tight_budgets: random.u8(..3) == 0,
+            has_faults: random.u8(..6) > 0,
             random,
             store: Store::default(),
             node_log: Vec::new(),
@@ -92,9 +95,12 @@ impl World {
             tasks: BTreeMap::new(),
             tasks_so_far: 0,
         };
+        world.oracle.has_faults = world.has_faults;
         world.populate();
         world.now = START;
-        world.plan_faults();
+        if world.has_faults {
+            world.plan_faults();
+        }
         (0..if world.lease.is_some() { 2 } else { 1 }).for_each(|_| world.start_replica());
         while let Some(((due, _), task)) = world.tasks.pop_first().filter(|((due, _), _)| *due < END) {
             world.now = due.max(world.now + 1);
@@ -155,7 +161,7 @@ impl World {
         if let Some(mut node) = self.store.nodes.get(name).filter(|_| self.takes_writes()).map(|node| (**node).clone())
         {
             let read_by_rules = |node: &Node| {
-                (node.pool, node.noise, node.is_exempt, node.condition, node.is_labelled, node.has_device)
+                (node.pool, node.noise, node.is_exempt, node.condition, node.is_labelled, node.has_device, node.boot)
             };
             let before = read_by_rules(&node);
             edit(&mut node);

@@ -160,6 +160,9 @@ fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {
         IntOrString::String(text) => syntax::parse_percentage(text).is_some(),
     });
     found.require(budget_is_valid, "disruptionBudget", message::BUDGET);
+    let key_is_valid = spec.disruption_budget_per.as_deref().is_none_or(syntax::is_qualified_name);
+    found.require(key_is_valid, "disruptionBudgetPer", message::LABEL_KEY);
+    found.advise(spec.rejoin_on.iter().flatten().count() <= 1, "rejoinOn[1]", "is listed twice");
     let releases = spec.timeout_action == Some(TimeoutAction::Release);
     let is_bootstrap = spec.enforcement_mode == EnforcementMode::BootstrapOnly;
     found.require(!releases || is_bootstrap, "timeoutAction", message::CONTINUOUS_RELEASE);

@@ -22,6 +22,7 @@ impl Reason {
     pub const TAINT_ADDED: Self = Self::normal("TaintAdded", "AddTaint");
     pub const TAINT_REMOVED: Self = Self::normal("TaintRemoved", "RemoveTaint");
     pub const TAINT_ADOPTED: Self = Self::normal("TaintAdopted", "AdoptTaint");
+    pub const NODE_REJOINED: Self = Self::normal("NodeRejoined", "Evaluate");
     pub const TAINT_CONTESTED: Self = Self::warning("TaintContested", "Evaluate");
     pub const HOLD_TIMED_OUT: Self = Self::warning("HoldTimedOut", "Evaluate");
     pub const STATUS_UPDATE_ERROR: Self = Self::warning("StatusUpdateError", "UpdateStatus");

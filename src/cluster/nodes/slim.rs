@@ -15,6 +15,7 @@ use crate::{
     policy::{
         node::{
             Condition, Node, Record, Taint,
+            boot::{BOOT_PREFIX, Boot, BootId, Boots},
             record::{EXEMPT_KEY, MARKER_PREFIX, RECORD_PREFIX},
         },
         text::Text,
@@ -56,6 +57,7 @@ struct WireMetadata {
 struct OurAnnotations {
     records: Vec<(Text, Option<Record>)>,
     markers: Vec<Text>,
+    boots: Boots,
     exempt_from: Option<Text>,
 }
 
@@ -66,10 +68,18 @@ struct WireSpec {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct WireStatus {
+    node_info: WireNodeInfo,
     allocatable: BTreeMap<Text, Text>,
     conditions: Vec<WireCondition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WireNodeInfo {
+    #[serde(rename = "bootID")]
+    boot_id: String,
 }
 
 #[derive(Deserialize)]
@@ -97,7 +107,11 @@ impl From<Wire> for SlimNode {
             records: metadata.annotations.records,
             markers: metadata.annotations.markers,
             exempt_from: metadata.annotations.exempt_from,
+            boot_id: BootId::parse(&status.node_info.boot_id),
+            boots: metadata.annotations.boots,
+            settles_at: Moment::default(),
         };
+        node.date_settling();
         node.taints.shrink_to_fit();
         node.records.shrink_to_fit();
         node.markers.shrink_to_fit();
@@ -143,6 +157,8 @@ impl<'de> Visitor<'de> for OurAnnotations {
         while let Some(key) = annotations.next_key::<String>()? {
             if let Some(uid) = key.strip_prefix(RECORD_PREFIX) {
                 self.records.push((uid.into(), Record::parse(&annotations.next_value::<String>()?)));
+            } else if let Some(uid) = key.strip_prefix(BOOT_PREFIX).filter(|uid| !uid.is_empty()) {
+                self.boots.insert(uid.into(), Boot::parse(&annotations.next_value::<String>()?));
             } else if key == EXEMPT_KEY {
                 self.exempt_from = Some(annotations.next_value()?);
             } else {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     api::LabelSelector,
-    cluster::{error::optional, list::list, metadata, watch::watch},
+    cluster::{error::optional, list::list, metadata, now, watch::watch},
     policy::{
         node::{Placement, Selector},
         requirements::{
@@ -122,8 +122,10 @@ impl Owner {
             name: name.clone(),
             ready: ready.is_some_and(|ready| &*ready.status == "True") && metadata.deletion_timestamp.is_none(),
             transition: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
+            created: metadata.creation_timestamp.map(|time| time.0.into()).unwrap_or_default(),
+            ready_since: Moment::default(),
         });
-        Some(PodUpdate { node: spec.node_name?, name, pod })
+        Some(PodUpdate { node: spec.node_name?, name, pod, seen: now().wall })
     }
 
     fn watch_pods(&self, client: &Client, page_size: u32) -> impl Stream<Item = kube::Result<Update>> {

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod leading;
+mod machines;
 mod observing;
 mod outages;
 mod rig;

@@ -1,6 +1,6 @@
 //! A node's labels. They are the largest part of it that is kept, so nodes that have the same keys share those.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::policy::text::Text;
 
@@ -14,6 +14,13 @@ pub struct Labels {
 impl Labels {
     pub fn get(&self, key: &Text) -> Option<&Text> {
         self.values.get(self.keys.iter().position(|found| found == key)?)
+    }
+
+    /// Sets the label, or removes it.
+    pub fn set(&mut self, key: &Text, value: Option<Text>) {
+        let others = self.keys.iter().cloned().zip(self.values.iter().cloned()).filter(|(other, _)| other != key);
+        let sorted: BTreeMap<_, _> = others.chain(value.map(|value| (key.clone(), value))).collect();
+        *self = sorted.into_iter().collect();
     }
 
     /// Lets go of its own keys if one of the others has the same.

@@ -1,5 +1,6 @@
 //! A Node, cut down to what decisions read.
 
+pub mod boot;
 mod labels;
 mod placement;
 pub mod record;
@@ -12,6 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use boot::{BootId, Boots};
 pub use labels::Labels;
 pub use placement::Placement;
 pub use record::{Began, Record};
@@ -25,7 +27,9 @@ use super::{
 use crate::api::{ConditionStatus, syntax};
 
 /// A heartbeat that is ahead by no more than this is taken at its word, because no two clocks agree exactly.
-const CLOCK_SKEW: Duration = Duration::from_secs(5);
+pub const CLOCK_SKEW: Duration = Duration::from_secs(5);
+/// A kubelet that has started has corrected the state of its pods, devices and drivers within this long.
+pub const KUBELET_SETTLES: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -44,6 +48,10 @@ pub struct Node {
     /// The completion markers, each as the UID or the name of its rule.
     pub markers: Vec<Text>,
     pub exempt_from: Option<Text>,
+    pub boot_id: Option<BootId>,
+    pub boots: Boots,
+    /// When the node will have been Ready for [`KUBELET_SETTLES`], or first had been. The epoch stands for neither.
+    pub settles_at: Moment,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,6 +67,20 @@ pub struct Condition {
     /// Whether the condition was dated in the future when it was first listed, and has not changed since. Then
     /// `seen_changing` is when it was listed, and nothing shows whether its reporter is alive.
     pub is_unproven: bool,
+}
+
+impl Condition {
+    /// A number that changes whenever the condition is written anew. It is stored, so the formula must stay as it is.
+    pub fn stamp(&self) -> i64 {
+        let status = match self.status {
+            None => 0,
+            Some(ConditionStatus::True) => 1,
+            Some(ConditionStatus::False) => 2,
+            Some(ConditionStatus::Unknown) => 3,
+        };
+        let times = (self.heartbeat.0 / 1000).wrapping_mul(1_000_003).wrapping_add(self.transition.0 / 1000);
+        times.wrapping_mul(4).wrapping_add(status)
+    }
 }
 
 impl Node {
@@ -106,8 +128,37 @@ impl Node {
             && managed(self).eq(managed(other))
             && self.records == other.records
             && self.markers == other.markers
+            && self.boot_id == other.boot_id
+            && self.boots.annotations() == other.boots.annotations()
             && self.exempt_from == other.exempt_from
             && statuses(self).eq(statuses(other))
+    }
+
+    pub fn ready_condition(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| &*condition.type_ == "Ready")
+    }
+
+    /// Works out `settles_at` from the node's own dates, for a node of which no earlier state is known.
+    pub fn date_settling(&mut self) {
+        let ready = self.ready_condition().filter(|ready| ready.status == Some(ConditionStatus::True));
+        self.settles_at =
+            ready.map(|ready| ready.transition.max(self.created).plus(KUBELET_SETTLES)).unwrap_or_default();
+    }
+
+    /// Corrects `settles_at` by what has been seen, because a node's clock can be wrong. A node settles once and for all.
+    pub fn note_settling(&mut self, earlier: Option<&Self>, now: Moment) {
+        let (never, if_ready_from_now) = (Moment::default(), now.plus(KUBELET_SETTLES));
+        self.settles_at = match earlier.map(|earlier| earlier.settles_at) {
+            None => self.settles_at.min(if_ready_from_now),
+            Some(before) if before != never && (before <= now || self.settles_at != never) => before,
+            Some(_) if self.settles_at == never => never,
+            Some(_) => if_ready_from_now,
+        };
+    }
+
+    /// How long until the node has settled, or `None` if it is not Ready and never has been for long enough.
+    pub fn settles_in(&self, now: Moment) -> Option<Duration> {
+        (self.settles_at != Moment::default()).then(|| self.settles_at.since(now))
     }
 
     /// Lets go of what one of the other nodes has too, and shares that node's copy.

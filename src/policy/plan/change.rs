@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::decision::ReleaseReason;
+use super::{decision::ReleaseReason, timeout_label};
 use crate::policy::{
     node::{
         Node, Record, Taint, TaintId,
+        boot::{BOOT_PREFIX, Boot, Rejoined},
         record::{MARKER_PREFIX, RECORD_PREFIX},
     },
     text::Text,
@@ -37,7 +38,12 @@ pub struct RuleChange {
     pub drop_record: bool,
     pub mark: bool,
     pub drop_markers: Vec<Text>,
+    pub set_boot: Option<Box<Boot>>,
+    pub drop_boot: bool,
+    /// Whether to add or to remove the label of a hold that has timed out.
+    pub set_label: Option<bool>,
     pub action: Option<Action>,
+    pub rejoined: Rejoined,
     pub timed_out: bool,
 }
 
@@ -77,7 +83,11 @@ impl RuleChange {
             drop_record: false,
             mark: false,
             drop_markers: Vec::new(),
+            set_boot: None,
+            drop_boot: false,
+            set_label: None,
             action: None,
+            rejoined: Rejoined::No,
             timed_out: false,
         }
     }
@@ -95,6 +105,9 @@ impl RuleChange {
             && !self.drop_record
             && !self.mark
             && self.drop_markers.is_empty()
+            && self.set_boot.is_none()
+            && !self.drop_boot
+            && self.set_label.is_none()
             && self.action.is_none()
     }
 }
@@ -109,6 +122,13 @@ impl TaintChange {
             node.records.extend(rule.set_record.clone().map(|record| (rule.uid.clone(), Some(record))));
             node.markers.retain(|marker| !rule.drop_markers.contains(marker));
             node.markers.extend(rule.mark.then(|| rule.uid.clone()));
+            if rule.drop_boot {
+                node.boots.remove(&rule.uid);
+            }
+            rule.set_boot.iter().for_each(|boot| node.boots.insert(rule.uid.clone(), Some(Boot::clone(boot))));
+            if let Some(is_on) = rule.set_label {
+                node.labels.set(&timeout_label::KEY.into(), is_on.then(|| "true".into()));
+            }
         }
     }
 
@@ -122,6 +142,9 @@ impl TaintChange {
             && self.rules.iter().all(|rule| {
                 rule.set_record.as_ref().is_none_or(|record| node.record(&rule.uid) == Some(record))
                     && !(rule.drop_record && node.has_record_annotation(&rule.uid))
+                    && rule.set_boot.as_deref().is_none_or(|boot| node.boots.stored(&rule.uid) == Some(boot))
+                    && !(rule.drop_boot && node.boots.has_annotation(&rule.uid))
+                    && rule.set_label.is_none_or(|is_on| timeout_label::is_on(node) == is_on)
                     && (!rule.mark || node.markers.contains(&rule.uid))
                     && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
             })
@@ -139,19 +162,26 @@ impl TaintChange {
 /// The merge patch that makes the changes. It replaces the whole list of taints, which is safe only because it names
 /// the version that the list was read from.
 pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
-    let mut annotations = Map::new();
+    let (mut annotations, mut labels) = (Map::new(), Map::new());
     for rule in changes.iter().flat_map(|change| &change.rules) {
         if rule.drop_record || rule.set_record.is_some() {
             let record = rule.set_record.as_ref().and_then(|record| serde_json::to_string(record).ok());
             annotations.insert(format!("{RECORD_PREFIX}{}", rule.uid), record.into());
         }
+        if rule.drop_boot || rule.set_boot.is_some() {
+            let boot = rule.set_boot.as_ref().and_then(|boot| serde_json::to_string(boot).ok());
+            annotations.insert(format!("{BOOT_PREFIX}{}", rule.uid), boot.into());
+        }
+        labels.extend(rule.set_label.map(|is_on| (timeout_label::KEY.to_owned(), is_on.then_some("true").into())));
         if rule.mark {
             let marker = json!({"rule-name": rule.name}).to_string();
             annotations.insert(format!("{MARKER_PREFIX}{}", rule.uid), marker.into());
         }
         annotations.extend(rule.drop_markers.iter().map(|marker| (format!("{MARKER_PREFIX}{marker}"), Value::Null)));
     }
-    let metadata = json!({"resourceVersion": node.version.to_string(), "annotations": annotations});
+    let mut metadata = Map::from_iter([("annotations".to_owned(), annotations.into())]);
+    metadata.insert("resourceVersion".to_owned(), node.version.to_string().into());
+    metadata.extend((!labels.is_empty()).then(|| ("labels".to_owned(), labels.into())));
     if changes.iter().all(|change| change.taint.is_none()) {
         return json!({"metadata": metadata});
     }

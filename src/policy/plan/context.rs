@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::reboot;
 use crate::policy::{
     node::Node,
     requirements::{Finding, Presence, Requirement, Setting, Trouble, Verdict, sources::Sources},
-    rule::{RuleSet, ValidSpec},
+    rule::{Rule, RuleSet, ValidSpec},
     takeover::Takeover,
     text::Text,
     time::{Now, sooner},
@@ -40,32 +41,43 @@ impl<'a> Context<'a> {
         Setting { taint: &spec.whole_taint, join_window: spec.join_window, sources, now, watched_for }
     }
 
+    /// What the node shows for each of the rule's requirements. An invalid rule has none.
     pub fn findings(
         &self,
-        spec: &'a ValidSpec,
+        rule: &'a Rule,
         node: &'a Node,
     ) -> impl Iterator<Item = (&'a dyn Requirement, Finding)> + use<'a> {
-        let setting = self.setting(spec);
-        spec.requirements.iter().map(move |requirement| (&**requirement, requirement.examine(node, &setting)))
+        let (context, boot) = (*self, reboot::present_boot(rule, node, self));
+        let requirements =
+            rule.valid().into_iter().flat_map(|spec| spec.requirements.iter().map(move |one| (spec, &**one)));
+        requirements.map(move |(spec, requirement)| {
+            let setting = context.setting(spec);
+            let finding = requirement.examine(node, &setting);
+            (
+                requirement,
+                boot.as_ref().map_or(finding, |boot| reboot::unless_void(finding, requirement, boot, node, &setting)),
+            )
+        })
     }
 
     /// The requirements that the node does not meet, each as `name (what was found)`.
-    pub fn blockers(&self, spec: &ValidSpec, node: &Node) -> Vec<String> {
-        let unmet = self.findings(spec, node).filter(|(_, finding)| !finding.is_met());
+    pub fn blockers(&self, rule: &Rule, node: &Node) -> Vec<String> {
+        let unmet = self.findings(rule, node).filter(|(_, finding)| !finding.is_met());
         unmet.map(|(requirement, finding)| format!("{} ({})", requirement.name(), finding.found.words)).collect()
     }
 
     /// The verdict on all of a rule's requirements together, and how long until time alone could change it.
-    pub fn verdict(&self, spec: &ValidSpec, node: &Node) -> (Verdict, Option<Duration>) {
-        let mut verdict = if spec.any_of { Verdict::Unmet } else { Verdict::Met };
+    pub fn verdict(&self, rule: &Rule, node: &Node) -> (Verdict, Option<Duration>) {
+        let any_of = rule.valid().is_some_and(|spec| spec.any_of);
+        let mut verdict = if any_of { Verdict::Unmet } else { Verdict::Met };
         let (mut expires_in, mut is_loading) = (None, false);
-        for (_, finding) in self.findings(spec, node) {
+        for (_, finding) in self.findings(rule, node) {
             match finding.found.presence {
                 Presence::Unknowable if self.is_controller => return (Verdict::Unknowable, None),
                 Presence::Unknowable | Presence::NotLoaded => is_loading = true,
                 Presence::Present | Presence::Absent => {}
             }
-            verdict = if spec.any_of { verdict.max(finding.verdict) } else { verdict.min(finding.verdict) };
+            verdict = if any_of { verdict.max(finding.verdict) } else { verdict.min(finding.verdict) };
             expires_in = sooner(expires_in, finding.expires_in);
         }
         if is_loading { (Verdict::Undecided, None) } else { (verdict, expires_in) }

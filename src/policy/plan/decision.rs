@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Context, Forecast, Memory};
+use super::{Context, Forecast, Memory, reboot};
 use crate::policy::{
-    node::{Began, Node},
+    node::{Began, Node, boot::Rejoined},
     requirements::Verdict,
     rule::{Rule, ValidSpec},
     time::sooner,
@@ -106,6 +106,17 @@ pub fn time_left(rule: &Rule, node: &Node, context: &Context) -> Option<Duration
     Some(timeout.saturating_sub(context.now.wall.since(node.held_since(rule.hold_on(node)?))))
 }
 
+/// For how much longer the node counts as joining, or `None` if it is in service.
+pub fn joining_for(rule: &Rule, node: &Node, context: &Context) -> Option<Duration> {
+    let rejoined = reboot::present_boot(rule, node, context).filter(|boot| boot.rejoined == Rejoined::Joining);
+    let joined = rejoined.as_ref().map_or(node.created, |boot| boot.seen.max(node.created));
+    let left = rule.valid()?.join_window.saturating_sub(context.now.wall.since(joined));
+    // However short the window is, the write that stores a recent reboot finds the node joining.
+    let least =
+        if rejoined.is_some() && rule.has_unrecorded_reboot(node) { Duration::from_secs(1) } else { Duration::ZERO };
+    Some(left.max(least)).filter(|left| !left.is_zero())
+}
+
 /// A live rule and a node that it selects.
 struct Case<'a> {
     rule: &'a Rule,
@@ -117,7 +128,7 @@ struct Case<'a> {
 
 impl Case<'_> {
     fn decide(&self, tainted: bool, owned: bool) -> TimedDecision {
-        let (verdict, expires_in) = self.context.verdict(self.spec, self.node);
+        let (verdict, expires_in) = self.context.verdict(self.rule, self.node);
         let timed = match verdict {
             Verdict::Undecided => Decision::Undecided.into(),
             Verdict::Unknowable if tainted && owned => self.unless_timed_out(Decision::Undecided.into()),
@@ -150,8 +161,7 @@ impl Case<'_> {
     }
 
     fn hold_if_joining(&self, tainted: bool) -> Option<TimedDecision> {
-        let left =
-            self.spec.joining_for(self.node, self.context.now.wall).filter(|_| !self.rule.has_completed(self.node))?;
+        let left = joining_for(self.rule, self.node, self.context).filter(|_| !self.rule.has_completed(self.node))?;
         let began = if tainted { Began::Adopted } else { Began::Joining };
         Some(TimedDecision { decision: Decision::Hold(began), wake_in: Some(left) })
     }

@@ -3,13 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Context;
-use crate::policy::{
-    node::Node,
-    requirements::Verdict,
-    rule::{Rule, ValidSpec},
-    text::Text,
-    time::Now,
-};
+use crate::policy::{node::Node, requirements::Verdict, rule::Rule, text::Text, time::Now};
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
@@ -35,9 +29,9 @@ impl Memory {
     pub fn track(&mut self, node: &Node, context: &Context) {
         let streaks = context.rules.iter().filter_map(|rule| {
             let spec = rule.valid().filter(|spec| !spec.hold_after.is_zero() || !spec.release_after.is_zero())?;
-            let (verdict, _) = spec.selector.matches(node).then(|| context.verdict(spec, node))?;
+            let (verdict, _) = spec.selector.matches(node).then(|| context.verdict(rule, node))?;
             let since = self.streak_start(rule, verdict).unwrap_or(context.now.instant);
-            Some(Streak { rule_uid: rule.uid.clone(), verdict, since, transitions: transitions(spec, node, context) })
+            Some(Streak { rule_uid: rule.uid.clone(), verdict, since, transitions: transitions(rule, node, context) })
         });
         self.streaks = streaks.collect();
     }
@@ -46,8 +40,8 @@ impl Memory {
     /// been missed, so that the time is the only sign of a break. It must come before [`Self::track`].
     pub fn notice_missed_breaks(&mut self, node: &Node, context: &Context) {
         self.streaks.retain(|streak| {
-            let spec = context.rules.by_uid(&streak.rule_uid).and_then(Rule::valid);
-            spec.is_some_and(|spec| transitions(spec, node, context) == streak.transitions)
+            let rule = context.rules.by_uid(&streak.rule_uid);
+            rule.is_some_and(|rule| transitions(rule, node, context) == streak.transitions)
         });
     }
 
@@ -62,9 +56,9 @@ impl Memory {
     }
 }
 
-fn transitions(spec: &ValidSpec, node: &Node, context: &Context) -> i64 {
+fn transitions(rule: &Rule, node: &Node, context: &Context) -> i64 {
     context
-        .findings(spec, node)
+        .findings(rule, node)
         .filter_map(|(_, finding)| finding.transition)
         .fold(0, |sum, time| sum.wrapping_add(time.0))
 }

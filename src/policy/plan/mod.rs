@@ -7,7 +7,9 @@ pub mod change;
 mod context;
 pub mod decision;
 mod memory;
+pub mod reboot;
 pub mod sharing;
+pub mod timeout_label;
 
 use std::time::Duration;
 
@@ -18,8 +20,8 @@ pub use memory::Memory;
 use sharing::{Edit, Outcome, RuleDecision};
 
 use super::{
-    node::{Began, Node, Record, TaintId, record::looks_like_uid},
-    rule::Rule,
+    node::{Began, Node, Record, TaintId, boot::Rejoined, record::looks_like_uid},
+    rule::{Rule, ValidSpec},
     text::Text,
 };
 use crate::api::syntax;
@@ -37,6 +39,7 @@ pub fn plan(node: &Node, memory: &Memory, context: &Context) -> Vec<TaintChange>
         }
     }
     changes.push(leftovers(node, context));
+    changes.extend(timeout_label::removal(node, memory, context));
     changes.retain(|change| !change.rules.is_empty());
     changes
 }
@@ -98,28 +101,48 @@ fn value_to_add(outcome: &Outcome) -> Option<Text> {
 }
 
 fn annotate(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> RuleChange {
+    // A rule that is not live forgets the boot, so that it holds no node for a reboot that it has slept through.
+    let keeps_boot = |own: &Rule| {
+        own.valid()
+            .map_or(!own.terminating, |spec| spec.rejoins_on_reboot && (own.live().is_some() || rule.will_hold()))
+    };
+    let unchanged = RuleChange {
+        drop_boot: node.boots.has_annotation(rule.uid) && rule.rule.is_some_and(|own| !keeps_boot(own)),
+        ..RuleChange::for_rule(rule.uid, rule.name)
+    };
     let began = match rule.decision {
-        Decision::Frozen => return RuleChange::for_rule(rule.uid, rule.name),
+        Decision::Frozen => return unchanged,
         Decision::Hold(began) => Some(began),
         _ => (rule.will_hold() && rule.record.is_none()).then_some(Began::Adopted),
     };
-    let completes = matches!(rule.decision, Decision::Release(ReleaseReason::Met | ReleaseReason::TimedOut));
-    let can_complete =
-        |rule: &Rule| rule.valid().is_some_and(|spec| spec.is_bootstrap_only()) && !rule.has_completed(node);
     let record = |began| Record { rule: rule.name.clone(), taint: taint.clone(), since: Some(context.now.wall), began };
     let old_record = || rule.rule?.hold_under_old_uid(node).cloned();
-    RuleChange {
+    let change = RuleChange {
         set_record: began.map(|began| old_record().unwrap_or_else(|| record(began))),
         drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
-        mark: completes && rule.rule.is_some_and(can_complete),
-        drop_markers: rule.rule.map(|rule| markers_to_drop(rule, node)).unwrap_or_default(),
         timed_out: rule.decision == Decision::Release(ReleaseReason::TimedOut),
-        ..RuleChange::for_rule(rule.uid, rule.name)
-    }
-}
+        ..unchanged
+    };
+    let Some(own) = rule.rule else { return change };
 
-fn markers_to_drop(rule: &Rule, node: &Node) -> Vec<Text> {
-    if rule.terminating { rule.markers_on(node).cloned().collect() } else { Vec::new() }
+    let completes = matches!(rule.decision, Decision::Release(ReleaseReason::Met | ReleaseReason::TimedOut));
+    let set_boot = reboot::boot_to_store(own, node, context).map(Box::new);
+    let stores_reboot = set_boot.is_some() && own.has_unrecorded_reboot(node);
+    let needs_label = rule.will_hold() && timeout_label::is_due(own, node, context) && !timeout_label::is_on(node);
+    RuleChange {
+        mark: completes
+            && own.valid().is_some_and(ValidSpec::is_bootstrap_only)
+            && own.markers_on(node).next().is_none(),
+        drop_markers: own
+            .markers_on(node)
+            .filter(|_| own.terminating || (stores_reboot && !completes))
+            .cloned()
+            .collect(),
+        rejoined: set_boot.as_ref().filter(|_| stores_reboot).map_or(Rejoined::No, |boot| boot.rejoined),
+        set_boot,
+        set_label: needs_label.then_some(true),
+        ..change
+    }
 }
 
 /// Removes those annotations of deleted rules that name no taint. A marker under a name stays while no rule has that
@@ -128,7 +151,8 @@ fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let unplaced = context.rules.iter().filter(|rule| rule.terminating && sharing::taint_of(rule, node).is_none());
     let of_invalid_rules = unplaced.map(|rule| RuleChange {
         drop_record: node.has_record_annotation(&rule.uid),
-        drop_markers: markers_to_drop(rule, node),
+        drop_boot: node.boots.has_annotation(&rule.uid),
+        drop_markers: rule.markers_on(node).cloned().collect(),
         ..RuleChange::for_rule(&rule.uid, &rule.name)
     });
     let is_orphan = |id: &Text| !context.rules.iter().any(|rule| rule.uid == *id || rule.name == *id);
@@ -136,6 +160,8 @@ fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let records = malformed.map(|(uid, _)| RuleChange { drop_record: true, ..RuleChange::for_rule(uid, uid) });
     let orphaned = node.markers.iter().filter(|marker| is_orphan(marker) && looks_like_uid(marker));
     let markers = orphaned.map(|uid| RuleChange { drop_markers: vec![uid.clone()], ..RuleChange::for_rule(uid, uid) });
-    let rules = of_invalid_rules.chain(records).chain(markers).filter(|change| !change.is_empty());
+    let of_gone_rules = node.boots.annotations().iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
+    let boots = of_gone_rules.map(|(uid, _)| RuleChange { drop_boot: true, ..RuleChange::for_rule(uid, uid) });
+    let rules = of_invalid_rules.chain(records).chain(markers).chain(boots).filter(|change| !change.is_empty());
     TaintChange { taint: None, rules: rules.collect() }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Finding, Found, Requirement, Setting, Verdict, warn_unless_among};
+use super::{Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
 use crate::{
     api::{ConditionStatus, RuleSpec, syntax},
     policy::{node::Node, text::Text},
@@ -75,6 +75,14 @@ impl Requirement for RequiredCondition {
             STALE => format!("Check that the reporter of {name} still runs here."),
             _ => format!("Fix what {name} reports."),
         })
+    }
+
+    fn reports(&self, node: &Node, _: &Setting) -> Vec<Report> {
+        Vec::from_iter(node.condition(&self.type_).map(|found| Report::Condition {
+            name: self.type_.clone(),
+            stamp: found.stamp(),
+            date: found.heartbeat.max(found.transition),
+        }))
     }
 
     fn required_status(&self) -> ConditionStatus {

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Finding, Found, Requirement, Setting, Trouble, Verdict,
-    known_daemon_set::{self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, Query, known},
+    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    known_daemon_set::{
+        self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, Query, known,
+    },
     sources::SourceId,
 };
 use crate::{
@@ -65,6 +67,7 @@ impl Requirement for RequiredDaemonSet {
         match found {
             // The rule's trouble says what to do about that.
             NO_DAEMON_SET => None,
+            OLD_POD => Some(OLD_POD_ADVICE.to_owned()),
             NO_POD => Some(format!("Find out why DaemonSet {} has no pod on this node.", self.id)),
             _ => Some(format!("Find out why the pod of DaemonSet {} is not Ready.", self.id)),
         }
@@ -91,6 +94,10 @@ impl Requirement for RequiredDaemonSet {
 
     fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
         self.find(setting).filter(|found| !self.waives(found, node)).into_iter().collect()
+    }
+
+    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
+        known_daemon_set::reports(&self.name, &self.awaited(node, setting), node)
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

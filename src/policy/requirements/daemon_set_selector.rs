@@ -4,8 +4,11 @@
 use std::sync::Arc;
 
 use super::{
-    Finding, Found, Requirement, Setting, Trouble, Verdict,
-    known_daemon_set::{self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, POD_NOT_READY, Query, known},
+    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    known_daemon_set::{
+        self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY, Query,
+        known,
+    },
     sources::SourceId,
 };
 use crate::{
@@ -72,6 +75,7 @@ impl Requirement for RequiredDaemonSets {
     fn how_to_meet(&self, found: Found) -> Option<String> {
         match found {
             TOO_FEW => Some(format!("Check that the DaemonSets for this node exist: it needs {}.", self.minimum)),
+            OLD_POD => Some(OLD_POD_ADVICE.to_owned()),
             NO_POD | POD_NOT_READY => {
                 Some("Find out why the DaemonSet above has no Ready pod on this node.".to_owned())
             }
@@ -105,6 +109,10 @@ impl Requirement for RequiredDaemonSets {
             needed = known(&self.source, setting).into_iter().flatten().collect();
         }
         needed.iter().filter_map(|found| found.obstacle(node)).collect()
+    }
+
+    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
+        known_daemon_set::reports(&self.name, &self.awaited(node, setting), node)
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

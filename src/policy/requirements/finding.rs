@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{api::ConditionStatus, policy::time::Moment};
+use crate::{
+    api::ConditionStatus,
+    policy::{text::Text, time::Moment},
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Finding {
@@ -69,7 +72,7 @@ impl Found {
 }
 
 impl Finding {
-    pub(super) fn new(found: Found, verdict: Verdict) -> Self {
+    pub fn new(found: Found, verdict: Verdict) -> Self {
         Self { found, verdict, counts_as: None, transition: None, expires_in: None }
     }
 
@@ -80,5 +83,35 @@ impl Finding {
 
     pub fn is_met(&self) -> bool {
         self.verdict == Verdict::Met
+    }
+}
+
+/// Something that a node or an agent on it has said. Each has a name, and a stamp changes when it is said again.
+pub enum Report {
+    /// A resource, a driver or a label.
+    Undated(Text),
+    Pod {
+        name: Text,
+        stamp: i64,
+        date: Moment,
+    },
+    Condition {
+        name: Text,
+        stamp: i64,
+        date: Moment,
+    },
+}
+
+impl Report {
+    pub fn name(&self) -> &Text {
+        let (Self::Undated(name) | Self::Pod { name, .. } | Self::Condition { name, .. }) = self;
+        name
+    }
+
+    pub fn stamp(&self) -> Option<i64> {
+        match self {
+            Self::Undated(_) => None,
+            Self::Pod { stamp, .. } | Self::Condition { stamp, .. } => Some(*stamp),
+        }
     }
 }

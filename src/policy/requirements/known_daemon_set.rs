@@ -1,15 +1,15 @@
 //! What is known of a DaemonSet and its pods, and what that means for a node. Two kinds of requirement read this.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::HashMap, fmt, time::Duration};
 
 use super::{
-    Finding, Found, Setting, Trouble, Verdict,
+    Finding, Found, Report, Setting, Trouble, Verdict,
     sources::{SourceId, State},
 };
 use crate::{
     api::ConditionStatus,
     policy::{
-        node::{Node, Placement, Taint},
+        node::{CLOCK_SKEW, Node, Placement, Taint},
         text::Text,
         time::Moment,
     },
@@ -17,11 +17,13 @@ use crate::{
 
 pub(super) const POD_READY: Found = Found::present("pod Ready", ConditionStatus::True);
 pub(super) const POD_NOT_READY: Found = Found::present("pod not Ready", ConditionStatus::False);
+pub(super) const OLD_POD: Found = Found::present("pod older than the Node", ConditionStatus::Unknown);
 pub(super) const NO_POD: Found = Found::absent("no pod scheduled");
 pub(super) const NO_DAEMON_SET: Found = Found::absent("DaemonSet not found");
 const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
 const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
 
+pub(super) const OLD_POD_ADVICE: &str = "The pod may be left from a machine that had this name. It counts once it turns Ready anew, or the node has been Ready for 20s.";
 pub(super) const BRIEF_FAILURE: &str = "a restart of the kubelet makes its pods not Ready for a moment";
 
 /// The DaemonSets that a requirement asks about.
@@ -59,6 +61,9 @@ pub struct Pod {
     /// Whether the pod is Ready and is not being deleted.
     pub ready: bool,
     pub transition: Moment,
+    pub created: Moment,
+    /// When the pod turned Ready. That is when it was seen to, or else its own date if that can be believed.
+    pub ready_since: Moment,
 }
 
 /// News of one pod. `pod` is `None` if the pod is gone.
@@ -67,6 +72,7 @@ pub struct PodUpdate {
     pub node: Text,
     pub name: Text,
     pub pod: Option<Pod>,
+    pub seen: Moment,
 }
 
 /// The DaemonSets of a source, or what to report for as long as those are not known.
@@ -86,6 +92,22 @@ pub(super) fn trouble(source: &SourceId, setting: &Setting, if_none: impl FnOnce
     }
 }
 
+/// The reports behind a requirement that waits for these DaemonSets. If it waits for none, that is because of labels.
+pub(super) fn reports(requirement: &Text, awaited: &[&DaemonSet], node: &Node) -> Vec<Report> {
+    let of_pod = |daemon_set: &&DaemonSet| {
+        let date = daemon_set.pods.best_on(node).filter(|pod| pod.ready).map(|pod| pod.transition).unwrap_or_default();
+        Report::Pod { name: format!("pod/{daemon_set}").as_str().into(), stamp: date.0 / 1000, date }
+    };
+    awaited.iter().map(of_pod).chain(awaited.is_empty().then(|| Report::Undated(requirement.clone()))).collect()
+}
+
+impl Pod {
+    /// Whether it may be a dead machine's pod, which stays Ready until the kubelet of the next machine says otherwise.
+    fn is_from_before(&self, node: &Node) -> bool {
+        self.created < node.created && self.ready_since < node.created
+    }
+}
+
 impl DaemonSet {
     /// Whether the DaemonSet has a Ready pod on the node.
     pub(super) fn examine(&self, node: &Node, setting: &Setting) -> Finding {
@@ -101,7 +123,11 @@ impl DaemonSet {
                 Finding { expires_in: Some(new_for), ..Finding::new(found, Verdict::Excused) }
             }
         };
-        match self.pods.best_on(&node.name) {
+        let settles_in = node.settles_in(setting.now.wall);
+        match self.pods.best_on(node) {
+            Some(pod) if pod.ready && pod.is_from_before(node) && settles_in != Some(Duration::ZERO) => {
+                Finding { expires_in: settles_in, ..Finding::new(OLD_POD, Verdict::Excused) }
+            }
             Some(pod) if pod.ready => Finding::new(POD_READY, Verdict::Met).since(pod.transition),
             Some(pod) => unmet(POD_NOT_READY).since(pod.transition),
             None => unmet(NO_POD),
@@ -120,7 +146,7 @@ impl DaemonSet {
 
     /// The label or the taint that keeps the pod away, if the node has none.
     pub(super) fn obstacle(&self, node: &Node) -> Option<String> {
-        if self.pods.best_on(&node.name).is_some() {
+        if self.pods.best_on(node).is_some() {
             return None;
         }
         let repels = |taint: &&Taint| self.placement.is_kept_off_by(taint) && !self.is_given_toleration_for(taint);
@@ -142,32 +168,44 @@ impl DaemonSet {
     }
 
     pub(super) fn command_for_details(&self, node: &Node) -> Option<String> {
-        Some(format!("kubectl describe pod -n {} {}", self.namespace, self.pods.best_on(&node.name)?.name))
+        Some(format!("kubectl describe pod -n {} {}", self.namespace, self.pods.best_on(node)?.name))
     }
 }
 
 impl Pods {
-    /// The node's Ready pod if it has one, and otherwise any of its pods.
-    fn best_on(&self, node: &Text) -> Option<&Pod> {
-        self.0.get(node)?.iter().max_by_key(|pod| pod.ready)
+    /// The pod that has most lately turned Ready if the node has one, and otherwise any of its pods.
+    fn best_on(&self, node: &Node) -> Option<&Pod> {
+        self.best_by_name(&node.name)
+    }
+
+    fn best_by_name(&self, node: &Text) -> Option<&Pod> {
+        self.0.get(node)?.iter().max_by_key(|pod| (pod.ready, pod.ready_since.max(pod.created)))
     }
 
     /// Returns the pod's node, if that node now reads differently.
     pub(super) fn update(&mut self, update: PodUpdate) -> Option<Text> {
         let node = update.node.clone();
-        let readiness = |pods: &Self| pods.best_on(&node).map(|pod| pod.ready);
-        let before = readiness(self);
+        let reading = |pods: &Self| pods.best_by_name(&node).map(|pod| (pod.ready, pod.transition, pod.created));
+        let before = reading(self);
         self.extend([update]);
-        (readiness(self) != before).then_some(node)
+        (reading(self) != before).then_some(node)
     }
 }
 
 impl Extend<PodUpdate> for Pods {
     fn extend<I: IntoIterator<Item = PodUpdate>>(&mut self, updates: I) {
-        for PodUpdate { node, name, pod } in updates {
+        for PodUpdate { node, name, pod, seen } in updates {
             let mut pods = self.0.remove(&node).unwrap_or_default();
-            pods.retain(|pod| pod.name != name);
-            pods.extend(pod);
+            let before = pods.extract_if(.., |pod| pod.name == name).next();
+            pods.extend(pod.map(|pod| {
+                let ready_since = match before {
+                    Some(old) if old.ready == pod.ready && old.transition == pod.transition => old.ready_since,
+                    Some(_) => seen,
+                    None if pod.transition.since(seen) > CLOCK_SKEW => Moment::default(),
+                    None => pod.transition,
+                };
+                Pod { ready_since, ..pod }
+            }));
             if !pods.is_empty() {
                 pods.shrink_to_fit();
                 self.0.insert(node, pods);

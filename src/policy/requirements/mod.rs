@@ -16,7 +16,7 @@ mod unknown_field;
 
 use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
-pub use finding::{Finding, Found, Presence, Verdict};
+pub use finding::{Finding, Found, Presence, Report, Verdict};
 use known_daemon_set::DaemonSet;
 use sources::{SourceId, Sources};
 
@@ -89,6 +89,11 @@ pub trait Requirement: Debug + Send + Sync {
     /// What keeps the pods that are missing off the node, in sentences that would suit any node like it.
     fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
         self.awaited(node, setting).iter().filter_map(|daemon_set| daemon_set.obstacle(node)).collect()
+    }
+
+    /// The reports that a finding rests on, by which a reboot tells old from new. By default there is one, with no date.
+    fn reports(&self, _node: &Node, _setting: &Setting) -> Vec<Report> {
+        vec![Report::Undated(self.name().clone())]
     }
 
     /// More about a finding, or a command that shows more.

@@ -2,7 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use crate::api::syntax;
+use crate::{api::syntax, policy::text::Text};
+
+/// The value of the label in `disruptionBudgetPer`. It is `None` without that field, and for a node without that label.
+pub type Group = Option<Text>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Budget {
@@ -47,6 +50,8 @@ pub enum Claim {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub limit: usize,
+    /// How many nodes the rule selects in the group.
+    pub matched: usize,
     pub waiting: usize,
     pub reserved: usize,
     pub spent: usize,
@@ -54,6 +59,15 @@ pub struct Usage {
 }
 
 impl Usage {
+    pub fn claiming(&mut self, claim: Claim) -> &mut usize {
+        match claim {
+            Claim::Waiting => &mut self.waiting,
+            Claim::Reserved => &mut self.reserved,
+            Claim::Spent => &mut self.spent,
+            Claim::Returning => &mut self.returning,
+        }
+    }
+
     fn taken(&self) -> usize {
         self.reserved + self.spent + self.returning
     }

@@ -6,11 +6,11 @@ mod spec;
 
 use std::collections::BTreeSet;
 
-pub use budget::{Budget, Claim, Usage};
+pub use budget::{Budget, Claim, Group, Usage};
 pub use spec::ValidSpec;
 
 use super::{
-    node::{Node, Record},
+    node::{Node, Record, boot::Boot},
     requirements::sources::SourceId,
     text::Text,
     time::Moment,
@@ -75,8 +75,20 @@ impl Rule {
         node.markers.iter().filter(|marker| **marker == self.uid || **marker == self.name)
     }
 
+    /// A reboot voids a marker from the moment that it shows, and before the marker has been removed.
     pub fn has_completed(&self, node: &Node) -> bool {
-        self.valid().is_some_and(ValidSpec::is_bootstrap_only) && self.markers_on(node).next().is_some()
+        self.valid().is_some_and(ValidSpec::is_bootstrap_only)
+            && self.markers_on(node).next().is_some()
+            && !self.has_unrecorded_reboot(node)
+    }
+
+    /// What the rule has stored of the node's boot, if it makes nodes rejoin.
+    pub fn boot_on<'a>(&self, node: &'a Node) -> Option<&'a Boot> {
+        self.valid().filter(|spec| spec.rejoins_on_reboot).and_then(|_| node.boots.stored(&self.uid))
+    }
+
+    pub fn has_unrecorded_reboot(&self, node: &Node) -> bool {
+        self.boot_on(node).zip(node.boot_id.as_ref()).is_some_and(|(stored, id)| stored.id != *id)
     }
 }
 

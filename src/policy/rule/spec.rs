@@ -2,17 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::Budget;
+use super::{Budget, Group};
 use crate::{
     api::{
-        ConditionPolicy, EnforcementMode, RuleSpec, TimeoutAction, syntax,
+        ConditionPolicy, EnforcementMode, RejoinCause, RuleSpec, TimeoutAction, syntax,
         validation::{self, message::NO_REQUIREMENT},
     },
     policy::{
         node::{Node, Selector, Taint, TaintId},
         requirements::{self, Requirement, sources::SourceId},
         text::{Text, shorten},
-        time::Moment,
     },
 };
 
@@ -35,9 +34,13 @@ pub struct ValidSpec {
     pub hold_after: Duration,
     pub release_after: Duration,
     pub budget: Option<Budget>,
+    /// The key of the label that divides the nodes into groups, each with a budget of its own.
+    pub budget_per: Option<Text>,
+    pub rejoins_on_reboot: bool,
     pub reads_heartbeats: bool,
     pub hold_timeout: Option<Duration>,
     pub release_on_timeout: bool,
+    pub label_on_timeout: bool,
 }
 
 impl ValidSpec {
@@ -67,9 +70,12 @@ impl ValidSpec {
             hold_after: duration(&spec.hold_after).unwrap_or_default(),
             release_after: duration(&spec.release_after).unwrap_or_default(),
             budget: spec.disruption_budget.as_ref().and_then(Budget::parse),
+            budget_per: spec.disruption_budget_per.as_deref().map(Text::from),
+            rejoins_on_reboot: spec.rejoin_on.iter().flatten().any(|cause| *cause == RejoinCause::Reboot),
             reads_heartbeats: duration(&spec.max_condition_age).is_some(),
             hold_timeout: duration(&spec.hold_timeout),
             release_on_timeout: spec.timeout_action == Some(TimeoutAction::Release),
+            label_on_timeout: spec.timeout_action == Some(TimeoutAction::Label),
         })
     }
 
@@ -81,9 +87,15 @@ impl ValidSpec {
         !self.dry_run && !self.suspend
     }
 
-    /// For how much longer the node counts as joining, or `None` if it is in service.
-    pub fn joining_for(&self, node: &Node, now: Moment) -> Option<Duration> {
-        Some(self.join_window.saturating_sub(now.since(node.created))).filter(|left| !left.is_zero())
+    /// The group whose budget the node falls under.
+    pub fn group_of(&self, node: &Node) -> Group {
+        node.labels.get(self.budget_per.as_ref()?).cloned()
+    }
+
+    /// The group in words, if the rule has groups.
+    pub fn describe_group(&self, group: &Group) -> Option<String> {
+        let key = self.budget_per.as_ref()?;
+        Some(group.as_ref().map_or(format!("the nodes without {key}"), |value| format!("{key}={value}")))
     }
 
     pub fn sources(&self) -> impl Iterator<Item = SourceId> {

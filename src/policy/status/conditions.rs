@@ -70,13 +70,13 @@ pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, co
         answer(true, "DryRun", "The rule changes no node. See dryRunResults.")
     } else if spec.suspend {
         answer(true, "Suspended", "The rule neither taints nor releases. Its holds stay.")
-    } else if let Some(budget) = spec.budget.filter(|budget| summary.deferred > 0 && !budget.gates_new_nodes_only()) {
-        let message = format!(
-            "The disruption budget of {} is spent, which leaves {} failing and untainted.",
-            budget.limit(summary.matched),
-            counted(summary.deferred, "node")
-        );
-        answer(false, "DisruptionBudgetExhausted", message)
+    } else if summary.deferred > 0 && spec.budget.is_some_and(|budget| !budget.gates_new_nodes_only()) {
+        let sentences = counts.full_groups.iter().map(|(group, usage)| {
+            let place = spec.describe_group(group).map(|group| format!(" for {group}")).unwrap_or_default();
+            let (limit, left) = (usage.limit, counted(usage.deferred(), "node"));
+            format!("The disruption budget of {limit}{place} is spent, which leaves {left} failing and untainted.")
+        });
+        answer(false, "DisruptionBudgetExhausted", sentences.collect::<Vec<_>>().join(" "))
     } else {
         // Most installs have no webhook, so this is where its author sees the warning.
         let warning = hold_after_warning(spec).map(|warning| format!(" {warning}.")).unwrap_or_default();

@@ -16,7 +16,7 @@ use crate::{
             sharing::{self, Edit},
         },
         requirements::{Presence, Trouble},
-        rule::{Rule, RuleSet, ValidSpec},
+        rule::{Group, Rule, RuleSet, Usage, ValidSpec},
         text::Text,
         time::Moment,
     },
@@ -30,6 +30,8 @@ pub struct Counts {
     pub tainted: usize,
     /// Held nodes, by unmet requirement and by what was found in its place.
     pub blockers: BTreeMap<(Text, &'static str), usize>,
+    /// The groups in which failing nodes are left untainted.
+    pub full_groups: Vec<(Group, Usage)>,
     /// Why the gate can never open on some node.
     pub deadlock: Option<Text>,
     /// Matched nodes on which some requirement finds nothing to examine.
@@ -42,7 +44,8 @@ pub struct Counts {
 
 impl Counts {
     pub fn of(rule: &Rule, tally: &Tally) -> Self {
-        let usage = tally.usage(rule).unwrap_or_default();
+        let total = |count: fn(&Usage) -> usize| tally.usages(rule).map(|(_, usage)| count(&usage)).sum::<usize>();
+        let full_groups = tally.usages(rule).filter(|(_, usage)| usage.deferred() > 0);
         let matched = |is_wanted: fn(&Standing) -> bool| tally.count(|node| node.is_matched && is_wanted(node));
         Self {
             summary: Summary {
@@ -51,15 +54,16 @@ impl Counts {
                 released: matched(|node| !node.is_held),
                 failed: tally.count(|node| node.has_failed),
                 omitted: 0,
-                deferred: usage.deferred(),
+                deferred: total(Usage::deferred),
                 timed_out: tally.count(|node| node.is_timed_out),
                 exempt: matched(|node| node.is_exempt),
             },
             tainted: matched(|node| node.is_tainted),
             blockers: blockers(rule, tally),
+            full_groups: full_groups.map(|(group, usage)| (group.clone(), usage)).collect(),
             deadlock: tally.groups().filter_map(|(standing, _)| standing.deadlock.clone()).min(),
             lacking: matched(|node| node.findings.iter().any(|(found, _)| found.presence == Presence::Absent)),
-            to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + usage.about_to_be_held(),
+            to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + total(Usage::about_to_be_held),
             to_remove: tally.count(|node| node.dry_run_edit == Some(Edit::Remove)),
         }
     }

@@ -83,7 +83,7 @@ impl Lists {
             });
             let spec = rule.valid().filter(|_| rank != Rank::Inherited);
             let evaluation =
-                spec.map(|spec| evaluation(spec, node, earlier.get(&*name).copied(), lists_released, context));
+                spec.map(|spec| evaluation(rule, spec, node, earlier.get(&*name).copied(), lists_released, context));
             let is_applied = rule.selects(node) && !plan_for(rule, node, memory, context).has_work;
             let applied = Some(name).filter(|_| failure.is_none() && is_applied);
             let Some(left) = room.checked_sub(size(&(&failure, &evaluation, &applied))) else { break };
@@ -99,13 +99,14 @@ impl Lists {
 }
 
 fn evaluation(
+    rule: &Rule,
     spec: &ValidSpec,
     node: &Node,
     earlier: Option<&NodeEvaluation>,
     lists_all: bool,
     context: &Context,
 ) -> NodeEvaluation {
-    let findings = context.findings(spec, node);
+    let findings = context.findings(rule, node);
     let listed =
         findings.filter(|(requirement, finding)| lists_all || !finding.is_met() || requirement.is_always_listed());
     let results = listed.map(|(requirement, finding)| ConditionResult {

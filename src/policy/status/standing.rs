@@ -12,7 +12,7 @@ use crate::policy::{
         sharing::Edit,
     },
     requirements::Found,
-    rule::{Claim, Rule},
+    rule::{Claim, Group, Rule},
     text::Text,
     time::{Moment, sooner},
 };
@@ -64,6 +64,7 @@ pub struct Standing {
     /// Whether something has yet to be written to the node for this rule.
     pub has_work: bool,
     pub claim: Option<Claim>,
+    pub group: Group,
     /// What a rule in dry run would do to its taint if it were enforced. A node that needs a place has a claim instead.
     pub dry_run_edit: Option<Edit>,
     /// Why the gate can never open on the node.
@@ -91,11 +92,12 @@ impl Standing {
         };
         let Some(spec) = rule.valid().filter(|_| standing != Self::default()) else { return (standing, changes_in) };
 
+        standing.group = spec.group_of(node);
         standing.is_tainted = node.has_taint(&spec.taint);
         standing.is_exempt = node.is_exempt_from(&rule.name);
         standing.deadlock = deadlock(rule, node, context).as_deref().map(Text::from);
         standing.findings.reserve_exact(spec.requirements.len());
-        for (_, finding) in context.findings(spec, node) {
+        for (_, finding) in context.findings(rule, node) {
             standing.findings.push((finding.found, finding.is_met()));
             changes_in = sooner(changes_in, finding.expires_in);
         }

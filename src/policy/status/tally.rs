@@ -4,19 +4,23 @@
 //! just moves from one group to another.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use super::{NodeState, Standing};
 use crate::policy::{
     plan::Context,
-    rule::{Claim, Rule, Usage},
+    rule::{Claim, Group, Rule, Usage},
     text::Text,
 };
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Tally(HashMap<Arc<Standing>, BTreeSet<Text>>);
+pub struct Tally {
+    nodes: HashMap<Arc<Standing>, BTreeSet<Text>>,
+    /// These are read before each evaluation, so they are not summed anew. Their limits are not filled in.
+    usages: BTreeMap<Group, Usage>,
+}
 
 impl Tally {
     /// Counts a whole fleet at once. The controller does not need to, because it keeps its tallies up to date.
@@ -33,20 +37,38 @@ impl Tally {
         if standing == Standing::default() {
             return None;
         }
-        let shared = self.0.get_key_value(&standing).map_or_else(|| Arc::new(standing), |(known, _)| known.clone());
-        self.0.entry(shared.clone()).or_default().insert(node.clone());
+        let shared = self.nodes.get_key_value(&standing).map_or_else(|| Arc::new(standing), |(known, _)| known.clone());
+        if self.nodes.entry(shared.clone()).or_default().insert(node.clone()) {
+            self.change_usage(&shared, |count| *count += 1);
+        }
         Some(shared)
     }
 
     pub fn remove(&mut self, node: &Text, standing: &Standing) {
-        if self.0.get_mut(standing).is_some_and(|group| group.remove(node) && group.is_empty()) {
-            self.0.remove(standing);
+        let Some(alike) = self.nodes.get_mut(standing) else { return };
+        let was_counted = alike.remove(node);
+        if alike.is_empty() {
+            self.nodes.remove(standing);
+        }
+        if was_counted {
+            self.change_usage(standing, |count| *count -= 1);
+        }
+    }
+
+    fn change_usage(&mut self, standing: &Standing, change: fn(&mut usize)) {
+        let usage = self.usages.entry(standing.group.clone()).or_default();
+        standing.claim.into_iter().for_each(|claim| change(usage.claiming(claim)));
+        if standing.is_matched {
+            change(&mut usage.matched);
+        }
+        if *usage == Usage::default() {
+            self.usages.remove(&standing.group);
         }
     }
 
     /// Each standing, with the number of nodes that have it.
     pub fn groups(&self) -> impl Iterator<Item = (&Standing, usize)> {
-        self.0.iter().map(|(standing, nodes)| (&**standing, nodes.len()))
+        self.nodes.iter().map(|(standing, nodes)| (&**standing, nodes.len()))
     }
 
     pub fn count(&self, is_wanted: impl Fn(&Standing) -> bool) -> usize {
@@ -55,34 +77,36 @@ impl Tally {
 
     /// The names of the first `limit` wanted nodes, in name order.
     pub fn first(&self, limit: usize, is_wanted: impl Fn(&Standing) -> bool) -> Vec<Text> {
-        let groups = self.0.iter().filter(|(standing, _)| is_wanted(standing));
+        let groups = self.nodes.iter().filter(|(standing, _)| is_wanted(standing));
         let mut names: Vec<_> = groups.flat_map(|(_, nodes)| nodes.iter().take(limit)).cloned().collect();
         names.sort();
         names.truncate(limit);
         names
     }
 
-    /// How the rule's budget is used, if it has one.
-    pub fn usage(&self, rule: &Rule) -> Option<Usage> {
-        let claiming = |claim| self.count(|standing| standing.claim == Some(claim));
-        Some(Usage {
-            limit: rule.valid()?.budget?.limit(self.count(|standing| standing.is_matched)),
-            waiting: claiming(Claim::Waiting),
-            reserved: claiming(Claim::Reserved),
-            spent: claiming(Claim::Spent),
-            returning: claiming(Claim::Returning),
-        })
+    /// How the budget of each group is used, if the rule has a budget.
+    pub fn usages(&self, rule: &Rule) -> impl Iterator<Item = (&Group, Usage)> + use<'_> {
+        let budget = rule.valid().and_then(|spec| spec.budget);
+        self.usages
+            .iter()
+            .filter_map(move |(group, usage)| Some((group, Usage { limit: budget?.limit(usage.matched), ..*usage })))
     }
 
-    /// The waiting nodes for which the rule's budget has a place. Places go in name order, except that a node
-    /// whose write has failed comes after those that have not been tried.
+    /// The waiting nodes for which the rule's budget has a place, in name order. Places go in that order, except that
+    /// a node whose write has failed comes after those that have not been tried.
     pub fn next_in_budget(&self, rule: &Rule) -> Vec<Text> {
-        let places = rule.live().and(self.usage(rule)).map_or(0, |usage| usage.places_to_give());
-        let waiting = |places, goes_last| {
-            self.first(places, |standing| standing.claim == Some(Claim::Waiting) && standing.goes_last == goes_last)
-        };
-        let mut next = waiting(places, false);
-        next.extend(waiting(places - next.len(), true));
+        let mut next = Vec::new();
+        for (group, usage) in self.usages(rule).filter(|(_, usage)| rule.live().is_some() && usage.places_to_give() > 0)
+        {
+            let waiting = |places, goes_last| {
+                self.first(places, |node| {
+                    node.claim == Some(Claim::Waiting) && node.group == *group && node.goes_last == goes_last
+                })
+            };
+            let untried = waiting(usage.places_to_give(), false);
+            next.extend(waiting(usage.places_to_give() - untried.len(), true));
+            next.extend(untried);
+        }
         next.sort();
         next
     }

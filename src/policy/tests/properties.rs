@@ -11,8 +11,11 @@ use crate::{
     api::{LabelSelector, TaintEffect, syntax},
     policy::{
         fixtures::*,
-        node::{Began, Node, Record, Selector, Taint, TaintId},
-        plan::{Memory, plan},
+        node::{
+            Began, Node, Record, Selector, Taint, TaintId,
+            boot::{Boot, BootId},
+        },
+        plan::{Memory, plan, timeout_label},
         preview::{self, NodeCopy},
         requirements::Verdict,
         rule::Rule,
@@ -35,9 +38,10 @@ pub fn scenes() -> impl Strategy<Value = Vec<Rule>> {
         any::<bool>(),
     );
     let rails = (rarely(), rarely(), rarely(), option::weighted(0.3, 0..3));
-    vec((what, rails, (rarely(), rarely(), rarely())), 0..4).prop_map(|choices| {
+    vec((what, rails, (rarely(), rarely(), rarely(), any::<bool>())), 0..4).prop_map(|choices| {
         let rules = choices.into_iter().enumerate().map(|(index, choice)| {
-            let ((key, type_, pool, once), (hold, release, timeout, budget), (dry_run, suspend, terminating)) = choice;
+            let ((key, type_, pool, once), (hold, release, timeout, budget), (dry_run, suspend, terminating, rejoins)) =
+                choice;
             let changes = json!({
                 "taint": {"key": key},
                 "conditions": [{"type": type_, "requiredStatus": "True"}],
@@ -47,7 +51,9 @@ pub fn scenes() -> impl Strategy<Value = Vec<Rule>> {
                 "holdAfter": hold.then_some("10s"),
                 "releaseAfter": release.then_some("10s"),
                 "holdTimeout": timeout.then_some("1m"),
-                "timeoutAction": (timeout && once).then_some("Release"),
+                "timeoutAction": timeout.then_some(if once { "Release" } else { "Label" }),
+                "rejoinOn": rejoins.then_some(["Reboot"]),
+                "disruptionBudgetPer": rejoins.then_some("pool"),
                 "disruptionBudget": budget,
                 "dryRun": dry_run,
                 "suspend": suspend,
@@ -64,14 +70,16 @@ pub fn nodes() -> impl Strategy<Value = Node> {
     let record = (select(&KEYS[..]), select(vec![Began::Joining, Began::InService]), select(vec![None, Some(NOW)]));
     let annotations = (vec(option::of(option::weighted(0.9, record)), 5), subsequence(&OWNERS[..], 0..=2), rarely());
     let state = (select(&["a", "a", "b"][..]), any::<(bool, bool, bool)>(), subsequence(taints, 0..=6).prop_shuffle());
-    (state, annotations).prop_map(|((pool, (up, other, joining), taints), (records, markers, exempt))| {
+    let boots = (subsequence(&OWNERS[..], 0..=3), option::weighted(0.8, select(&["old", "new"][..])), rarely());
+    (state, annotations, boots).prop_map(|((pool, (up, other, joining), taints), (records, markers, exempt), (stored, id, labelled))| {
         let record = |(key, began, since): (&str, _, _)| Record {
             rule: "r".into(),
             taint: TaintId { key: key.into(), effect: TaintEffect::NoSchedule },
             since,
             began,
         };
-        Node {
+        let mut node = Node {
+            boot_id: id.and_then(BootId::parse),
             created: if joining { NOW } else { Moment(0) },
             conditions: [condition("Up", up), condition("Other", other)].into(),
             taints,
@@ -79,7 +87,11 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             markers: markers.into_iter().map(Into::into).collect(),
             exempt_from: exempt.then(|| "r0, r2".into()),
             ..node("n", pool, None)
-        }
+        };
+        let old = json!({"id": "old", "seen": Moment(1), "reports": [{"name": "Up", "stamp": condition("Up", true).stamp()}]});
+        stored.into_iter().for_each(|uid| node.boots.insert(uid.into(), Boot::parse(&old.to_string())));
+        node.labels.set(&timeout_label::KEY.into(), labelled.then(|| "true".into()));
+        node
     })
 }
 
@@ -124,7 +136,7 @@ proptest! {
         let scene = Scene::new(rules);
         let after = written(&node, &scene);
         for (rule, spec) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
-            let is_unmet = rule.selects(&node) && scene.at(0).verdict(spec, &node).0 == Verdict::Unmet;
+            let is_unmet = rule.selects(&node) && scene.at(0).verdict(rule, &node).0 == Verdict::Unmet;
             if is_unmet && node.has_taint(&spec.taint) && !node.is_exempt_from(&rule.name) && !spec.release_on_timeout {
                 prop_assert!(rule.hold_on(&after).is_some());
             }
@@ -162,6 +174,7 @@ proptest! {
         let scene = Scene::new(rules.into_iter().map(|rule| Rule { terminating: true, ..rule }));
         let mut after = node.clone();
         preview::erase(&node, &scene.at(0)).iter().for_each(|change| change.apply_to(&mut after));
+        prop_assert!(after.boots.annotations().is_empty() && !timeout_label::is_on(&after));
         prop_assert_eq!((after.records, after.markers), (vec![], vec![]));
         prop_assert!(after.taints.iter().all(|taint| node.taints.contains(taint)));
     }

@@ -1,4 +1,4 @@
-//! No hold that begins in service may take a rule over its budget.
+//! No hold that begins in service may take a rule, or one of its zones, over its budget.
 
 use super::{Oracle, Write};
 use crate::simulation::model::{NODE_NAMES, Node, Rule, SHARED_KEY, Time};
@@ -8,6 +8,7 @@ use crate::simulation::model::{NODE_NAMES, Node, Rule, SHARED_KEY, Time};
 pub struct Place {
     rule: String,
     key: String,
+    node_name: &'static str,
     pub node_uid: String,
     /// A webhook may have stripped the record. The taint then counts for as long as nothing about it changes.
     pub has_record: bool,
@@ -38,10 +39,17 @@ impl Oracle {
                 continue;
             }
             let versions = fresh.iter().flatten().filter(|rule| rule.uid == *uid);
-            let Some(limit) = versions.map(|rule| rule.limit(NODE_NAMES.len()).unwrap_or(usize::MAX)).max() else {
-                continue;
+            let room_under = |rule: &Rule| {
+                let is_in_group = |node: &str| rule.has_one_budget_for(node, after.name);
+                let spent = self
+                    .places
+                    .iter()
+                    .filter(|place| place.rule == record.rule && is_in_group(place.node_name))
+                    .count();
+                let limit = rule.limit(NODE_NAMES.into_iter().filter(|node| is_in_group(node)).count());
+                limit.map_or(usize::MAX, |limit| limit.saturating_sub(spent))
             };
-            let spent = self.places.iter().filter(|place| place.rule == record.rule).count();
+            let Some(room) = versions.map(room_under).max() else { continue };
             // A budget may have been lowered or set, and filled, while this write was on its way.
             let mut later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
             let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(|rule| rule.generation);
@@ -49,8 +57,8 @@ impl Oracle {
             if later.any(|(_, rules)| find(rules) != planned_under) {
                 continue;
             }
-            self.ensure(spent < limit, "a budget is overspent", (&self.places, write));
-            has_spent |= limit < usize::MAX;
+            self.ensure(room > 0, "a budget is overspent", (&self.places, write));
+            has_spent |= room < usize::MAX;
             // Without a record, nothing shows on whose account a taint is there, if it is shared or if the rule has
             // let go of the node since it was read.
             let mut current = self.rule_sets.last().into_iter().flat_map(|(_, rules)| rules);
@@ -59,6 +67,7 @@ impl Oracle {
             self.places.extend((has_record || is_its_own).then(|| Place {
                 rule: record.rule.clone(),
                 key: record.key.clone(),
+                node_name: after.name,
                 node_uid: after.uid.clone(),
                 has_record,
                 node_changed: after.changed,

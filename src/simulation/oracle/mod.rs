@@ -1,6 +1,7 @@
 //! What must hold, worked out from the model alone. Each excuse here is a limit that `docs/faults.md` states.
 
 mod budgets;
+mod machines;
 mod needs;
 mod settled;
 mod writes;
@@ -42,6 +43,8 @@ pub struct Evidence {
 pub struct Told {
     pub reports: Option<Reports>,
     pub failing_since: Option<Time>,
+    /// When a change of each node's pod was last passed on.
+    pub pods_heard: BTreeMap<&'static str, Time>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -54,6 +57,7 @@ pub struct Status {
 #[derive(Default)]
 pub struct Oracle {
     seed: u64,
+    pub has_faults: bool,
     /// Every set of rules that there has been, with the time from which it stood.
     rule_sets: Vec<(Time, Vec<Rule>)>,
     /// By rule UID.
@@ -138,7 +142,9 @@ impl Oracle {
         let is_excused =
             self.written_unseen.contains(&rule.uid) || self.restored_at.is_some_and(|at| now < at + 60 * SECOND);
         for node in store.nodes.values() {
-            let has_trace = node.records.contains_key(&rule.uid) || node.markers.contains(&rule.uid);
+            let has_trace = node.records.contains_key(&rule.uid)
+                || node.markers.contains(&rule.uid)
+                || node.boots.contains_key(&rule.uid);
             self.ensure(is_excused || !has_trace, "a finalizer went while its rule was on a node", (rule, node));
         }
     }

@@ -1,6 +1,6 @@
 //! What must have come to hold once the faults have stopped.
 
-use super::{Oracle, Status, Term, needs};
+use super::{Oracle, Status, Term, machines, needs};
 use crate::simulation::model::{KEYS, Node, Rule, SECOND, Store, Time};
 
 impl Oracle {
@@ -9,7 +9,21 @@ impl Oracle {
         store.rules.iter().for_each(|rule| self.check_rule(rule, store));
         for node in store.nodes.values() {
             let exists = |uid: &String| store.rules.iter().any(|rule| rule.uid == *uid);
-            self.ensure(node.records.keys().chain(&node.markers).all(exists), "an annotation is stranded", node);
+            self.ensure(
+                node.records.keys().chain(&node.markers).chain(node.boots.keys()).all(exists),
+                "an annotation is stranded",
+                node,
+            );
+            let holders =
+                store.rules.iter().filter(|rule| node.records.contains_key(&rule.uid) && node.has_taint(rule.key));
+            let labelling =
+                Vec::from_iter(holders.filter(|rule| rule.labels_on_timeout && rule.hold_timeout.is_some()));
+            let is_right = if node.has_timeout_label {
+                !labelling.is_empty()
+            } else {
+                !labelling.iter().any(|rule| rule.is_live())
+            };
+            self.ensure(is_right, "the timeout label is wrong", node);
             for key in KEYS.into_iter().filter(|key| node.has_taint(key) && !node.has_record_for(key)) {
                 let is_excused =
                     |(uid, lost, term): &(_, String, _)| *uid == node.uid && lost == key && *term != Some(leader);
@@ -28,19 +42,22 @@ impl Oracle {
         let count = |is_counted: &dyn Fn(&Node) -> bool| store.nodes.values().filter(|node| is_counted(node)).count();
         let is_held = |node: &Node| node.records.contains_key(&rule.uid) && node.has_taint(rule.key);
         let (matched, status) = (count(&|node| rule.selects(node)), self.statuses.get(&rule.uid));
-        let spent = count(&|node| is_held(node) && node.records[&rule.uid].began == "in-service");
-        let has_room = rule.limit(matched).is_none_or(|limit| spent < limit);
         let expected = Status { matched, held: count(&is_held), failed: 0 };
         self.ensure(status == Some(&expected), "a status is wrong", (status, expected, rule));
 
         for node in store.nodes.values().filter(|_| rule.is_live()) {
             let (has_record, has_completed) = (node.records.contains_key(&rule.uid), node.markers.contains(&rule.uid));
+            let is_in_group = |other: &Node| rule.has_one_budget_for(node.name, other.name);
+            let spent =
+                count(&|other| is_in_group(other) && is_held(other) && other.records[&rule.uid].began == "in-service");
+            let has_room =
+                rule.limit(count(&|other| is_in_group(other) && rule.selects(other))).is_none_or(|limit| spent < limit);
             let is_fresh = rule.max_age.is_none() || self.has_live_reporter(node.name);
             let is_met = needs::signal(rule, node, &store.reports).is_good && is_fresh;
             let may_go_untainted = has_completed || !has_room || needs::is_spared(rule, node, Time::MAX);
             let (holds, wrong) = if !rule.gates(node) {
                 (!has_record, "a node is held by a rule that has no say")
-            } else if rule.has_unknown_field {
+            } else if rule.has_unknown_field || (is_met && machines::condition_may_be_void(rule, node)) {
                 continue;
             } else if is_met {
                 (!has_record && has_completed == rule.is_bootstrap_only, "a node that passes is not released")

@@ -1,6 +1,6 @@
 //! What each write must be able to say for itself.
 
-use super::{Oracle, Told, Write, needs};
+use super::{Oracle, Told, Write, machines, needs};
 use crate::simulation::model::{FOREIGN_KEYS, KEYS, MILLISECOND, Node, Reports, Rule, SECOND, Signal, Time};
 
 /// The wall clock is cut to milliseconds on its way into the product.
@@ -43,10 +43,17 @@ impl Oracle {
             done.extend((before.has_taint(key) && !after.has_taint(key)).then_some("release"));
         }
         if write.is_late || !write.is_answered {
-            self.written_unseen.extend(after.records.keys().chain(&after.markers).cloned());
+            self.written_unseen.extend(after.records.keys().chain(&after.markers).chain(after.boots.keys()).cloned());
         }
         self.last_write = now;
         done.extend((after.markers.len() > before.markers.len()).then_some("completion"));
+        done.extend(
+            (after.markers.len() < before.markers.len()
+                && after.boots.len() == before.boots.len()
+                && !after.boots.is_empty())
+            .then_some("rejoining"),
+        );
+        done.extend((after.has_timeout_label && !before.has_timeout_label).then_some("timeout label"));
         done.extend(write.is_late.then_some("late write"));
         done
     }
@@ -74,8 +81,15 @@ impl Oracle {
         let mut unmarked = before.markers.iter().filter(|uid| !asked.markers.contains(uid));
         if !marked.all(|uid| rule(uid).is_some_and(|rule| case(rule).may_complete())) {
             Some("completed while unmet")
-        } else if !unmarked.all(|uid| rule(uid).is_none_or(|rule| rule.is_being_deleted)) {
+        } else if !unmarked.all(|uid| {
+            rule(uid).is_none_or(|rule| rule.is_being_deleted || machines::has_unstored_reboot(rule, before))
+        }) {
             Some("removed a marker")
+        } else if asked.has_timeout_label
+            && !before.has_timeout_label
+            && !rules.iter().any(|rule| rule.labels_on_timeout && case(rule).has_held_too_long())
+        {
+            Some("labelled too early")
         } else {
             None
         }
@@ -123,29 +137,47 @@ impl Case<'_> {
         let node = self.write.before;
         let could_have_spoken =
             self.oracle.missed_beats.contains(node.name) || self.now < self.oracle.stale_holds_excused_until;
-        !self.rule.has_unknown_field
-            && could_have_spoken
-            && self.rule.max_age.is_some_and(|age| self.has_lasted(node.heartbeat, age))
+        // A heartbeat from a clock that is far behind is stale by its date, until it has been seen to change.
+        let is_old = |age| {
+            node.heartbeat_date < 0 || (could_have_spoken && self.has_lasted(node.heartbeat / SECOND * SECOND, age))
+        };
+        !self.rule.has_unknown_field && self.rule.max_age.is_some_and(is_old)
     }
 
     fn has_completed(&self) -> bool {
         self.write.before.markers.contains(&self.rule.uid)
+            && !machines::has_unstored_reboot(self.rule, self.write.before)
+    }
+
+    fn has_passed(&self, period: Time) -> bool {
+        self.has_been(true, period)
+            && !machines::rests_on_old_report(self.rule, self.write, self.told(), self.oracle.has_faults)
     }
 
     fn has_timed_out(&self) -> bool {
+        self.rule.releases_on_timeout && self.has_held_too_long()
+    }
+
+    fn has_held_too_long(&self) -> bool {
         let hold = self.write.before.records.get(&self.rule.uid).zip(self.rule.hold_timeout);
-        self.rule.releases_on_timeout && hold.is_some_and(|(record, timeout)| self.has_lasted(record.since, timeout))
+        hold.is_some_and(|(record, timeout)| self.has_lasted(record.since, timeout))
     }
 
     fn may_taint(&self) -> bool {
         let (rule, node) = (self.rule, self.write.before);
-        let is_joining = self.write.evidence.planned_at < node.created + rule.join_window + ROUNDING;
-        // A wait that began with a stale heartbeat goes on when the condition turns false.
-        let hold_after = if is_joining || rule.max_age.is_some() { 0 } else { rule.hold_after };
-        let is_failing = self.has_been(false, hold_after) || self.is_stale() || (is_joining && self.signal().is_none());
+        let now = self.write.evidence.planned_at;
+        let is_joining =
+            now < node.created + rule.join_window + ROUNDING || machines::may_be_joining_again(rule, node, now);
+        // A wait that began with a stale heartbeat or a void report goes on when the condition turns false.
+        let has_other_cause = rule.max_age.is_some() || (rule.rejoins && node.boot > 0);
+        let hold_after = if is_joining || has_other_cause { 0 } else { rule.hold_after };
+        let is_void = machines::may_be_void(rule, node, now);
+        let is_in_doubt = self.signal().is_none() || machines::may_doubt_pod(rule, node);
+        let is_failing = self.has_been(false, hold_after) || self.is_stale() || is_void || (is_joining && is_in_doubt);
         let began = self.write.asked.records.get(&rule.uid).map(|record| &*record.began);
         let is_recorded = began == Some("in-service") || (is_joining && began == Some("joining"));
-        let is_spared = !is_joining && needs::is_spared(rule, node, self.write.evidence.planned_at + ROUNDING);
+        let is_spared =
+            !is_joining && !is_void && needs::is_spared(rule, node, self.write.evidence.planned_at + ROUNDING);
         rule.gates(node) && !self.has_completed() && !is_spared && is_failing && is_recorded
     }
 
@@ -158,13 +190,13 @@ impl Case<'_> {
             !is_holding
         } else {
             let has_given_way = rule.releases_on_timeout && self.has_completed() && !is_holding;
-            !rule.selects(node) || self.has_been(true, rule.release_after) || self.has_timed_out() || has_given_way
+            !rule.selects(node) || self.has_passed(rule.release_after) || self.has_timed_out() || has_given_way
         }
     }
 
     fn may_complete(&self) -> bool {
         self.rule.is_bootstrap_only
             && self.rule.gates(self.write.before)
-            && (self.has_been(true, 0) || self.has_timed_out())
+            && (self.has_passed(0) || self.has_timed_out())
     }
 }

@@ -1,0 +1,195 @@
+//! A node's boots: the present one, what each rule has stored of it, and what this process has seen of the last reboot.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use uuid::Uuid;
+
+use super::Node;
+use crate::policy::{
+    text::{Text, shorten},
+    time::Moment,
+};
+
+/// The key of a rule's [`Boot`] is this and the rule's UID.
+pub const BOOT_PREFIX: &str = "readiness.k8s.io/boot-";
+/// A node can report a boot ID of any length.
+const ID_BYTES: usize = 128;
+
+/// Every node has one of its own, so the usual kind is kept in a fifth of the memory that its text would take.
+#[derive(Clone, Debug, PartialEq)]
+pub enum BootId {
+    Uuid(Uuid),
+    Other(Text),
+}
+
+/// What one rule knows of one boot of a node. This is a stored format, and later versions must read it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Boot {
+    pub id: BootId,
+    /// When a controller first saw the ID.
+    pub seen: Moment,
+    #[serde(default)]
+    pub rejoined: Rejoined,
+    #[serde(default)]
+    pub reports: Vec<StoredReport>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rejoined {
+    /// The boot was recent, so the node counts as joining.
+    Joining,
+    /// The boot was found late, so the node is still in service.
+    InService,
+    /// This is the first boot that the rule has met, or one that the node was over by the time that it was found.
+    #[default]
+    #[serde(other)]
+    No,
+}
+
+/// A report as it was when the boot was stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredReport {
+    pub name: Text,
+    /// This changes when the report is made again. A resource, a driver or a label has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<i64>,
+    /// Whether the report is from before the boot.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub void: bool,
+}
+
+/// A change of the boot ID between two states of a node that this process has had.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SeenReboot {
+    pub at: Moment,
+    pub sight: Sight,
+    /// The stamp of each condition in the earlier state.
+    pub conditions: Vec<(Text, i64)>,
+}
+
+/// How closely a state of a node follows the one that was seen before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sight {
+    Next,
+    /// States may have been skipped, but a watch was open, so not for long.
+    Soon,
+    AfterGap,
+}
+
+/// Most nodes have none of this, and then it costs one pointer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Boots(Option<Box<Known>>);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Known {
+    /// By rule UID. A malformed annotation is `None`.
+    stored: Vec<(Text, Option<Boot>)>,
+    seen_reboot: Option<SeenReboot>,
+}
+
+impl Boots {
+    pub fn annotations(&self) -> &[(Text, Option<Boot>)] {
+        self.0.as_ref().map_or(&[], |known| &known.stored)
+    }
+
+    pub fn has_annotation(&self, rule_uid: &Text) -> bool {
+        self.annotations().iter().any(|(uid, _)| uid == rule_uid)
+    }
+
+    pub fn stored(&self, rule_uid: &Text) -> Option<&Boot> {
+        self.annotations().iter().find(|(uid, _)| uid == rule_uid)?.1.as_ref()
+    }
+
+    pub fn insert(&mut self, rule_uid: Text, boot: Option<Boot>) {
+        self.remove(&rule_uid);
+        let stored = &mut self.0.get_or_insert_default().stored;
+        stored.reserve_exact(1);
+        stored.push((rule_uid, boot));
+    }
+
+    pub fn remove(&mut self, rule_uid: &Text) {
+        self.0.iter_mut().for_each(|known| known.stored.retain(|(uid, _)| uid != rule_uid));
+        self.0.take_if(|known| known.stored.is_empty());
+    }
+
+    pub fn seen_reboot(&self) -> Option<&SeenReboot> {
+        self.0.as_ref()?.seen_reboot.as_ref()
+    }
+}
+
+impl Node {
+    /// Remembers a reboot since `earlier`, the same node as last seen, for as long as some rule has yet to store it.
+    pub fn note_reboot_since(&mut self, earlier: &Self, sight: Sight, now: Moment) {
+        let Some((known, id)) = self.boots.0.as_mut().zip(self.boot_id.as_ref()) else { return };
+        if known.stored.iter().filter_map(|(_, boot)| boot.as_ref()).all(|boot| boot.id == *id) {
+            return;
+        }
+        known.seen_reboot = match &earlier.boot_id {
+            Some(old) if old != id => {
+                let stamps = earlier.conditions.iter().map(|condition| (condition.type_.clone(), condition.stamp()));
+                Some(SeenReboot { at: now, sight, conditions: stamps.collect() })
+            }
+            _ => earlier.boots.seen_reboot().cloned(),
+        };
+    }
+}
+
+impl Boot {
+    pub fn parse(annotation: &str) -> Option<Self> {
+        let mut boot: Self = serde_json::from_str(annotation).ok()?;
+        boot.reports.shrink_to_fit();
+        Some(boot)
+    }
+}
+
+impl BootId {
+    /// A node that has no boot ID reports an empty one.
+    pub fn parse(text: &str) -> Option<Self> {
+        let other = || (!text.is_empty()).then(|| Self::Other(shorten(text, ID_BYTES).as_str().into()));
+        Uuid::try_parse(text).ok().map(Self::Uuid).or_else(other)
+    }
+}
+
+impl fmt::Display for BootId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Uuid(id) => id.fmt(f),
+            Self::Other(text) => text.fmt(f),
+        }
+    }
+}
+
+impl Serialize for BootId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for BootId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("the boot ID is empty"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixtures::condition;
+
+    #[test]
+    fn the_stored_form_is_fixed() {
+        let stored = r#"{"id":"0f8fad5b-d9cb-469f-a165-70867728950e","seen":"2026-01-02T03:04:05.678Z","rejoined":"joining","reports":[{"name":"Up","stamp":14400057601,"void":true},{"name":"label/a"}]}"#;
+        let boot = Boot::parse(stored).unwrap();
+        assert_eq!(serde_json::to_string(&boot).unwrap(), stored);
+        assert_eq!(boot.reports[0].stamp, Some(condition("Up", true).stamp()));
+    }
+
+    #[test]
+    fn unknown_fields_and_values_are_ignored_and_a_malformed_one_is_none() {
+        let boot = Boot::parse(r#"{"id":"b","seen":"soon","rejoined":"later","more":1}"#).unwrap();
+        assert_eq!((boot.rejoined, boot.reports.len()), (Rejoined::No, 0));
+        assert_eq!(["", "{}", r#"{"id":"","seen":""}"#].map(Boot::parse), [None, None, None]);
+    }
+}

@@ -1,0 +1,33 @@
+//! `timeoutAction: Label`: the one label that all rules share.
+
+use std::time::Duration;
+
+use super::{
+    Context, Memory,
+    change::{RuleChange, TaintChange},
+    decision::{Decision, time_left},
+    plan_for,
+};
+use crate::policy::{node::Node, rule::Rule};
+
+pub const KEY: &str = "readiness.k8s.io/timed-out";
+
+pub fn is_on(node: &Node) -> bool {
+    node.labels.get(&KEY.into()).is_some_and(|value| &**value == "true")
+}
+
+/// Whether the rule's hold has timed out in a way that calls for the label, for as long as it goes on.
+pub(super) fn is_due(rule: &Rule, node: &Node, context: &Context) -> bool {
+    rule.valid().is_some_and(|spec| spec.label_on_timeout) && time_left(rule, node, context) == Some(Duration::ZERO)
+}
+
+/// Each rule adds the label for itself. Removing it takes them all, so that is a change of its own.
+pub(super) fn removal(node: &Node, memory: &Memory, context: &Context) -> Option<TaintChange> {
+    let keeps = |rule: &Rule| {
+        is_due(rule, node, context) && !matches!(plan_for(rule, node, memory, context).decision, Decision::Release(_))
+    };
+    (is_on(node) && !context.rules.iter().any(keeps)).then(|| {
+        let change = RuleChange { set_label: Some(false), ..RuleChange::for_rule(&KEY.into(), &KEY.into()) };
+        TaintChange { taint: None, rules: vec![change] }
+    })
+}

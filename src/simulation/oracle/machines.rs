@@ -1,0 +1,69 @@
+//! Reports that outlive a boot, or a machine.
+
+use super::{Told, Write};
+use crate::simulation::model::{MILLISECOND, Need, Node, Reboot, Rule, SECOND, Time};
+
+const KUBELET_SETTLES: Time = 20 * SECOND - 2 * MILLISECOND;
+/// A reboot can pass for recent for as long as a watch lags, and then for 30 s.
+const LONGEST_RECENT: Time = 80 * SECOND;
+
+fn waits_for_pod(rule: &Rule, node: &Node) -> bool {
+    rule.needs == Need::Pod || (matches!(rule.needs, Need::PodWhereScheduled | Need::PodBySelector) && node.is_labelled)
+}
+
+/// The last reboot, if it is of any concern to the rule.
+fn reboot<'a>(rule: &Rule, node: &'a Node) -> Option<&'a Reboot> {
+    node.last_reboot.as_ref().filter(|_| rule.rejoins && node.boots.contains_key(&rule.uid))
+}
+
+pub fn has_unstored_reboot(rule: &Rule, node: &Node) -> bool {
+    reboot(rule, node).is_some() && node.boots[&rule.uid].boot != node.boot
+}
+
+/// Whether the node passes only on what was reported before its boot, or by the machine before it.
+pub fn rests_on_old_report(rule: &Rule, write: &Write, told: Option<&Told>, has_faults: bool) -> bool {
+    let (node, now) = (write.before, write.evidence.planned_at);
+    let has_new_pod_since = |time: Time| {
+        let heard = |told: &Told| {
+            told.reports.as_ref().map(|all| all.pods[node.name].since).max(told.pods_heard.get(node.name).copied())
+        };
+        waits_for_pod(rule, node) && told.and_then(heard).is_some_and(|heard| heard + MILLISECOND >= time)
+    };
+    let is_replaced =
+        waits_for_pod(rule, node) && now < node.created + KUBELET_SETTLES && !has_new_pod_since(node.created);
+    is_replaced
+        || reboot(rule, node).filter(|reboot| reboot.known_to.contains(&rule.uid)).is_some_and(|reboot| {
+            match rule.needs {
+                Need::Condition => {
+                    node.heartbeat < reboot.at && reboot.came_after_a_pause && (reboot.is_evident || !has_faults)
+                }
+                _ => !has_faults && now < reboot.at + KUBELET_SETTLES && !has_new_pod_since(reboot.at),
+            }
+        })
+}
+
+/// Whether a controller may take the condition for one from before the boot.
+pub fn condition_may_be_void(rule: &Rule, node: &Node) -> bool {
+    let is_dated_before = node.heartbeat_date.max(node.transition_date) < node.ready_date;
+    rule.needs == Need::Condition
+        && reboot(rule, node).is_some_and(|reboot| node.heartbeat < reboot.at + SECOND || is_dated_before)
+}
+
+/// Whether a reboot may fail a node that otherwise passes.
+pub fn may_be_void(rule: &Rule, node: &Node, now: Time) -> bool {
+    let is_settling = || has_unstored_reboot(rule, node) || now < node.boots[&rule.uid].seen + 21 * SECOND;
+    condition_may_be_void(rule, node)
+        || (rule.needs != Need::Condition && reboot(rule, node).is_some() && is_settling())
+}
+
+pub fn may_doubt_pod(rule: &Rule, node: &Node) -> bool {
+    waits_for_pod(rule, node) && node.created > 0
+}
+
+/// Whether the node may count as joining because of a reboot.
+pub fn may_be_joining_again(rule: &Rule, node: &Node, now: Time) -> bool {
+    reboot(rule, node).is_some_and(|reboot| match has_unstored_reboot(rule, node) {
+        true => now < reboot.at + LONGEST_RECENT,
+        false => now < node.boots[&rule.uid].seen + rule.join_window + SECOND,
+    })
+}
