@@ -2,11 +2,11 @@
 
 use crate::harness::*;
 
-const CNI_KEY: &str = "readiness.k8s.io/cni";
+pub const CNI_KEY: &str = "readiness.k8s.io/cni";
 const CNI_CONDITION: &str = "example.com/CNIReady";
 
 /// Starts a DaemonSet that serves `/readiness` on port 9099 of each node, and is probed there.
-fn start_agent(cluster: &Cluster) {
+pub fn start_agent(cluster: &Cluster) {
     let mut pod = busybox(&["httpd", "-f", "-p", "9099", "-h", "/served"]).with(json!({
         "hostNetwork": true,
         "tolerations": [{"operator": "Exists"}],
@@ -23,7 +23,7 @@ fn start_agent(cluster: &Cluster) {
     );
 }
 
-fn set_agent_healthy(cluster: &Cluster, node: &str, is_healthy: bool) {
+pub fn set_agent_healthy(cluster: &Cluster, node: &str, is_healthy: bool) {
     let file = cluster.scratch.write(&format!("{node}/lib/agent/readiness"), "ok");
     if !is_healthy {
         std::fs::remove_file(file).unwrap();

@@ -7,3 +7,4 @@ mod support;
 mod controller;
 mod gates;
 mod harness;
+mod reboots;

@@ -9,7 +9,7 @@ mod samples;
 
 use crate::{daemon_sets::*, support::*};
 
-const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
+pub const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
 
 /// The changes that make these a rule's only requirements, with every node in service.
 fn needing(mut requirements: Value) -> Value {
@@ -40,7 +40,7 @@ fn add_ready_pod(cluster: &Cluster, daemon_set: &Value, node: &str) {
     set_ready(cluster, &name, "True");
 }
 
-fn csi_node(node: &Value, drivers: &[&str]) -> Value {
+pub fn csi_node(node: &Value, drivers: &[&str]) -> Value {
     let owner = json!({"apiVersion": "v1", "kind": "Node", "name": node.name(), "uid": node.uid()});
     let drivers = Value::from_iter(drivers.iter().map(|name| json!({"name": name, "nodeID": "id"})));
     json!({"metadata": {"name": node.name(), "ownerReferences": [owner]}, "spec": {"drivers": drivers}})

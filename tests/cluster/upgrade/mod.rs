@@ -44,3 +44,9 @@ fn helm_upgrades_a_release_and_rolls_back_to_it() {
 fn the_first_release_treats_newer_requirements_as_the_upgrade_page_says() {
     newer_fields::after_a_rollback(&Build::release(RELEASES[0]));
 }
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn stored_boots_and_the_timeout_label_come_through_the_first_release_whole() {
+    newer_fields::boots_there_and_back(&Build::release(RELEASES[0]));
+}

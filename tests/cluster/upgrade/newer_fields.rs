@@ -1,7 +1,7 @@
-//! What the first release does with the kinds of requirement that it does not know.
+//! What the first release does with the fields and the stored data that it does not know.
 
 use super::build::Build;
-use crate::{daemon_sets::*, support::*};
+use crate::{daemon_sets::*, machines::*, support::*};
 
 pub fn after_a_rollback(first: &Build) {
     let cluster = Cluster::disposable();
@@ -31,4 +31,34 @@ pub fn after_a_rollback(first: &Build) {
     release.settle();
     ["only-new", "suspended"].iter().for_each(|name| cluster.delete_rule(name));
     cluster.wait_tainted(&["where-scheduled"]);
+}
+
+pub fn boots_there_and_back(first: &Build) {
+    let cluster = Cluster::disposable();
+    let uid = cluster.add_rule("r", rejoining(json!({"enforcementMode": "bootstrap-only"})));
+    cluster.add_rule("labels", json!({"nodeSelector": on_pool("b"), "holdTimeout": "1s", "timeoutAction": "Label"}));
+    cluster.add_node(node("timed-out", "False").in_pool("b"));
+    let mut today = cluster.controller();
+    for name in ["quiet", "rebooted-before", "rebooted-between"] {
+        cluster.add_node(machine(name));
+        wait_for_boot(&cluster, name, &uid, "first");
+    }
+    reboot(&cluster, "rebooted-before", "second");
+    cluster.wait_tainted(&["rebooted-before", "timed-out"]);
+    wait_eq(|| cluster.node("timed-out")["metadata"]["labels"][TIMED_OUT].clone(), "true");
+    today.terminate();
+    let untouched = || ["quiet", "timed-out"].map(|name| cluster.node(name));
+    let before = untouched();
+
+    let mut release = first.replica(&cluster, &cluster.api.url);
+    reboot(&cluster, "rebooted-between", "second");
+    cluster.wait_tainted(&["timed-out"]);
+    cluster.wait_ready("labels", "False", "InvalidSpec");
+    release.settle();
+    release.terminate();
+
+    let today = cluster.controller();
+    cluster.wait_tainted(&["rebooted-between", "timed-out"]);
+    today.settle();
+    assert_eq!(untouched(), before);
 }
