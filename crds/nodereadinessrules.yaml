@@ -713,8 +713,8 @@ spec:
                   properties:
                     conditionResults:
                       description: >-
-                        One result for each requirement. Past the node limit, only conditions and
-                        daemonSets are listed when met.
+                        One result for each requirement. Past the node limit, one that is met is listed
+                        only if it is a condition, or a DaemonSet without whereScheduled.
                       items:
                         properties:
                           currentStatus:

@@ -74,7 +74,7 @@ impl Requirement for RequiredDaemonSet {
     }
 
     fn is_always_listed(&self) -> bool {
-        true
+        !self.where_scheduled
     }
 
     fn source(&self) -> Option<SourceId> {

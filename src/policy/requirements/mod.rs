@@ -61,7 +61,7 @@ pub trait Requirement: Debug + Send + Sync {
     }
 
     /// Whether a status that lists only some nodes shows this requirement even where it is met. Each read of a rule
-    /// takes the longer the larger its status is, so that is only for the kinds that scripts already rely on.
+    /// takes the longer the larger its status is, so that is only for what scripts already rely on.
     fn is_always_listed(&self) -> bool {
         false
     }
