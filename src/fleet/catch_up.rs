@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, time::Instant};
 
-use super::{Effect, Fleet, observe::Versions};
+use super::{Effect, Fleet, contact::Contact, observe::Versions};
 use crate::policy::{node::Node, text::Text};
 
 pub struct CatchUp {
@@ -38,6 +38,13 @@ impl Fleet {
     }
 
     pub(super) fn catch_up_listed(&mut self, page: Vec<Node>) {
+        let is_lost = |node| self.catch_up.as_ref().is_some_and(|list| self.nodes.was_newer_before(node, list.began));
+        if page.iter().any(is_lost) {
+            // Only a restore of etcd takes a version back, so nothing that is known can be trusted.
+            self.abandon_catch_up();
+            self.update_contact(Contact::watch_broke);
+            return self.effects.push(Effect::WatchAfresh);
+        }
         for node in page {
             let is_there = self.catch_up.as_ref().is_some_and(|catch_up| !catch_up.gone.contains(&node.uid));
             if is_there && !self.nodes.is_outdated(&node) {

@@ -70,6 +70,11 @@ impl Nodes {
         self.get(&node.name).is_some_and(|entry| entry.node.version >= node.version)
     }
 
+    /// Whether a newer state under the node's name was already known before this instant.
+    pub fn was_newer_before(&self, node: &Node, instant: Instant) -> bool {
+        self.get(&node.name).is_some_and(|entry| entry.node.version > node.version && entry.received_at < instant)
+    }
+
     pub fn begin_list(&mut self, now: Instant) {
         self.listing_since = Some(now);
         self.iter_mut().for_each(|entry| entry.is_in_latest_list = false);

@@ -119,6 +119,20 @@ fn a_node_that_is_read_at_a_lower_version_shows_that_etcd_was_restored() {
 }
 
 #[test]
+fn a_new_leader_whose_list_has_a_lower_version_spends_no_budget_until_it_has_watched_afresh() {
+    let budgeted = rule("r", json!({"joinWindow": "0s", "disruptionBudget": 1}));
+    let mut rig = Rig::standby([budgeted], [failing("a"), healthy("b")]);
+    let backup = rig.stored.clone();
+    rig.report("b", true);
+    rig.stored = backup;
+    rig.send(Input::Elected { alone_since: rig.now() });
+    rig.catch_up();
+    assert_eq!((rig.count(|effect| matches!(effect, Effect::WatchAfresh)), rig.writing()), (1, vec![]));
+    rig.list();
+    assert_eq!(rig.writing(), ["a"]);
+}
+
+#[test]
 fn a_node_that_changes_during_every_read_of_the_rules_fails_and_is_written_once_it_rests() {
     let mut rig = Rig::leader([rule("r", json!({}))], [healthy("n")]);
     rig.rules_are_slow = true;
