@@ -56,15 +56,15 @@ pub fn every_kind(rig: &Rig, table: &mut Table) {
     table.limit("Added by every kind of requirement", peak - plain_peak, " MiB", 10.0);
 
     in_parallel(rig.nodes, |index| rig.report(index, "True"));
-    let (_controller, count, mut latencies) = (rig.start_controller(), rig.nodes.min(600), [Vec::new(), Vec::new()]);
-    // The two take turns, because the API server's speed drifts.
-    for turn in [0, 1, 1, 0] {
+    let (_controller, count, mut latencies) = (rig.start_controller(), rig.nodes.min(400), [Vec::new(), Vec::new()]);
+    // The two take turns, because the API server's speed drifts. The first turn only lets it recover from the above.
+    for (number, turn) in [1, 0, 1, 1, 0, 1, 0, 0, 1].into_iter().enumerate() {
         rig.cluster.add_rule("r", kinds[turn].clone());
         rig.cluster.wait_ready("r", "True", "Enforcing");
         wait_for_quiet(rig);
         let (measured, profile) = time_reactions(rig, count);
-        eprintln!("    {profile}");
-        latencies[turn].extend(measured);
+        eprintln!("    {}: {:.1} ms; {profile}", ["One", "Every"][turn], quantile(measured.clone(), 0.5));
+        latencies[turn].extend(measured.into_iter().filter(|_| number > 0));
         rig.clear();
         in_parallel(count, |index| rig.report(index, "True"));
     }
