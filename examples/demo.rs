@@ -48,6 +48,7 @@ fn main() {
         &cluster,
         "get pod web -o custom-columns=NAME:.metadata.name,PHASE:.status.phase,WHY:.status.conditions[0].reason",
     );
+    assert_has(&show(&cluster, "readiness explain pod/web"), &["Rule cni keeps it off 1 node", CONDITION]);
     show(&cluster, "readiness explain worker-1");
 
     if std::env::args().any(|argument| argument == "--sandbox") {
@@ -71,5 +72,6 @@ fn main() {
     show(&cluster, "get nrr");
     show(&cluster, "get pod web -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName");
     show_events(&cluster);
+    show(&cluster, "readiness startup");
     println!("\nThe pod is bound. It does not start, because this node has no kubelet. Cleaning up.");
 }

@@ -58,9 +58,14 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 
 /// Prints to standard output. It is no error if the reader has had enough, as `head` may have.
 pub fn print(text: &str) -> anyhow::Result<()> {
+    print_if_read(text).map(drop)
+}
+
+/// Does the same, and returns whether there is still a reader.
+pub fn print_if_read(text: &str) -> anyhow::Result<bool> {
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 

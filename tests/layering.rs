@@ -7,8 +7,11 @@ use std::{fs, path::Path};
 /// The modules in each folder, in order. A module may import only those before it.
 const ORDERS: [(&str, &str); 3] = [
     ("", "api pacing process policy fleet telemetry cluster controller server manager reporter plugin simulation"),
-    ("policy", "text time node requirements rule takeover plan status preview fixtures tests"),
-    ("cluster", "error client metadata list watch nodes rules rule_cache sources events lease join_gate reviews"),
+    ("policy", "text time node requirements rule takeover plan status preview waits fixtures tests"),
+    (
+        "cluster",
+        "error kubeconfig client metadata list watch nodes pods rules rule_cache sources events lease join_gate reviews",
+    ),
 ];
 
 /// Every path that a `use` tree names. Each path is a list of its segments.

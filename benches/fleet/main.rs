@@ -6,6 +6,7 @@ mod support;
 
 mod kinds;
 mod memory;
+mod plugin;
 mod realistic;
 mod rig;
 mod scale;

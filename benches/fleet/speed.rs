@@ -210,25 +210,24 @@ pub fn wait_for_quiet(rig: &Rig) {
 }
 
 pub fn start_up(rig: &Rig, rules: usize, table: &mut Table) {
-    eprintln!("Start-up, and kubectl readiness status");
+    eprintln!("Start-up, and kubectl readiness");
     let controller = rig.start_controller();
     rig.add_rules(rules);
     rig.wait_for_all(rules);
     drop(controller);
     let writes = rig.writes("nodes", "");
     let round = |_| {
-        let (list, plugin) = (rig.bare_list(), timed(|| drop(rig.cluster.kubectl("readiness status").ok())));
-        let controller = rig.start_controller();
+        let (list, controller) = (rig.bare_list(), rig.start_controller());
         wait_until("every node to be evaluated", || {
             controller.metric(r#"controller_runtime_reconcile_total{controller="node""#) >= rig.nodes as f64
         });
-        [list, plugin, controller.ready_after].map(|time| time.as_secs_f64())
+        [list, controller.ready_after].map(|time| time.as_secs_f64())
     };
     let rounds: Vec<_> = (0..5).map(round).collect();
-    let [list, plugin, ready] = std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
+    let [list, ready] = std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
     table.ratio(&format!("Start to ready with {rules} rules, against one list"), ready, list, "s", 1.7);
     table.limit("Node writes at start-up", rig.writes("nodes", "") - writes, "", 0.0);
-    table.ratio("`kubectl readiness status`, against one list", plugin, list, "s", 1.5);
+    crate::plugin::commands(rig, table);
     let _controller = rig.start_controller();
     rig.clear();
 }

@@ -18,6 +18,8 @@ pub enum Error {
     PatchNode(kube::Error),
     #[error("cannot update the node's status: {}", .0.with_advice())]
     UpdateNodeStatus(kube::Error),
+    #[error("cannot read the pod: {}", .0.with_advice())]
+    GetPod(kube::Error),
     #[error("cannot read rules: {}", advice_on_listing_rules(.0))]
     ListRules(kube::Error),
     #[error("cannot watch rules: {}", .0.with_advice())]
@@ -56,6 +58,7 @@ impl Error {
             | Self::GetNode(cause)
             | Self::PatchNode(cause)
             | Self::UpdateNodeStatus(cause)
+            | Self::GetPod(cause)
             | Self::ListRules(cause)
             | Self::WatchRules(cause)
             | Self::GetRule(cause)

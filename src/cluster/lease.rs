@@ -27,14 +27,24 @@ const STANDBY_POLL: Duration = Duration::from_secs(1);
 /// Short enough for a second try on a new connection within the renew deadline.
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(4);
 
+/// The controller's Lease in this namespace, or those in every namespace, each with its namespace.
+pub async fn find(client: &Client, namespace: Option<&str>) -> Result<Vec<(String, LeaseSpec)>, Error> {
+    let by_name = ListParams::default().fields(&format!("metadata.name={LEASE_NAME}"));
+    let leases = match namespace {
+        Some(namespace) => {
+            optional(Api::namespaced(client.clone(), namespace).get(LEASE_NAME).await).map(Vec::from_iter)
+        }
+        None => list(&Api::<Lease>::all(client.clone()), by_name, |lease| lease).await,
+    };
+    let leases = leases.map_err(Error::FindController)?.into_iter();
+    Ok(leases.filter_map(|lease| lease.metadata.namespace.zip(lease.spec)).collect())
+}
+
 /// The namespace in which some controller is renewing the Lease. Only a change proves that, so a Lease with a holder
 /// is watched for two renewals, or until it expires by the clock if that is later. `announce` is told how long.
 pub async fn renewed_in(client: &Client, announce: impl FnOnce(Duration)) -> Result<Option<String>, Error> {
     let held = async || {
-        let params = ListParams::default().fields(&format!("metadata.name={LEASE_NAME}"));
-        let leases =
-            list(&Api::<Lease>::all(client.clone()), params, |lease| lease).await.map_err(Error::FindController)?;
-        let specs = leases.into_iter().filter_map(|lease| lease.metadata.namespace.zip(lease.spec));
+        let specs = find(client, None).await?.into_iter();
         let is_held = |spec: &LeaseSpec| spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
         Ok::<Vec<_>, Error>(specs.filter(|(_, spec)| is_held(spec)).collect())
     };

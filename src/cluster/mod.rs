@@ -1,15 +1,18 @@
 //! Talking to the API server, through kube.
 //!
-//! [`client`] builds the `kube::Client`, and [`watch`] wraps `watcher()`. Most other files serve one kind of object.
+//! [`kubeconfig`] finds the cluster, [`client`] builds the `kube::Client`, and [`watch`] wraps `watcher()`. Most other files
+//! serve one kind of object.
 
 pub mod client;
 mod error;
 pub mod events;
 pub mod join_gate;
+pub mod kubeconfig;
 pub mod lease;
 mod list;
 pub mod metadata;
 pub mod nodes;
+pub mod pods;
 pub mod reviews;
 pub mod rule_cache;
 pub mod rules;

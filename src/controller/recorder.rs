@@ -11,7 +11,7 @@ use crate::{
     fleet::{Evaluation, Fleet, Refusal, Report},
     pacing::RateLimit,
     policy::{
-        node::{Node, boot::Rejoined},
+        node::{Began, Node, boot::Rejoined},
         plan::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
@@ -48,8 +48,11 @@ impl Recorder {
             Report::Queued(count) => METRICS.nodes.adds.inc_by(count),
             Report::Dequeued(waited) => METRICS.nodes.queue_duration.observe(waited.as_secs_f64()),
             Report::Evaluated { node, result, took } => self.evaluated(find(node), result, took, context),
-            Report::Written { before, changes, rules } => {
+            Report::Written { before, changes, rules, came_last } => {
                 self.written(&before, &changes, &Context { rules: &rules, ..*context });
+                for (rule, requirement) in came_last.iter().filter_map(|(uid, name)| Some((rules.by_uid(uid)?, name))) {
+                    self.metrics.of(rule).last_requirements.with_label_values(&[&**requirement]).inc();
+                }
             }
             Report::TimedOut { node, rule_uid } => {
                 if let Some((node, rule)) = find(node).zip(context.rules.by_uid(&rule_uid)) {
@@ -119,6 +122,10 @@ impl Recorder {
                 self.tell_action(node, change, action, rule, context);
             }
             let Some(rule) = rule else { continue };
+            if let Some((reason, began, lasted)) = ended_hold(node, change, context) {
+                let labels = [began.label(), reason.label()];
+                self.metrics.of(rule).hold_duration.with_label_values(&labels).observe(lasted.as_secs_f64());
+            }
             if change.timed_out {
                 self.tell_timeout(node, rule, "and has released it", context);
             }
@@ -149,7 +156,11 @@ impl Recorder {
             Action::Added(taint) => (Reason::TAINT_ADDED, taint, "added by", waiting()),
             Action::Adopted(taint) => (Reason::TAINT_ADOPTED, taint, "is now managed by", waiting()),
             Action::Removed(taint, reason) => {
-                (Reason::TAINT_REMOVED, taint, "removed by", reason.describe().to_owned())
+                // Whole seconds let the events of a node that flaps quickly still form a series.
+                let lasted =
+                    ended_hold(node, change, context).map(|(.., lasted)| Duration::from_secs(lasted.as_secs()));
+                let lasted = lasted.map(|lasted| format!(". The hold lasted {}", brief(lasted))).unwrap_or_default();
+                (Reason::TAINT_REMOVED, taint, "removed by", reason.describe().to_owned() + &lasted)
             }
         };
         let note = format!("Taint '{taint}' {verb} rule '{}': {why}", change.name);
@@ -212,6 +223,12 @@ impl Recorder {
             self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
         }
     }
+}
+
+/// If the change ends a hold: why, how the hold began, and how long it lasted.
+fn ended_hold(node: &Node, change: &RuleChange, context: &Context) -> Option<(ReleaseReason, Began, Duration)> {
+    let (reason, record) = change.ends_hold.zip(node.record(&change.uid))?;
+    Some((reason, record.began, context.now.wall.since(node.held_since(record))))
 }
 
 fn blockers(node: &Node, rule: Option<&Rule>, context: &Context) -> String {

@@ -23,6 +23,9 @@ use crate::{
 
 const LATENCY_BUCKETS: [f64; 12] = [0.01, 0.05, 0.1, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 const BOOTSTRAP_BUCKETS: [f64; 9] = [1.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1200.0];
+/// These are closest together over the minutes that a node takes to start.
+const HOLD_BUCKETS: [f64; 14] =
+    [1.0, 5.0, 10.0, 20.0, 30.0, 60.0, 120.0, 180.0, 300.0, 600.0, 1200.0, 3600.0, 14400.0, 86400.0];
 
 /// The series are kept by UID, so that a rule which is created again starts afresh.
 #[derive(Default)]
@@ -40,6 +43,8 @@ pub struct Series {
     /// The same times as `latency`, under the newer of the two names that upstream has for them.
     pub enforcement_latency: HistogramVec,
     pub bootstrap_duration: Histogram,
+    pub hold_duration: HistogramVec,
+    pub last_requirements: IntCounterVec,
     pub last_reconciliation: Gauge,
 }
 
@@ -75,6 +80,7 @@ impl Series {
             spread("enforcement_latency_seconds", "From a condition's change to the taint's.", &LATENCY_BUCKETS);
         let bootstrap =
             spread("bootstrap_duration_seconds", "From a node's creation to its completion.", &BOOTSTRAP_BUCKETS);
+        let hold = spread("hold_duration_seconds", "From the beginning of a hold to its end.", &HOLD_BUCKETS);
         let completed = opts(rule, "bootstrap_completed_total", "Nodes that completed a bootstrap-only rule.");
         let reconciled = opts(rule, "rule_last_reconciliation_timestamp_seconds", "When the status was last checked.");
         let write_errors =
@@ -104,6 +110,13 @@ impl Series {
             latency: declare(&registry, HistogramVec::new(latency, &["operation"])),
             enforcement_latency: declare(&registry, HistogramVec::new(enforcement, &["operation"])),
             bootstrap_duration: declare(&registry, Histogram::with_opts(bootstrap)),
+            hold_duration: declare(&registry, HistogramVec::new(hold, &["began", "outcome"])),
+            last_requirements: counters(
+                "last_requirement_total",
+                "Holds that ended when this requirement was met.",
+                "condition",
+                &rule.valid().iter().flat_map(|spec| &spec.requirements).map(|one| &**one.name()).collect::<Vec<_>>(),
+            ),
             last_reconciliation: declare(&registry, Gauge::with_opts(reconciled)),
             registry,
         }

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use super::{Effect, Fleet, Timer, nodes::Entry, queue::Lane};
 use crate::policy::{
+    node::Node,
+    plan::{change::TaintChange, decision::ReleaseReason},
     status::{NodeState, Standing, Tally},
     text::Text,
     time::sooner,
+    waits,
 };
 
 /// News for the rules is gathered for this long, so that a burst of changes costs each rule one reconcile.
@@ -46,12 +49,31 @@ impl Fleet {
             needs_evaluation |= new.has_work || (new.is_timed_out && !old.is_timed_out);
             changes_in = sooner(changes_in, wait);
             if new != *old {
+                let decisive = rule.valid().map(|spec| waits::newly_decisive(spec, old, &new)).unwrap_or_default();
+                if !decisive.is_empty() {
+                    self.work.decisive.entry(name.clone()).or_default().insert(rule.uid.clone(), decisive);
+                }
                 tally.remove(name, old);
                 *shared = tally.add(name, new);
                 self.work.rules_with_news.insert(rule.name.clone());
             }
         }
         (needs_evaluation, changes_in)
+    }
+
+    /// For each hold that these changes end as met, the rule's UID and the requirement that came last.
+    pub(super) fn take_last_requirements(&mut self, before: &Node, changes: &[TaintChange]) -> Vec<(Text, Text)> {
+        let (mut seen, context) =
+            (self.work.decisive.remove(&before.name).unwrap_or_default(), self.view.context(self.now));
+        let ended = changes.iter().flat_map(|change| &change.rules).filter(|change| change.ends_hold.is_some());
+        let last = ended.filter_map(|change| {
+            let seen = seen.remove(&change.uid).unwrap_or_default();
+            let rule = context.rules.by_uid(&change.uid).filter(|_| change.ends_hold == Some(ReleaseReason::Met))?;
+            Some((rule.uid.clone(), waits::came_last(rule, before, &seen, &context)?))
+        });
+        let last = last.collect();
+        self.work.decisive.extend((!seen.is_empty()).then(|| (before.name.clone(), seen)));
+        last
     }
 
     /// Takes a node that is gone out of the tallies.
@@ -68,6 +90,7 @@ impl Fleet {
     pub(super) fn clear_tallies(&mut self) {
         self.work.tallies = self.view.rules.iter().map(|_| Tally::default()).collect();
         self.nodes.iter_mut().for_each(|entry| entry.standings.fill(None));
+        self.work.decisive.clear();
     }
 
     pub(super) fn announce_all_rules(&mut self) {

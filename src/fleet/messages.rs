@@ -131,6 +131,8 @@ pub enum Report {
         before: Box<Node>,
         changes: Vec<TaintChange>,
         rules: Arc<RuleSet>,
+        /// For each hold that has ended as met, the rule's UID and the requirement that came last.
+        came_last: Vec<(Text, Text)>,
     },
     /// A hold has timed out, and goes on.
     TimedOut {

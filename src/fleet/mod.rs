@@ -93,6 +93,8 @@ struct Work {
     doubts: HashMap<Text, Doubt>,
     /// The UIDs of the rules that have given their Warning for a hold that timed out.
     timeouts_told: HashMap<Text, Vec<Text>>,
+    /// For a held node that has come to pass, the positions of the requirements that made it so, by the rule's UID.
+    decisive: HashMap<Text, HashMap<Text, Vec<usize>>>,
     /// There is one tally for each rule, in the order of the rules.
     tallies: Vec<Tally>,
     /// The names of the rules whose status or finalizer may have to change.

@@ -132,6 +132,7 @@ impl Fleet {
         self.work.lost_records.forget(name);
         self.deadlines.set(Timer::ContestOver(name.clone()), None);
         self.work.timeouts_told.remove(name);
+        self.work.decisive.remove(name);
         self.deadlines.set(Timer::Node(name.clone()), None);
     }
 

@@ -196,7 +196,8 @@ impl Fleet {
         }
         if !changes.is_empty() {
             let rules = write.rules.clone();
-            self.report(Report::Written { before: Box::new(before), changes, rules });
+            let came_last = self.take_last_requirements(&before, &changes);
+            self.report(Report::Written { before: Box::new(before), changes, rules, came_last });
         }
     }
 

@@ -12,7 +12,8 @@ use tokio::task::JoinSet;
 use crate::{
     CONTROLLER_NAME, VERSION, api,
     cluster::{
-        client::{self, Fence, Options, load_config},
+        client::{self, Fence, Options},
+        kubeconfig,
         lease::Elector,
     },
     controller::{Operator, Settings},
@@ -42,7 +43,7 @@ fn given(value: &Option<String>) -> Option<&str> {
 async fn run(flags: &Flags) -> anyhow::Result<()> {
     let (started, stop) = (Instant::now(), process::stop_signal()?);
     logging::start(flags.zap_log_level, flags.zap_encoder);
-    let config = load_config(given(&flags.kubeconfig).map(Path::new), None).await?;
+    let config = kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?;
     tracing::info!("{CONTROLLER_NAME} {VERSION} is starting against {}", config.cluster_url);
     if !flags.without_effect().is_empty() {
         tracing::warn!("these flags are accepted and have no effect: {}", flags.without_effect().join(", "));

@@ -2,19 +2,21 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use anyhow::ensure;
 use kube::Client;
 
+use super::leader::Leader;
 use crate::{
     api::RuleStatus,
     cluster::{
-        self,
+        self, nodes,
         rules::{self, StoredRule},
         sources,
     },
     policy::{
         node::Node,
         plan::{Context, Forecast},
-        preview::NodeCopy,
+        preview::{self, NodeCopy},
         requirements::sources::Sources,
         rule::{Rule, RuleSet},
         takeover::{Takeover, UpstreamHolds},
@@ -22,9 +24,11 @@ use crate::{
     },
 };
 
+#[derive(Default)]
 pub struct Facts {
     pub rules: RuleSet,
-    sources: Sources,
+    pub sources: Sources,
+    pub leader: Leader,
     takeover: Takeover,
     /// Each rule's status, by UID. Only the controller knows which writes fail, and it says so there.
     statuses: HashMap<Text, RuleStatus>,
@@ -37,17 +41,52 @@ pub fn with_status(stored: &StoredRule) -> (Rule, RuleStatus) {
 
 impl Facts {
     pub async fn read(client: &Client) -> anyhow::Result<Self> {
-        Ok(Self::about(client, rules::list(client, |stored| with_status(&stored)).await?).await)
+        let rules = async { Ok(Self::about(client, rules::list(client, |stored| with_status(&stored)).await?).await) };
+        let (facts, leader) = tokio::try_join!(rules, async { anyhow::Ok(Leader::read(client).await) })?;
+        Ok(Self { leader, ..facts })
+    }
+
+    /// Reads the nodes at the same time, because large statuses take the API server a while too. It fails as soon as it
+    /// finds that the rule with this name does not exist.
+    pub async fn read_with_fleet(client: &Client, rule: Option<&str>) -> anyhow::Result<(Self, Vec<NodeCopy>)> {
+        let facts = async {
+            let facts = Self::read(client).await?;
+            facts.ensure_rule(rule).map(|()| facts)
+        };
+        let (mut facts, nodes) = tokio::try_join!(facts, async { Ok(nodes::list(client).await?) })?;
+        let fleet = facts.take_in_fleet(nodes);
+        Ok((facts, fleet))
     }
 
     /// Reads the sources of these rules. One that cannot be read spoils only its own rules' answers, which say so.
     pub async fn about(client: &Client, rules: Vec<(Rule, RuleStatus)>) -> Self {
+        let mut facts = Self::default();
+        facts.set_rules(rules);
+        let reads = facts.rules.sources().into_iter().map(|source| sources::read(client, source));
+        futures::future::join_all(reads).await.into_iter().for_each(|update| drop(facts.sources.apply(update)));
+        facts
+    }
+
+    pub fn set_rules(&mut self, rules: Vec<(Rule, RuleStatus)>) {
         let (statuses, rules) = rules.into_iter().map(|(rule, status)| ((rule.uid.clone(), status), rule)).unzip();
-        let (rules, mut sources) = (RuleSet::new(rules), Sources::default());
-        for source in rules.sources() {
-            sources.apply(sources::read(client, source).await);
-        }
-        Self { rules, sources, takeover: Takeover::default(), statuses }
+        (self.rules, self.statuses) = (RuleSet::new(rules), statuses);
+        self.sources.keep_only(&self.rules.sources());
+    }
+
+    pub fn ensure_rule(&self, name: Option<&str>) -> anyhow::Result<()> {
+        let Some(name) = name else { return Ok(()) };
+        ensure!(self.rules.by_name(name).is_some(), "there is no rule named {name:?}. `kubectl get nrr` lists them");
+        Ok(())
+    }
+
+    /// The rule with this name, or every rule.
+    pub fn rules_named(&self, name: Option<&str>) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(move |rule| name.is_none_or(|name| name == &*rule.name))
+    }
+
+    /// The rule's status, if it is about the present spec.
+    pub fn current_status_of(&self, rule: &Rule) -> Option<&RuleStatus> {
+        self.status_of(rule).filter(|status| status.observed_generation == Some(rule.generation))
     }
 
     pub fn status_of(&self, rule: &Rule) -> Option<&RuleStatus> {
@@ -63,6 +102,16 @@ impl Facts {
         self.takeover = Takeover::default();
         self.takeover.search(&self.rules, &reported, nodes.iter());
         nodes.into_iter().map(NodeCopy::from).collect()
+    }
+
+    /// Does the same for all the nodes, and adds what the controller has said of the deferred ones.
+    pub fn take_in_fleet(&mut self, nodes: Vec<Node>) -> Vec<NodeCopy> {
+        let mut fleet = self.take_in(nodes);
+        for rule in self.rules.iter() {
+            let deferred = self.current_status_of(rule).and_then(|status| status.summary).unwrap_or_default().deferred;
+            preview::assume_deferred(&mut fleet, rule, deferred, &self.context(Forecast::Now));
+        }
+        fleet
     }
 
     /// The context of a controller that has been watching for a long time.

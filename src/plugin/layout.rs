@@ -1,4 +1,4 @@
-//! Text for people: 100 columns, colour only on a terminal, and no control character from anywhere.
+//! Text for people: prose in 100 columns, colour only on a terminal, and no control character from anywhere.
 
 use std::{io::IsTerminal, time::Duration};
 
@@ -8,8 +8,8 @@ use textwrap::{Options, WordSplitter, core::display_width};
 use crate::policy::{text::printable, time::brief};
 
 const WIDTH: usize = 100;
-/// A longer first cell gets a line of its own, so that a name is never cut and the other columns keep their room.
-const WIDEST_NAME: usize = 40;
+/// A longer cell pushes the rest of its own row along, so that one odd name does not spread out the whole table.
+const WIDEST_COLUMN: usize = 63;
 /// Lists of nodes name this many, and count the rest.
 const NAMED: usize = 10;
 
@@ -46,11 +46,10 @@ impl Page {
 
     /// Writes `text` after `lead`. Its further lines are indented by the width of `lead`.
     pub fn item(&mut self, style: Style, lead: &str, text: &str) {
-        let style = if self.has_colour { style } else { PLAIN };
         let indent = " ".repeat(display_width(lead));
         let options = Options::new(WIDTH).word_splitter(WordSplitter::NoHyphenation);
         for line in textwrap::wrap(&printable(text), options.initial_indent(lead).subsequent_indent(&indent)) {
-            self.text += &format!("{style}{}{style:#}\n", line.trim_end());
+            self.line(style, &line);
         }
     }
 
@@ -62,27 +61,25 @@ impl Page {
         self.text.push('\n');
     }
 
-    /// Writes a table whose last column wraps.
+    /// Writes a table. Each row is one line, however long, so that grep finds it whole.
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
         let rows = std::iter::once(header.map(str::to_owned)).chain(rows);
         let rows: Vec<_> = rows.map(|row| row.map(|cell| printable(&cell))).collect();
         let mut widths = [0; N];
         for row in &rows {
             for (widest, width) in widths.iter_mut().zip(row.iter().map(|cell| display_width(cell))) {
-                *widest = if width <= WIDEST_NAME { width.max(*widest) } else { *widest };
+                *widest = if width <= WIDEST_COLUMN { width.max(*widest) } else { *widest };
             }
         }
         for (index, row) in rows.iter().enumerate() {
-            let Some((last, cells)) = row.split_last() else { return };
-            let mut lead = String::new();
-            for (mut cell, width) in cells.iter().map(String::as_str).zip(widths) {
-                if display_width(cell) > width {
-                    self.say(PLAIN, std::mem::take(&mut cell));
-                }
-                lead += &format!("{cell:width$}  ");
-            }
-            self.item(if index == 0 { STRONG } else { PLAIN }, &lead, last);
+            let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+            self.line(if index == 0 { STRONG } else { PLAIN }, &line);
         }
+    }
+
+    fn line(&mut self, style: Style, line: &str) {
+        let style = if self.has_colour { style } else { PLAIN };
+        self.text += &format!("{style}{}{style:#}\n", line.trim_end());
     }
 }
 
@@ -100,16 +97,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_table_fits_keeps_long_names_whole_and_drops_control_characters() {
+    fn each_row_of_a_table_is_one_line_without_control_characters() {
         let mut page = Page { text: String::new(), has_colour: false };
-        let long_name = "n".repeat(90);
+        let (long_name, long_reason) = ("n".repeat(90), "word ".repeat(60));
         page.table(
             ["NODE", "WHY"],
-            [[long_name.clone(), "word ".repeat(60)], ["short".into(), "a\x1b[2J\r\nb\u{202e}".into()]],
+            [[long_name.clone(), long_reason.clone()], ["short".into(), "a\x1b[2J\r\nb\u{202e}".into()]],
         );
-        let text = page.finish();
-        assert!(text.lines().all(|line| line.len() <= WIDTH), "{text}");
-        assert!(text.starts_with(&format!("NODE   WHY\n{long_name}\n       word")), "{text}");
-        assert!(text.ends_with("short  a[2J b\n"), "{text}");
+        assert_eq!(page.finish(), format!("NODE   WHY\n{long_name}  {}\nshort  a[2J b\n", long_reason.trim()));
     }
 }

@@ -1,27 +1,27 @@
 //! The `kubectl readiness` plugin. It decides with the controller's code, straight from the API server.
 
 mod cleanup;
+mod connection;
 mod explain;
 mod facts;
 mod layout;
+mod leader;
 mod manifest;
-mod next_step;
+mod output;
 mod plan;
-mod reboot;
+mod startup;
 mod status;
+mod unowned;
 mod yaml;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use kube::Client;
-use serde::Serialize;
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use connection::Connection;
+use explain::Target;
+use output::{Answer, Format};
 
-use crate::{
-    cluster::client::{self, load_config},
-    process,
-};
-use layout::Page;
+use crate::{api::syntax, process};
 
 const NAME: &str = "kubectl-readiness";
 const FAILED: u8 = 1;
@@ -29,51 +29,77 @@ const NOT_ALL_CLEAR: u8 = 3;
 
 const AFTER_HELP: &str = "\
 Examples:
-  kubectl readiness status                 Which rule holds how many nodes, and on what?
-  kubectl readiness status cni             Which nodes does this rule hold?
-  kubectl readiness explain worker-3       Why is this node held, and what now?
-  kubectl readiness plan -f rule.yaml      What would this rule do?
-  kubectl readiness cleanup                What did an uninstall leave behind?
+  kubectl readiness explain pod/web -n shop   Why is this pod Pending?
+  kubectl readiness explain worker-3          Why is this node held, and what now?
+  kubectl readiness status                    Which rule holds how many nodes, and on what?
+  kubectl readiness status cni                Which nodes does this rule hold?
+  kubectl readiness startup                   What do new nodes wait for, and how long?
+  kubectl readiness plan -f rule.yaml         What would this rule do?
+  kubectl readiness cleanup                   What did an uninstall leave behind?
 
 Exit codes:
   0  the question was answered
-  1  it was not: no CRD, no permission, no such node or rule, a bad file, a refused cleanup
+  1  it was not: no CRD, no permission, no such node, pod or rule, a bad file, a refused cleanup
   2  a bad command line
-  3  only with --exit-code: a node is held (status, explain) or would change (plan, cleanup)";
+  3  only with --exit-code: something is held (status, explain) or would change (plan, cleanup)";
 
-/// Says why nodes are held by NodeReadinessRules, and what a rule would do.
+/// Says why NodeReadinessRules hold nodes and keep pods Pending, and what a rule would do.
 #[derive(Parser)]
 #[command(name = NAME, bin_name = "kubectl readiness", version, after_help = AFTER_HELP, max_term_width = 100)]
+#[command(args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
-
-    /// The kubeconfig to use in place of KUBECONFIG
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-
-    /// The kubeconfig's context to use
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
 
     /// Print for a program to read
     #[arg(short, long, global = true, value_name = "FORMAT")]
     output: Option<Format>,
 
-    /// Exit with 3 if a node is held (status, explain) or would change (plan, cleanup)
+    /// Exit with 3 if something is held (status, explain) or would change (plan, cleanup)
     #[arg(long, global = true)]
     exit_code: bool,
+
+    #[command(flatten)]
+    connection: Connection,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Each rule's counts and top blockers; with a name, every node that it holds
-    #[command(after_help = "Examples:\n  kubectl readiness status\n  kubectl readiness status cni -o json")]
-    Status { rule: Option<String> },
+    #[command(after_help = "Examples:\n  kubectl readiness status --watch\n  kubectl readiness status cni -o json\n  \
+                            kubectl readiness status --timed-out -o name | xargs -r kubectl describe")]
+    Status {
+        #[command(flatten)]
+        question: status::Question,
 
-    /// What each rule wants of a node, what the node shows, and what happens next
-    #[command(after_help = "Examples:\n  kubectl readiness explain worker-3")]
-    Explain { node: String },
+        /// Keep running, and answer again each time the answer changes
+        #[arg(short, long)]
+        watch: bool,
+    },
+
+    /// Why a node is held and what happens next, or which taints keep a pod Pending
+    #[command(
+        after_help = "Examples:\n  kubectl readiness explain worker-3\n  kubectl readiness explain pod/web -n shop"
+    )]
+    Explain {
+        /// A node's name, node/NAME or pod/NAME
+        node: String,
+        /// The name, if the kind came as a word of its own
+        #[arg(hide = true)]
+        name: Option<String>,
+    },
+
+    /// How long joining nodes waited for each requirement
+    #[command(after_help = "Examples:\n  kubectl readiness startup\n  kubectl readiness startup gpu --within 20m")]
+    Startup {
+        /// Only this rule
+        rule: Option<String>,
+
+        /// Take a change that came later than this after a node joined for one in service
+        #[arg(long, value_name = "DURATION", default_value = "1h")]
+        #[arg(value_parser = |text: &str| syntax::parse_duration(text).ok_or("it must have a unit, as in 20m"))]
+        within: Duration,
+    },
 
     /// What applying these rules would do to which nodes
     #[command(after_help = "Examples:\n  kubectl readiness plan -f rule.yaml\n  \
@@ -97,34 +123,47 @@ enum Command {
     Completion { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Json,
-    Yaml,
-}
-
-/// A command's result. Its serialized form is an interface: fields may be added, and never change.
-trait Answer: Serialize {
-    fn write(&self, page: &mut Page);
-    fn is_all_clear(&self) -> bool;
-}
-
 /// Runs `kubectl-readiness` with the process's arguments.
 pub fn run_plugin() -> ExitCode {
     process::run(FAILED, Arguments::parse().run())
 }
 
+fn refuse(problem: &str) -> ! {
+    Arguments::command().error(ErrorKind::InvalidValue, problem).exit()
+}
+
 impl Arguments {
     async fn run(self) -> anyhow::Result<ExitCode> {
+        let (connection, wants_names) = (&self.connection, self.output == Some(Format::Name));
+        connection.start_logging();
         match &self.command {
-            Command::Status { rule } => self.show(&status::ask(&self.connect().await?, rule.as_deref()).await?),
-            Command::Explain { node } => self.show(&explain::ask(&self.connect().await?, node).await?),
+            Command::Status { watch: true, .. } if self.exit_code => {
+                refuse("--watch never ends, so it has no --exit-code")
+            }
+            Command::Status { question, watch: true } => {
+                status::watch::follow(connection, question, output::stream(self.output))
+                    .await
+                    .map(|()| ExitCode::SUCCESS)
+            }
+            Command::Status { question, .. } => match status::ask(&connection.client()?, question).await? {
+                found if wants_names => process::print(&output::node_names(&found.names)).map(|()| self.code(&found)),
+                found => self.show(&found),
+            },
+            _ if wants_names => refuse("only status takes -o name"),
+            Command::Explain { node, name } => match Target::parse(node, name.as_deref()) {
+                Ok(Target::Node(name)) => self.show(&explain::node::ask(&connection.client()?, name).await?),
+                Ok(Target::Pod(name)) => self.show(&explain::pod::ask(&connection.client()?, name).await?),
+                Err(problem) => refuse(&problem),
+            },
+            Command::Startup { rule, within } => {
+                self.show(&startup::ask(&connection.client()?, rule.as_deref(), *within).await?)
+            }
             Command::Plan { filename } => {
                 let manifests = manifest::read(filename)?;
-                self.show(&plan::ask(&self.connect().await?, &manifests).await?)
+                self.show(&plan::ask(&connection.client()?, &manifests).await?)
             }
             Command::Cleanup { yes } => {
-                let client = self.connect().await?;
+                let client = connection.client()?;
                 let cleanup = cleanup::prepare(&client, *yes).await?;
                 let code = self.show(&cleanup)?;
                 if *yes { cleanup.carry_out(&client).await.map(|()| ExitCode::SUCCESS) } else { Ok(code) }
@@ -137,21 +176,11 @@ impl Arguments {
         }
     }
 
-    async fn connect(&self) -> anyhow::Result<Client> {
-        let config = load_config(self.kubeconfig.as_deref(), self.context.clone()).await?;
-        Ok(client::connect(config, NAME, client::Options::default())?)
+    fn show(&self, answer: &impl Answer) -> anyhow::Result<ExitCode> {
+        process::print(&output::render(answer, self.output)?).map(|()| self.code(answer))
     }
 
-    fn show(&self, answer: &impl Answer) -> anyhow::Result<ExitCode> {
-        process::print(&match self.output {
-            Some(Format::Json) => serde_json::to_string_pretty(answer)? + "\n",
-            Some(Format::Yaml) => serde_saphyr::to_string(answer)?,
-            None => {
-                let mut page = Page::for_stdout();
-                answer.write(&mut page);
-                page.finish()
-            }
-        })?;
-        Ok(if self.exit_code && !answer.is_all_clear() { NOT_ALL_CLEAR.into() } else { ExitCode::SUCCESS })
+    fn code(&self, answer: &impl Answer) -> ExitCode {
+        if self.exit_code && !answer.is_all_clear() { NOT_ALL_CLEAR.into() } else { ExitCode::SUCCESS }
     }
 }

@@ -10,6 +10,7 @@
 //! 6. [`plan`] decides what to write to one node.
 //! 7. [`status`] counts the nodes and reports on one rule.
 //! 8. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
+//! 9. [`waits`] says how long a node waited for each requirement, and which came last.
 
 #[cfg(test)]
 pub mod fixtures;
@@ -24,3 +25,4 @@ pub mod takeover;
 pub mod tests;
 pub mod text;
 pub mod time;
+pub mod waits;

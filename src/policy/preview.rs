@@ -8,6 +8,7 @@ use super::{
         decision::{Decision, SkipReason},
         plan, plan_for,
     },
+    rule::Rule,
     status::{NodeState, Tally},
     text::Text,
 };
@@ -52,6 +53,24 @@ pub fn erase(node: &Node, context: &Context) -> Vec<TaintChange> {
     let rules: Vec<_> = copy.node.markers.iter().map(drop_marker).collect();
     copy.written.extend((!rules.is_empty()).then_some(TaintChange { taint: None, rules }));
     copy.written
+}
+
+/// Only the controller knows whose `holdAfter` has run out, and its status says no more than how many of them it has
+/// `deferred`. This takes them to be those that have failed for longest, in the groups whose budget is full.
+pub fn assume_deferred(fleet: &mut [NodeCopy], rule: &Rule, deferred: usize, context: &Context) {
+    let Some(spec) = rule.live().filter(|spec| deferred > 0 && !spec.hold_after.is_zero()) else { return };
+    let Some(long_ago) = context.now.instant.checked_sub(spec.hold_after) else { return };
+    let tally = Tally::of(rule, fleet.iter().map(NodeCopy::state), context);
+    let full: Vec<_> = tally.usages(rule).filter(|(_, usage)| usage.is_full()).map(|(group, _)| group).collect();
+    let is_waiting = |NodeCopy { node, memory, .. }: &NodeCopy| {
+        plan_for(rule, node, memory, context).decision == Decision::Skip(SkipReason::HoldAfter)
+            && full.contains(&&spec.group_of(node))
+    };
+    let mut waiting: Vec<_> = fleet.iter_mut().filter(|copy| is_waiting(copy)).collect();
+    waiting.sort_by_cached_key(|copy| {
+        context.findings(rule, &copy.node).filter(|(_, found)| !found.is_met()).map(|(_, found)| found.transition).min()
+    });
+    waiting.into_iter().take(deferred).for_each(|copy| copy.memory.assume_unmet_since(rule, long_ago));
 }
 
 /// Shares out each budget as the controller does.

@@ -16,7 +16,7 @@ use tokio::time::MissedTickBehavior;
 use tracing::level_filters::LevelFilter;
 
 use crate::{
-    cluster::{self, RequestError, client, nodes},
+    cluster::{self, RequestError, client, kubeconfig, nodes},
     pacing::ProblemLog,
     process, server,
     telemetry::{
@@ -48,7 +48,7 @@ pub fn run_reporter() -> ExitCode {
 async fn run(settings: Settings) -> anyhow::Result<ExitCode> {
     let stop = process::stop_signal()?;
     logging::start(settings.verbosity.filter(|level| *level > 0).map(|_| LevelFilter::DEBUG), Encoder::Console);
-    let mut config = client::load_config(settings.kubeconfig.as_deref(), None).await?;
+    let mut config = kubeconfig::load(settings.kubeconfig.as_deref())?;
     if let Some(user) = settings.user_to_impersonate() {
         (config.auth_info.impersonate, config.auth_info.impersonate_groups) = (Some(user), None);
     }

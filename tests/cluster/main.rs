@@ -18,6 +18,7 @@ mod holding;
 mod install;
 mod join_gate;
 mod kinds;
+mod kubeconfigs;
 mod machines;
 mod metrics;
 mod other_writers;

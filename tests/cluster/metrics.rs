@@ -123,3 +123,42 @@ fn promtool_accepts_the_metrics_the_alerts_and_the_dashboards_queries() {
     run(tool("promtool").args(["check", "rules", &cluster.scratch.write("dashboard.json", groups.to_string())]), b"")
         .ok();
 }
+
+#[test]
+fn each_hold_is_timed_with_its_outcome_and_the_requirement_that_came_last_is_counted() {
+    let cluster = Cluster::new();
+    let controller = cluster.controller();
+    // A label has no date, so only watching shows that it came last. The second rule shares the taint, and outlasts it.
+    cluster.add_rule("r", json!({"labels": [{"key": "scanned", "operator": "Exists"}], "releaseAfter": "1s"}));
+    cluster.add_rule("sharer", json!({"conditions": wanting(&["Other"])}));
+    cluster.add_nodes(5, "False");
+    controller.settle();
+    let label = |name| cluster.patch_node(name, json!({"metadata": {"labels": {"scanned": "yes"}}}));
+    for name in ["n0000", "n0001"] {
+        cluster.set(name, "Up", "True");
+        label(name);
+    }
+    label("n0002");
+    cluster.set("n0002", "Up", "True");
+    cluster.annotate("n0003", EXEMPT, Some("r"));
+    cluster.move_to_pool("n0004", "b");
+    for (outcome, holds) in [("met", 3), ("exempt", 1), ("deselected", 1)] {
+        controller.wait_metric(
+            &format!(r#"hold_duration_seconds_count{{began="joining",outcome="{outcome}",rule="r"}}"#),
+            holds,
+        );
+    }
+    controller.wait_metric(r#"last_requirement_total{condition="label/scanned",rule="r"}"#, 2);
+    controller.wait_metric(r#"last_requirement_total{condition="Up",rule="r"}"#, 1);
+
+    let sharer = cluster.rule("sharer").uid().to_owned();
+    let since = k8s_openapi::jiff::Timestamp::now() - k8s_openapi::jiff::SignedDuration::from_mins(90);
+    let record = cluster.node("n0000").record(&sharer).unwrap().with(json!({"since": since, "began": "in-service"}));
+    cluster.annotate("n0000", &format!("{RECORD}{sharer}"), Some(&record.to_string()));
+    cluster.set("n0000", "Other", "True");
+    let note = cluster.wait_event("n0000", "TaintRemoved")["note"].text().to_owned();
+    assert_has(&note, &["removed by rule 'sharer': the requirements are met. The hold lasted 1h3"]);
+    let lasted = controller
+        .metric(r#"node_readiness_hold_duration_seconds_sum{began="in-service",outcome="met",rule="sharer"}"#);
+    assert!(lasted >= Some(5400.0) && lasted < Some(5400.0 + PATIENCE.as_secs_f64()), "{lasted:?}");
+}

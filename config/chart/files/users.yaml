@@ -34,19 +34,24 @@ rules:
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules/status]
     verbs: [get]
-  # The rest is for `kubectl readiness`, which needs the last three only for rules that read those.
+  # The rest is for `kubectl readiness`.
   - apiGroups: [""]
     resources: [nodes]
+    verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [ba65f13e.readiness.node.x-k8s.io]
     verbs: [get, list]
+  # These are needed only for rules that read them, and pods also for `explain pod/NAME`.
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets]
-    verbs: [get, list]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

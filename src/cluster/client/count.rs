@@ -1,8 +1,9 @@
-//! The layer that counts requests, as `rest_client_requests_total`.
+//! The layer that counts requests, as `rest_client_requests_total`, and logs them at the level `trace`.
 
 use std::{
     sync::Arc,
     task::{Context, Poll},
+    time::Instant,
 };
 
 use futures::{FutureExt, future::BoxFuture};
@@ -49,10 +50,12 @@ where
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let (method, host) = (request.method().clone(), self.host.clone());
+        let (url, began) = (request.uri().clone(), Instant::now());
         let count = move |result: &Result<S::Response, S::Error>| {
             let status = result.as_ref().map(Response::status);
             let code = status.as_ref().map_or("<error>", |status| status.as_str());
             METRICS.requests.with_label_values(&[code, method.as_str(), &host]).inc();
+            tracing::trace!("{method} {host}{url} {code} in {} ms", began.elapsed().as_millis());
         };
         self.inner.call(request).inspect(count).boxed()
     }

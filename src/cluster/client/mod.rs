@@ -3,17 +3,15 @@
 mod count;
 mod fence;
 mod refusal;
+mod socks;
 mod throttle;
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
+use anyhow::anyhow;
 pub use fence::Fence;
 use http::{HeaderValue, header};
-use kube::{
-    Client, Config,
-    client::ClientBuilder,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Client, Config, client::ClientBuilder};
 use tower::ServiceBuilder;
 use tower_http::timeout::ResponseBodyTimeoutLayer;
 
@@ -29,29 +27,6 @@ const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 /// A connection that is silent for this long is closed, even while it lies unused in the pool.
 const CONNECTION_SILENCE: Duration = Duration::from_secs(35);
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot load the cluster's credentials: {0}. Pass --kubeconfig or set KUBECONFIG, or run inside a cluster")]
-pub struct LoadConfigError(String);
-
-impl LoadConfigError {
-    fn new(error: impl std::error::Error) -> Self {
-        let (outer, cause) = (error.to_string(), root_cause(&error));
-        Self(if outer.contains(&cause) { outer } else { format!("{outer}: {cause}") })
-    }
-}
-
-pub async fn load_config(kubeconfig: Option<&Path>, context: Option<String>) -> Result<Config, LoadConfigError> {
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    match kubeconfig {
-        Some(path) => {
-            let file = Kubeconfig::read_from(path).map_err(LoadConfigError::new)?;
-            Config::from_custom_kubeconfig(file, &options).await.map_err(LoadConfigError::new)
-        }
-        None if options.context.is_some() => Config::from_kubeconfig(&options).await.map_err(LoadConfigError::new),
-        None => Config::infer().await.map_err(LoadConfigError::new),
-    }
-}
-
 /// How one client differs from the others in a program.
 #[derive(Default)]
 pub struct Options {
@@ -60,15 +35,18 @@ pub struct Options {
     pub fence: Option<Fence>,
     /// A watch may pause between events for longer than any other answer.
     pub is_for_watches: bool,
+    /// How long to wait for an answer, if not for the usual time.
+    pub deadline: Option<Duration>,
 }
 
 /// Makes a client with connections of its own. `program` is its user agent, and so its field manager.
-pub fn connect(mut config: Config, program: &str, options: Options) -> Result<Client, LoadConfigError> {
-    let user_agent = HeaderValue::try_from(format!("{program}/{}", crate::VERSION)).map_err(LoadConfigError::new)?;
+pub fn connect(mut config: Config, program: &str, options: Options) -> anyhow::Result<Client> {
+    let user_agent = HeaderValue::try_from(format!("{program}/{}", crate::VERSION))?;
+    let deadline = options.deadline.unwrap_or(DEADLINE);
     config.headers.push((header::USER_AGENT, user_agent));
     // Callers retry by themselves, because a write must be planned again from the node as it is by then.
     config.default_retry = false;
-    config.read_timeout = Some(CONNECTION_SILENCE);
+    config.read_timeout = Some(CONNECTION_SILENCE.max(deadline));
     config.reset_reader_on_write = true;
     let host = config.cluster_url.authority().map_or("", |authority| authority.as_str());
 
@@ -76,10 +54,25 @@ pub fn connect(mut config: Config, program: &str, options: Options) -> Result<Cl
     // fence is checked at the last moment.
     let layers = ServiceBuilder::new()
         .layer(throttle::ThrottleLayer::new(options.rate_limit))
-        .timeout(DEADLINE)
-        .layer(ResponseBodyTimeoutLayer::new(if options.is_for_watches { WATCH_SILENCE } else { DEADLINE }))
+        .timeout(deadline)
+        .layer(ResponseBodyTimeoutLayer::new(if options.is_for_watches { WATCH_SILENCE } else { deadline }))
         .and_then(refusal::unless_refused)
         .layer(fence::FenceLayer(options.fence))
         .layer(count::CountLayer::new(host));
-    Ok(ClientBuilder::try_from(config).map_err(LoadConfigError::new)?.with_layer(&layers).build())
+    let builder = match socks::login(&config) {
+        Some(login) => socks::builder(&config, login),
+        None => ClientBuilder::try_from(config),
+    };
+    Ok(builder.map_err(explain)?.with_layer(&layers).build())
+}
+
+fn explain(error: kube::Error) -> anyhow::Error {
+    // kube reports this as a fault of the private key.
+    if root_cause(&error).contains("UnsupportedCertVersion") {
+        return anyhow!(
+            "the client certificate is X.509 version 1, and this program's TLS library takes only version 3. Have it \
+             signed again with an extension, such as extendedKeyUsage=clientAuth, or log in with a token"
+        );
+    }
+    anyhow!("cannot use the cluster's credentials: {error}")
 }

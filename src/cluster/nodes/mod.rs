@@ -81,7 +81,8 @@ pub fn pages(client: &Client) -> impl Stream<Item = Vec<Node>> + use<> {
 /// All nodes, in name order.
 pub async fn list(client: &Client) -> Result<Vec<Node>, Error> {
     let params = ListParams::default().limit(LIST_PAGE);
-    let mut nodes = list::list(&api(client), params, |slim| slim.node).await.map_err(Error::ListNodes)?;
+    let listed = list::list_quickly::<SlimNode>(client, params).await.map_err(Error::ListNodes)?;
+    let mut nodes: Vec<_> = listed.map(|slim| slim.node).collect();
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(nodes)
 }

@@ -37,6 +37,17 @@ pub enum Began {
     Adopted,
 }
 
+impl Began {
+    /// The value of a metric's label, which is the word that the record has.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Joining => "joining",
+            Self::InService => "in-service",
+            Self::Adopted => "adopted",
+        }
+    }
+}
+
 impl Record {
     /// A node can write its own annotations, so the rule's name is checked before it can reach a log or an event.
     pub fn parse(annotation: &str) -> Option<Self> {

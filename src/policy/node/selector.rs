@@ -57,6 +57,11 @@ impl Selector {
         self.0.iter().all(|expression| expression.matches(node))
     }
 
+    /// The expressions that the node does not satisfy.
+    pub fn unmet_by<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Expression> {
+        self.0.iter().filter(|expression| !expression.matches(node))
+    }
+
     /// Whether some set of labels matches both. Keys are independent, so each needs one value that all its expressions
     /// admit: no value, a listed one, or one that nobody lists.
     pub fn overlaps(&self, other: &Self) -> bool {

@@ -45,6 +45,8 @@ pub struct RuleChange {
     pub action: Option<Action>,
     pub rejoined: Rejoined,
     pub timed_out: bool,
+    /// Why the rule's hold ends with this change. The taint may stay for another rule.
+    pub ends_hold: Option<ReleaseReason>,
 }
 
 /// What a rule does to the taint, as events and metrics tell it.
@@ -89,6 +91,7 @@ impl RuleChange {
             action: None,
             rejoined: Rejoined::No,
             timed_out: false,
+            ends_hold: None,
         }
     }
 

@@ -47,6 +47,17 @@ pub enum ReleaseReason {
 }
 
 impl ReleaseReason {
+    /// The value of a metric's label.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Met => "met",
+            Self::TimedOut => "timed-out",
+            Self::Exempt => "exempt",
+            Self::Deselected => "deselected",
+            Self::Deleted => "deleted",
+        }
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Met => "the requirements are met",

@@ -45,6 +45,11 @@ impl Memory {
         });
     }
 
+    /// Takes the node as having failed the rule since this instant, on another process's word.
+    pub fn assume_unmet_since(&mut self, rule: &Rule, since: Instant) {
+        self.streaks.push(Streak { rule_uid: rule.uid.clone(), verdict: Verdict::Unmet, since, transitions: 0 });
+    }
+
     /// For how long the rule's verdict has been this one.
     pub fn streak(&self, rule: &Rule, verdict: Verdict, now: Now) -> Duration {
         self.streak_start(rule, verdict).map_or(Duration::ZERO, |start| now.since(start))

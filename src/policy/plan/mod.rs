@@ -121,6 +121,10 @@ fn annotate(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context
         set_record: began.map(|began| old_record().unwrap_or_else(|| record(began))),
         drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
         timed_out: rule.decision == Decision::Release(ReleaseReason::TimedOut),
+        ends_hold: match rule.decision {
+            Decision::Release(reason) if rule.record.is_some() && node.has_taint(taint) => Some(reason),
+            _ => None,
+        },
         ..unchanged
     };
     let Some(own) = rule.rule else { return change };

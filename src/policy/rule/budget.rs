@@ -72,6 +72,10 @@ impl Usage {
         self.reserved + self.spent + self.returning
     }
 
+    pub fn is_full(&self) -> bool {
+        self.taken() >= self.limit
+    }
+
     /// How many of the waiting nodes may have a place now.
     pub fn places_to_give(&self) -> usize {
         self.limit.saturating_sub(self.taken()).min(self.waiting)

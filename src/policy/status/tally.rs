@@ -92,6 +92,15 @@ impl Tally {
             .filter_map(move |(group, usage)| Some((group, Usage { limit: budget?.limit(usage.matched), ..*usage })))
     }
 
+    /// The nodes that will be left failing and untainted, in a tally in which no place is reserved.
+    pub fn deferred(&self, rule: &Rule) -> Vec<Text> {
+        let of_group = |(group, usage): (&Group, Usage)| {
+            let waiting = self.first(usize::MAX, |node| node.claim == Some(Claim::Waiting) && node.group == *group);
+            waiting.into_iter().skip(usage.about_to_be_held())
+        };
+        self.usages(rule).flat_map(of_group).collect()
+    }
+
     /// The waiting nodes for which the rule's budget has a place, in name order. Places go in that order, except that
     /// a node whose write has failed comes after those that have not been tried.
     pub fn next_in_budget(&self, rule: &Rule) -> Vec<Text> {

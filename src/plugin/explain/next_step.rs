@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
+pub const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
 
 pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -> String {
     let spec = match &rule.spec {

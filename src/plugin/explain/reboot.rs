@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::layout::age;
+use crate::plugin::layout::age;
 use crate::policy::{
     node::{Node, boot::Rejoined},
     plan::{

@@ -1,13 +1,22 @@
-//! `kubectl readiness status` and `explain`.
+//! The answers of `kubectl readiness`.
+
+mod leases;
+mod listing;
+mod pods;
+mod startup;
 
 use crate::support::*;
 
 /// Runs the plugin through kubectl, with only the shipped viewer role.
 pub fn viewer(cluster: &Cluster) -> impl Fn(&str) -> Output {
+    let kubeconfig = cluster.kubeconfig_for(&cluster.api.url, &viewer_token(cluster));
+    move |arguments| cluster.kubectl(&format!("readiness {arguments} --kubeconfig {kubeconfig} --context local"))
+}
+
+pub fn viewer_token(cluster: &Cluster) -> String {
     let token = cluster.token_with(&["nrr-nodereadinessrule-viewer-role"]);
     wait_until("the binding", || Api::new(&cluster.api.url, None, Some(&token)).fetch(RULES).is_ok());
-    let kubeconfig = cluster.kubeconfig_for(&cluster.api.url, &token);
-    move |arguments| cluster.kubectl(&format!("readiness {arguments} --kubeconfig {kubeconfig} --context local"))
+    token
 }
 
 pub fn parsed(output: Output) -> Value {
@@ -80,7 +89,8 @@ fn status_counts_names_blockers_and_lists_held_nodes() {
     cluster.add_rule("a-quiet", json!({"nodeSelector": on_pool("none"), "taint": {"key": "readiness.k8s.io/a"}}));
     cluster.add_rule("cni", json!({}));
     cluster.add_nodes(30, "False");
-    cluster.add_node(node("long", "").with(json!({"metadata": {"name": "long".repeat(60)}})));
+    let cloud_name = "gke-production-eu-default-pool-1a2b3c4d-x7k2p";
+    cluster.add_node(node(cloud_name, ""));
     cluster.add_node(node("free", "True"));
     cluster.add_node(node("stranger", "").in_pool("b").tainted(&[KEY]));
     cluster.controller().settle();
@@ -98,6 +108,8 @@ fn status_counts_names_blockers_and_lists_held_nodes() {
     let named = readiness("status cni").ok();
     assert_tidy(&named);
     assert_has(&named, &["NODE HELD WAITING FOR", "n0029", "kubectl readiness explain"]);
+    let row = named.lines().find(|line| line.starts_with(cloud_name)).unwrap();
+    assert!(row.ends_with("Up (not reported)"), "{named}");
     let answer = parsed(readiness("status cni -o json"));
     assert_eq!((answer["rules"].items().len(), answer["rules"][0]["holds"].items().len()), (1, 31));
     assert_eq!(answer["unownedTaints"][0]["nodes"], json!(["stranger"]));
@@ -122,7 +134,55 @@ fn errors_name_their_cause_and_help_has_examples() {
     );
     fails("status --context ghost", 1, "ghost");
     fails("plan -f ghost.yaml", 1, "cannot read ghost.yaml");
+    fails("explain pod/ghost -n shop", 1, "there is no pod named \"ghost\" in namespace \"shop\"");
+    fails("startup ghost", 1, "there is no rule named \"ghost\"");
+    fails("status ghost --watch", 1, "there is no rule named \"ghost\"");
     fails("explain", 2, "<NODE>");
+    fails("explain deployment/web", 2, "NODE or pod/NAME");
+    fails("explain n -o name", 2, "only status takes -o name");
+    fails("status --watch --exit-code", 2, "never ends");
+    fails("status --request-timeout soon", 2, "have a unit");
     assert_has(&cluster.kubectl("readiness --help").ok(), &["Examples:", "Exit codes:"]);
     assert_has(&cluster.kubectl("readiness completion bash").ok(), &["complete -F", "--exit-code"]);
+}
+
+#[test]
+fn a_taint_that_waits_for_a_label_is_never_called_a_leftover() {
+    let cluster = Cluster::new();
+    let readiness = viewer(&cluster);
+    cluster.add_rule("gpu", json!({"nodeSelector": {"matchLabels": {"pool": "a", "gpu": "true"}}}));
+    cluster.add_node(node("n", "").tainted(&[KEY]));
+    for command in ["explain n", "status"] {
+        let text = readiness(command).ok();
+        assert_has(&text, &["Rule gpu has this taint, and selects a node only once it has the label gpu=true."]);
+        assert!(!text.contains("kubectl taint") && !text.contains("nothing will lift"), "{text}");
+    }
+    let answer = parsed(readiness("explain n -o json"));
+    assert_eq!(answer["rules"][0]["missingLabels"], json!(["gpu=true"]));
+    assert_eq!(answer["unownedTaints"], json!([format!("{KEY}:NoSchedule")]));
+}
+
+#[test]
+fn status_agrees_with_the_rule_about_what_only_the_controller_sees() {
+    let cluster = Cluster::disposable();
+    let (readiness, mut controller) = (viewer(&cluster), cluster.controller());
+    cluster.add_rule("r", in_service(json!({"disruptionBudget": 1, "holdAfter": "1s"})));
+    cluster.add_nodes(3, "False");
+    cluster.wait_status("r", json!({"summary": {"held": 1, "deferred": 2}}));
+    cluster.revoke("list", "csinodes");
+    cluster.add_rule("storage", json!({"csiDrivers": [{"name": "a.example.com"}], "nodeSelector": on_pool("b")}));
+    cluster.wait_ready("storage", "False", "CSINodeUnreadable");
+    controller.terminate();
+
+    assert_has(
+        &readiness("status").ok(),
+        &["r 3 1 2 0 DisruptionBudgetExhausted", "storage 0 0 0 0 CSINodeUnreadable"],
+    );
+    let deferred: Vec<_> =
+        ["n0000", "n0001", "n0002"].into_iter().filter(|name| !cluster.node(name).has_taint(KEY)).collect();
+    assert_eq!(readiness("status --deferred -o name").ok(), format!("node/{}\nnode/{}\n", deferred[0], deferred[1]));
+    assert_has(&readiness(&format!("explain {}", deferred[1])).ok(), &["when there is room in disruptionBudget"]);
+    // The status is now out of date, and the nodes count for more.
+    deferred.iter().for_each(|name| drop(cluster.set(name, "Up", "True")));
+    assert_has(&readiness("status").ok(), &["r 3 1 2 0 Enforcing"]);
 }

@@ -1,0 +1,91 @@
+//! What `explain` says of one requirement on a node.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::ConditionStatus,
+    plugin::layout::{BAD, GOOD, PLAIN, Page, age},
+    policy::{
+        node::Node,
+        requirements::{Finding, Requirement, Setting},
+        text::{Text, printable, shorten},
+        time::Moment,
+    },
+};
+
+/// A message is cut to this, because a reporter can write one of any length.
+const MESSAGE_BYTES: usize = 1000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequirementView {
+    name: Text,
+    pub met: bool,
+    wanted: ConditionStatus,
+    found: &'static str,
+    /// The `defaultStatus` that stands in for a condition which is not reported.
+    counts_as: Option<ConditionStatus>,
+    /// The time since the last transition.
+    age_seconds: Option<u64>,
+    heartbeat_age_seconds: Option<u64>,
+    reason: Option<String>,
+    message: Option<String>,
+}
+
+/// The reasons and messages of the conditions, which the slim node leaves out.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Words {
+    status: WordsStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WordsStatus {
+    conditions: Vec<WordsCondition>,
+}
+
+/// The library's `NodeCondition` would fail on a date as late as the last day of the year 9999.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WordsCondition {
+    r#type: String,
+    reason: Option<String>,
+    message: Option<String>,
+    last_heartbeat_time: Option<Moment>,
+}
+
+impl RequirementView {
+    pub fn new(requirement: &dyn Requirement, finding: Finding, node: &Node, words: &Words, setting: &Setting) -> Self {
+        let (conditions, now) = (&words.status.conditions, setting.now.wall);
+        let words = requirement.condition_type().and_then(|type_| conditions.iter().find(|c| c.r#type == **type_));
+        let obstacles = Some(requirement.obstacles(node, setting).join(" ")).filter(|text| !text.is_empty());
+        let details = obstacles.or_else(|| requirement.details(node, setting));
+        let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
+        let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
+        Self {
+            name: requirement.name().clone(),
+            met: finding.is_met(),
+            wanted: requirement.required_status(),
+            found: finding.found.words,
+            counts_as: finding.counts_as,
+            age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
+            heartbeat_age_seconds: heartbeat.map(|time| now.since(time).as_secs()),
+            reason: words.and_then(|words| clean(&words.reason)),
+            message: clean(&details).or_else(|| clean(&words?.message)),
+        }
+    }
+
+    pub fn write(&self, page: &mut Page) {
+        let Self { name, wanted, found, .. } = self;
+        let since = self.age_seconds.map(|seconds| format!(" for {}", age(seconds))).unwrap_or_default();
+        let (style, lead) = if self.met { (GOOD, "  Met:    ") } else { (BAD, "  Unmet:  ") };
+        let assumed = self.counts_as.map(|status| format!(", which counts as {status:?}")).unwrap_or_default();
+        page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{assumed}{since}"));
+        let words: Vec<_> = [&self.reason, &self.message].into_iter().flatten().cloned().collect();
+        let heard = self.heartbeat_age_seconds.map(|seconds| format!(" (reported {} ago)", age(seconds)));
+        if !words.is_empty() || heard.is_some() {
+            page.item(PLAIN, "          ", &(words.join(": ") + &heard.unwrap_or_default()));
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The nodes that `--held`, `--deferred` and `--timed-out` list.
+
+use std::{collections::HashSet, time::Duration};
+
+use serde::Serialize;
+
+use crate::{
+    plugin::layout::{PLAIN, Page, age},
+    policy::{
+        plan::{Context, decision::time_left},
+        preview::NodeCopy,
+        rule::Rule,
+        status::Tally,
+        text::Text,
+    },
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum State {
+    Held,
+    Deferred,
+    /// A node that has timed out is still held.
+    TimedOut,
+}
+
+/// One node under one rule.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub node: Text,
+    rule: Text,
+    state: State,
+    held_seconds: Option<u64>,
+    waiting_for: Vec<String>,
+}
+
+/// The nodes that are in any of these states with the rule.
+pub fn list(rule: &Rule, tally: &Tally, fleet: &[NodeCopy], states: &[State], context: &Context) -> Vec<Listed> {
+    let deferred = HashSet::<Text>::from_iter(tally.deferred(rule));
+    let listed = fleet.iter().filter_map(|NodeCopy { node, .. }| {
+        let hold = rule.hold_on(node);
+        let state = match hold {
+            Some(_) if time_left(rule, node, context) == Some(Duration::ZERO) => State::TimedOut,
+            Some(_) => State::Held,
+            None => deferred.contains(&node.name).then_some(State::Deferred)?,
+        };
+        (states.contains(&state) || (hold.is_some() && states.contains(&State::Held))).then(|| Listed {
+            node: node.name.clone(),
+            rule: rule.name.clone(),
+            state,
+            held_seconds: hold.map(|record| context.now.wall.since(node.held_since(record)).as_secs()),
+            waiting_for: context.blockers(rule, node),
+        })
+    });
+    listed.collect()
+}
+
+pub fn write(listed: &[Listed], page: &mut Page) {
+    if listed.is_empty() {
+        return page.say(PLAIN, "No node is in that state.");
+    }
+    let row = |Listed { node, rule, state, held_seconds, waiting_for }: &Listed| {
+        let held = held_seconds.map_or("-".to_owned(), age);
+        [node.to_string(), rule.to_string(), format!("{state:?}"), held, in_words(waiting_for)]
+    };
+    page.table(["NODE", "RULE", "STATE", "HELD", "WAITING FOR"], listed.iter().map(row));
+}
+
+pub fn in_words(waiting_for: &[String]) -> String {
+    if waiting_for.is_empty() { "no requirement".to_owned() } else { waiting_for.join(", ") }
+}

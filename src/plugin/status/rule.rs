@@ -1,0 +1,179 @@
+//! What `status` says of one rule.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Serialize;
+
+use super::listing::in_words;
+use crate::{
+    plugin::{
+        facts::Facts,
+        layout::{BAD, CAUTION, PLAIN, Page, STRONG, age},
+        leader::Leader,
+    },
+    policy::{
+        node::Began,
+        plan::{Context, Forecast},
+        preview::NodeCopy,
+        rule::Rule,
+        status::{Counts, Tally, oldest_hold, readiness},
+        text::{Text, counted, printable},
+    },
+};
+
+const TOP_BLOCKERS: usize = 5;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuleOverview {
+    name: Text,
+    pub ready: bool,
+    reason: String,
+    message: String,
+    matched: usize,
+    pub held: usize,
+    released: usize,
+    failed: usize,
+    deferred: usize,
+    timed_out: usize,
+    exempt: usize,
+    /// Nodes that the controller has yet to write.
+    pub pending: usize,
+    oldest_hold_seconds: u64,
+    blockers: Vec<Blocker>,
+    /// The holds are listed only for a rule that was asked for by name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holds: Option<Vec<Hold>>,
+}
+
+#[derive(Serialize)]
+pub struct Blocker {
+    pub requirement: Text,
+    pub found: &'static str,
+    pub nodes: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Hold {
+    node: Text,
+    held_seconds: u64,
+    began: Began,
+    waiting_for: Vec<String>,
+}
+
+impl RuleOverview {
+    pub fn new(rule: &Rule, tally: &Tally, fleet: &[NodeCopy], facts: &Facts, with_holds: bool) -> Self {
+        let (mut counts, status, context) =
+            (Counts::of(rule, tally), facts.status_of(rule), facts.context(Forecast::Now));
+        let failures = status.and_then(|status| status.failed_nodes.as_deref()).unwrap_or_default();
+        counts.summary.failed =
+            status.and_then(|status| status.summary).map_or(failures.len(), |summary| summary.failed);
+        let (own, summary) = (readiness(rule, &counts, failures.first(), &context), counts.summary);
+        let (ready, reason, message) = match trouble_of_controller(rule, facts).filter(|_| own.is_true) {
+            Some(trouble) => (false, trouble.reason.as_str(), &trouble.message),
+            None if rule.terminating && own.is_true => (true, "Deleting", &own.message),
+            None => (own.is_true, own.reason, &own.message),
+        };
+        let blockers = counts.top_blockers().into_iter();
+        Self {
+            name: rule.name.clone(),
+            ready,
+            reason: printable(reason),
+            message: printable(message),
+            matched: summary.matched,
+            held: summary.held,
+            released: summary.released,
+            failed: summary.failed,
+            deferred: summary.deferred,
+            timed_out: summary.timed_out,
+            exempt: summary.exempt,
+            pending: tally.count(|standing| standing.has_work),
+            oldest_hold_seconds: oldest_hold(rule, fleet.iter().map(|copy| &copy.node), context.now.wall).as_secs(),
+            blockers: blockers
+                .map(|(nodes, name, found)| Blocker { requirement: name.clone(), found, nodes })
+                .collect(),
+            holds: with_holds.then(|| holds(rule, fleet, &context)),
+        }
+    }
+
+    pub fn row(&self) -> [String; 6] {
+        let [matched, held, released, failed] =
+            [self.matched, self.held, self.released, self.failed].map(|n| n.to_string());
+        [self.name.to_string(), matched, held, released, failed, self.reason.clone()]
+    }
+
+    pub fn write_trouble(&self, page: &mut Page, leader: &Leader) {
+        let guess = if leader.has_lease() { "" } else { "; if that lasts, the controller is down or its writes fail" };
+        let notes = [
+            (self.pending, &*format!("yet to be written{guess}")),
+            (self.timed_out, "held for longer than holdTimeout"),
+            (self.deferred, "failing, and untainted for lack of room in disruptionBudget"),
+            (self.exempt, "exempt"),
+        ];
+        if self.held == 0 && self.ready && notes.iter().all(|(count, _)| *count == 0) {
+            return;
+        }
+        page.gap();
+        let longest =
+            if self.held > 0 { format!(", the longest for {}", age(self.oldest_hold_seconds)) } else { String::new() };
+        page.say(STRONG, &format!("{} holds {}{longest}", self.name, counted(self.held, "node")));
+        self.blockers.iter().take(TOP_BLOCKERS).for_each(|blocker| blocker.write(page));
+        for (count, note) in notes.into_iter().filter(|(count, _)| *count > 0) {
+            page.item(CAUTION, &format!("{count:>6} "), note);
+        }
+        if !self.ready {
+            page.item(BAD, "  ", &format!("{}: {}", self.reason, self.message));
+        }
+    }
+
+    pub fn write_holds(&self, page: &mut Page) {
+        let Some(holds) = self.holds.as_ref().filter(|holds| !holds.is_empty()) else { return };
+        let row = |hold: &Hold| [hold.node.to_string(), age(hold.held_seconds), in_words(&hold.waiting_for)];
+        page.gap();
+        page.table(["NODE", "HELD", "WAITING FOR"], holds.iter().map(row));
+    }
+
+    pub fn next_command(&self) -> String {
+        match self.holds.iter().flatten().next() {
+            Some(hold) => format!("kubectl readiness explain {}", hold.node),
+            None => format!("kubectl readiness status {}", self.name),
+        }
+    }
+}
+
+impl Blocker {
+    pub fn write(&self, page: &mut Page) {
+        page.item(PLAIN, &format!("{:>6} ", self.nodes), &format!("waiting for {} ({})", self.requirement, self.found));
+    }
+}
+
+/// The rule's own `Ready=False`, if only the controller can see its cause: what it may read, what its version knows, or
+/// how long it has watched a heartbeat stand still.
+fn trouble_of_controller<'a>(rule: &Rule, facts: &'a Facts) -> Option<&'a Condition> {
+    let conditions = facts.current_status_of(rule).filter(|_| !facts.leader.is_down())?.conditions.as_ref()?;
+    let ready = conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status == "False")?;
+    match ready.reason.as_str() {
+        "DaemonSetNotFound" | "MissingToleration" => None,
+        "DisruptionBudgetExhausted" => rule.valid()?.reads_heartbeats.then_some(ready),
+        _ => Some(ready),
+    }
+}
+
+/// The rule's holds, with the longest first.
+fn holds(rule: &Rule, fleet: &[NodeCopy], context: &Context) -> Vec<Hold> {
+    let holds = fleet.iter().filter_map(|NodeCopy { node, .. }| {
+        let record = rule.hold_on(node)?;
+        let since = node.held_since(record);
+        let hold = Hold {
+            node: node.name.clone(),
+            held_seconds: context.now.wall.since(since).as_secs(),
+            began: record.began,
+            waiting_for: context.blockers(rule, node),
+        };
+        Some((since, hold))
+    });
+    // Sorting by the rounded ages would shuffle the list from one second to the next.
+    let mut holds: Vec<_> = holds.collect();
+    holds.sort_by_key(|(since, _)| *since);
+    holds.into_iter().map(|(_, hold)| hold).collect()
+}

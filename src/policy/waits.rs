@@ -1,0 +1,83 @@
+//! How long a node waited for each requirement, and which one ended its wait.
+
+use std::time::Duration;
+
+use super::{
+    node::{Began, CLOCK_SKEW, Node, boot::Rejoined},
+    plan::Context,
+    requirements::{Presence, Verdict},
+    rule::{Rule, ValidSpec},
+    status::Standing,
+    text::Text,
+};
+
+/// Why a node's dates do not show how long it waited when it joined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Untimed {
+    OlderThanRule,
+    NotMet,
+    NoDate,
+    DatedBeforeJoining,
+    ChangedSince,
+}
+
+/// For each of the rule's requirements in order, the time from the node's joining to the transition that met it. That is
+/// `None` for one that is unmet or has no date. A transition later than `within` is taken for a change in service.
+pub fn when_joining(
+    (rule, spec): (&Rule, &ValidSpec),
+    node: &Node,
+    within: Duration,
+    context: &Context,
+) -> Result<Vec<Option<Duration>>, Untimed> {
+    let rejoined = rule.boot_on(node).filter(|boot| boot.rejoined == Rejoined::Joining);
+    let joined = rejoined.map_or(node.created, |boot| boot.seen);
+    if rule.created > joined.plus(spec.join_window) {
+        return Err(Untimed::OlderThanRule);
+    } else if context.verdict(rule, node).0 != Verdict::Met {
+        return Err(Untimed::NotMet);
+    } else if rule.hold_on(node).is_some_and(|record| record.began == Began::InService) {
+        return Err(Untimed::ChangedSince);
+    }
+    let waits = context.findings(rule, node).map(|(requirement, finding)| match finding.transition {
+        _ if !finding.is_met() => Ok(None),
+        Some(time) if joined.since(time) > CLOCK_SKEW => Err(Untimed::DatedBeforeJoining),
+        Some(time) if time.since(joined) > within => Err(Untimed::ChangedSince),
+        Some(time) => Ok(Some(time.since(joined))),
+        None if requirement.condition_type().is_some() && finding.counts_as.is_none() => Err(Untimed::NoDate),
+        None => Ok(None),
+    });
+    let waits: Vec<_> = waits.collect::<Result<_, _>>()?;
+    if waits.iter().any(Option::is_some) { Ok(waits) } else { Err(Untimed::NoDate) }
+}
+
+/// Of the times at which requirements were met, the one at which the rule was: the last, or under `anyOf` the first.
+pub fn decisive<T: Ord>(spec: &ValidSpec, times: impl Iterator<Item = T>) -> Option<T> {
+    if spec.any_of { times.min() } else { times.max() }
+}
+
+/// The positions of the requirements whose change made a held node pass. This is empty for any other change.
+pub fn newly_decisive(spec: &ValidSpec, old: &Standing, new: &Standing) -> Vec<usize> {
+    let passes = |standing: &Standing| {
+        let mut met = standing.findings.iter().map(|(_, is_met)| *is_met);
+        if spec.any_of { met.any(|is_met| is_met) } else { met.all(|is_met| is_met) }
+    };
+    if !old.is_held || passes(old) || !passes(new) {
+        return Vec::new();
+    }
+    let changes = old.findings.iter().zip(&new.findings).enumerate();
+    let was_examined = |presence| matches!(presence, Presence::Present | Presence::Absent);
+    let newly_met =
+        changes.filter(|(_, ((found, was_met), (_, is_met)))| was_examined(found.presence) && !was_met && *is_met);
+    newly_met.map(|(position, _)| position).collect()
+}
+
+/// The requirement that ended a hold. `seen` is what [`newly_decisive`] gave, or empty if that change was not seen.
+/// Dates settle what is still open, so the answer is `None` if one of several has no date.
+pub fn came_last(rule: &Rule, node: &Node, seen: &[usize], context: &Context) -> Option<Text> {
+    let findings = context.findings(rule, node).enumerate();
+    let met =
+        findings.filter(|(position, (_, finding))| finding.is_met() && (seen.is_empty() || seen.contains(position)));
+    let dated: Vec<_> = met.map(|(_, (requirement, finding))| (finding.transition, requirement.name())).collect();
+    let is_unknown = seen.is_empty() && dated.len() > 1 && dated.iter().any(|(date, _)| date.is_none());
+    decisive(rule.valid()?, dated.into_iter()).filter(|_| !is_unknown).map(|(_, name)| name.clone())
+}
