@@ -10,7 +10,7 @@ const ORDERS: [(&str, &str); 3] = [
     ("policy", "text time node requirements rule takeover plan status preview waits fixtures tests"),
     (
         "cluster",
-        "error kubeconfig client metadata list watch nodes pods rules rule_cache sources events lease join_gate reviews",
+        "error kubeconfig client metadata list quick_list watch nodes pods rules rule_cache sources events lease join_gate reviews",
     ),
 ];
 

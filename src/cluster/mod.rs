@@ -13,6 +13,7 @@ mod list;
 pub mod metadata;
 pub mod nodes;
 pub mod pods;
+mod quick_list;
 pub mod reviews;
 pub mod rule_cache;
 pub mod rules;

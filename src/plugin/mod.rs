@@ -51,7 +51,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
 
-    /// Print for a program to read
+    /// Print for a program to read; name is for status alone
     #[arg(short, long, global = true, value_name = "FORMAT")]
     output: Option<Format>,
 

@@ -14,7 +14,6 @@ use crate::{cluster, policy::text::Text, process};
 pub enum Format {
     Json,
     Yaml,
-    /// node/NAME for each node that `status` finds
     Name,
 }
 

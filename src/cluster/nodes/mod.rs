@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::{
     Error, RequestError,
     error::optional,
-    list,
+    list, quick_list,
     watch::{self, Watched},
 };
 use crate::{
@@ -81,8 +81,8 @@ pub fn pages(client: &Client) -> impl Stream<Item = Vec<Node>> + use<> {
 /// All nodes, in name order.
 pub async fn list(client: &Client) -> Result<Vec<Node>, Error> {
     let params = ListParams::default().limit(LIST_PAGE);
-    let listed = list::list_quickly::<SlimNode>(client, params).await.map_err(Error::ListNodes)?;
-    let mut nodes: Vec<_> = listed.map(|slim| slim.node).collect();
+    let listed = quick_list::list::<SlimNode>(client, params).await.map_err(Error::ListNodes)?;
+    let mut nodes: Vec<_> = listed.into_iter().map(|slim| slim.node).collect();
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(nodes)
 }

@@ -38,6 +38,23 @@ fn nodes_are_listed_by_state_as_a_table_and_for_a_pipe() {
 }
 
 #[test]
+fn every_page_of_nodes_is_read_and_a_lost_one_fails_the_command() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    let status = format!(
+        "readiness status -o json --kubeconfig {}",
+        cluster.kubeconfig_for(&proxy.url, &viewer_token(&cluster))
+    );
+    cluster.add_nodes(25, "True");
+    proxy.shrink_pages(4);
+    assert_eq!(parsed(cluster.kubectl(&status))["nodes"], 25);
+    for fault in [Fault::LoseReply, Fault::Refuse(410), Fault::RefuseInHtml(200)] {
+        proxy.inject(fault, |call| !call.parameter("continue").is_empty());
+        assert_has(&cluster.kubectl(&status).failure(), &["cannot list nodes"]);
+    }
+}
+
+#[test]
 fn watch_answers_again_when_a_node_a_rule_or_a_source_changes_and_lists_nodes_once() {
     let cluster = Cluster::disposable();
     let (proxy, _controller) = (Proxy::to(&cluster), cluster.controller());
