@@ -2,14 +2,17 @@ CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 # The kustomization to deploy and undeploy, relative to this directory.
 CONFIG ?= config/default
+# Where `make dist` puts its files.
+DIST ?= dist
 # The simulation is many times as fast if this crate is optimized. Its dependencies need not be built again for that.
 OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml components/join-gate/join-gate.yaml \
 	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml)
-SCRIPTS := .ci/run .ci/install-tools .ci/install-node-tools config/deploy tests/e2e/isolate tests/e2e/boot
+SCRIPTS := $(wildcard .ci/*) config/deploy config/dist tests/e2e/isolate tests/e2e/boot
+WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test simulate e2e test-promtool test-upgrade test-install lint bench chaos crds image reporter-image deploy undeploy
+.PHONY: help tools demo sandbox test simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -44,14 +47,16 @@ test-promtool: tools ## Check the metrics and the alerts; needs promtool
 test-upgrade: tools ## Hand a live cluster from each release to this build and back; needs git history
 	cargo test --locked --test cluster -- --ignored upgrade::
 
-test-install: tools ## Check `cargo install` from a path and from git; takes minutes
-	cargo test --locked --test cluster -- --ignored cargo_install
+test-install: tools ## Check `cargo install` from a path and from git, and `make dist`; takes minutes
+	cargo test --locked --test cluster -- --ignored --test-threads=1 packaging::
 
-lint: ## Check formatting, and run clippy and shellcheck
+lint: tools ## Check formatting and dependencies, and run clippy, shellcheck and actionlint
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test e2e -- -D warnings
-	PATH="$(CURDIR)/.tools/bin:$$PATH" shellcheck $(SCRIPTS)
+	$(WITH_TOOLS) cargo deny --locked check licenses bans sources
+	$(WITH_TOOLS) shellcheck $(SCRIPTS)
+	$(WITH_TOOLS) actionlint .github/workflows/*.yaml
 
 bench: tools ## Measure against the floor; takes NODES, MOST_NODES, RULES, CONTROLLER and ONLY
 	@cargo bench --locked --bench fleet -- $(if $(NODES),--nodes $(NODES)) $(if $(RULES),--rules $(RULES)) \
@@ -65,6 +70,9 @@ crds: ## Generate crds/ from the types, and the chart's copies of shared files
 	cargo run --quiet -- crd > crds/nodereadinessrules.yaml
 	cp crds/nodereadinessrules.yaml config/chart/crds/
 	cp $(CHART_FILES) config/chart/files/
+
+dist: tools ## Build the files of a release in DIST, naming the image IMG and to be served from DIST_URL
+	config/dist '$(DIST)' '$(IMG)' '$(DIST_URL)'
 
 image: ## Build the controller's image as IMG
 	$(need_image)

@@ -1,6 +1,8 @@
+//! What a user installs: `cargo install`, and the files of `make dist`.
+
 use std::process::Command;
 
-use crate::support::*;
+use crate::{install::accept_foreign_kinds, support::*};
 
 #[test]
 #[ignore = "makes release builds; `make test-install` runs it"]
@@ -31,4 +33,36 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
             assert_has(&installed(name, "--version"), &[env!("CARGO_PKG_VERSION")]);
         }
     }
+}
+
+#[test]
+#[ignore = "makes a release build; `make test-install` runs it"]
+fn make_dist_gives_manifests_a_chart_and_a_plugin_that_install() {
+    let (cluster, version) = (Cluster::bare(), env!("CARGO_PKG_VERSION"));
+    let (file, image) = (|name: &str| cluster.scratch.path(&format!("dist/{name}")), "localhost:5000/nrr:1.0");
+    let mut make = Command::new("make");
+    make.current_dir(ROOT).env("CARGO_TARGET_DIR", format!("{ROOT}/target/install")).env("KUBECONFIG", "/dev/null");
+    make.args(["dist", &format!("DIST={}", file("")), &format!("IMG={image}"), "DIST_URL=https://files.test/v1/"]);
+    run(&mut make, b"").ok();
+    run(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(file("")), b"").ok();
+
+    cluster.install_crd(&file("install.yaml"));
+    accept_foreign_kinds(&cluster);
+    cluster.kubectl(&format!("apply --dry-run=server -f {}", file("install-full.yaml"))).ok();
+    let chart = file(&format!("node-readiness-controller-{version}.tgz"));
+    cluster.helm(&format!("install nrr {chart} --namespace charted --create-namespace --skip-crds")).ok();
+    let images = cluster.kubectl("get deployments -A -o jsonpath={..image}").ok();
+    assert_eq!(images, [image; 4].join(" "));
+
+    let krew = objects(&std::fs::read_to_string(file("readiness.yaml")).unwrap()).remove(0);
+    let platform = &krew["spec"]["platforms"][0];
+    let archive = platform["uri"].text().strip_prefix("https://files.test/v1/").unwrap();
+    assert_eq!((krew.name(), krew["spec"]["version"].text()), ("readiness", &*format!("v{version}")));
+    assert_has(
+        &std::fs::read_to_string(file("SHA256SUMS")).unwrap(),
+        &[&format!("{} {archive}", platform["sha256"].text())],
+    );
+    run(Command::new("tar").args(["-xzf", archive]).current_dir(file("")), b"").ok();
+    let mut plugin = isolated(file(platform["bin"].text()).into());
+    assert_eq!(run(plugin.args(["status", "--kubeconfig", &cluster.kubeconfig]), b"").ok(), "There are no rules.\n");
 }
