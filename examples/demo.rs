@@ -43,6 +43,10 @@ fn main() {
     let pod = || cluster.api.get("/api/v1/namespaces/default/pods/web");
     wait_eq(|| pod().condition("PodScheduled")["reason"].clone(), "Unschedulable");
     cluster.wait_status("cni", json!({"summary": {"held": 1}}));
+    wait_until("a hold that is long enough to show", || {
+        let status: Value = serde_json::from_str(&cluster.kubectl("readiness status -o json").ok()).unwrap_or_default();
+        status["rules"][0]["oldestHoldSeconds"].as_u64() >= Some(3)
+    });
     show(&cluster, "get nrr");
     show(
         &cluster,

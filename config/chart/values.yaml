@@ -113,6 +113,8 @@ monitoring:
   enabled: false
   # What your Prometheus selects them by.
   labels: {}
+  # Where your copy of this project's docs folder is served, for the runbook_url of each alert.
+  docsUrl: ""
 
 # webhook runs the server, and validatingWebhook has the API server call it.
 webhook:

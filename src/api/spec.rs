@@ -98,8 +98,9 @@ pub struct RuleSpec {
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
     pub release_after: Option<String>,
 
-    /// The most nodes in service to hold at once: a count, or a percentage of the matched nodes (rounded up) such as
-    /// 10%. The rest wait in name order. 0 gates new nodes only. It never delays a release.
+    /// The most nodes to take out of service at once: a count, or a percentage of the matched nodes (rounded up) such
+    /// as 10%. The rest wait in name order. Joining nodes and adopted taints are held whatever it is, and do not count.
+    /// It never delays a release.
     #[schemars(extend("x-kubernetes-validations" = checks::budget()))]
     pub disruption_budget: Option<IntOrString>,
 

@@ -238,7 +238,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               disruptionBudget:
-                description: "The most nodes in service to hold at once: a count, or a percentage of the matched nodes (rounded up) such as 10%. The rest wait in name order. 0 gates new nodes only. It never delays a release."
+                description: "The most nodes to take out of service at once: a count, or a percentage of the matched nodes (rounded up) such as 10%. The rest wait in name order. Joining nodes and adopted taints are held whatever it is, and do not count. It never delays a release."
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an unquoted count such as 5, or a percentage from 0% to 100%

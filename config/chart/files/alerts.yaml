@@ -1,3 +1,4 @@
+# Each runbook_url is a path in this repository. Put the address of your own copy before it.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -13,24 +14,28 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "Rule {{ $labels.rule }} has held a node for over 15 minutes. Run: kubectl readiness status {{ $labels.rule }}"
+            runbook_url: docs/troubleshooting.md#nodereadinessnodeheldtoolong
         - alert: NodeReadinessHoldTimedOut
           expr: max by (rule) (node_readiness_timed_out_nodes) > 0
           for: 1m
           labels: {severity: warning}
           annotations:
             summary: "Rule {{ $labels.rule }} holds nodes past its holdTimeout. Run: kubectl readiness status {{ $labels.rule }}"
+            runbook_url: docs/troubleshooting.md#nodereadinessholdtimedout
         - alert: NodeReadinessNodesDeferred
           expr: max by (rule) (node_readiness_deferred_nodes) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: "Nodes fail rule {{ $labels.rule }} and stay in service, because its disruptionBudget has no room."
+            runbook_url: docs/troubleshooting.md#nodereadinessnodesdeferred
         - alert: NodeReadinessUnownedTaint
           expr: max(node_readiness_unowned_taints) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: "A readiness taint belongs to no rule, so nothing will lift it. Run: kubectl readiness status"
+            runbook_url: docs/troubleshooting.md#nodereadinessunownedtaint
         - alert: NodeReadinessWritesFailing
           expr: |
             max by (rule) (node_readiness_failed_nodes) > 0
@@ -39,15 +44,18 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "The controller cannot write for rule {{ $labels.rule }}. Run: kubectl describe nrr {{ $labels.rule }}"
+            runbook_url: docs/troubleshooting.md#nodereadinesswritesfailing
         - alert: NodeReadinessCannotRead
           expr: min by (resource) (node_readiness_can_read) == 0
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: "A replica of node-readiness-controller cannot read {{ $labels.resource }}. Its log says why."
+            runbook_url: docs/troubleshooting.md#nodereadinesscannotread
         - alert: NodeReadinessNoLeader
           expr: absent(leader_election_master_status{name="ba65f13e.readiness.node.x-k8s.io"} == 1)
           for: 2m
           labels: {severity: critical}
           annotations:
             summary: "No replica of node-readiness-controller leads, so no node is held or released."
+            runbook_url: docs/troubleshooting.md#nodereadinessnoleader

@@ -67,6 +67,7 @@ metadata:
   name: {{ $name }}-alerts
   namespace: {{ $namespace }}
   labels: {{ toJson $labels }}
-spec: {{- (.Files.Get "files/alerts.yaml" | fromYaml).spec | toYaml | nindent 2 }}
+{{- $docs := $monitoring.docsUrl | default "docs" | trimSuffix "/" }}
+spec: {{- (.Files.Get "files/alerts.yaml" | replace "runbook_url: docs" (print "runbook_url: " $docs) | fromYaml).spec | toYaml | nindent 2 }}
 {{- end }}
 {{- end }}

@@ -120,6 +120,19 @@ fn the_switches_that_users_ask_for_work() {
 }
 
 #[test]
+fn alerts_link_to_the_users_own_copy_of_the_docs() {
+    let runbook = |url: &str| {
+        let chart = Rendered::with(json!({"monitoring": {"enabled": true, "docsUrl": url}}));
+        chart.all("PrometheusRule")[0]["spec"]["groups"][0]["rules"][0]["annotations"]["runbook_url"].clone()
+    };
+    assert_eq!(runbook(""), "docs/troubleshooting.md#nodereadinessnodeheldtoolong");
+    assert_eq!(
+        runbook("https://git.test/docs/"),
+        "https://git.test/docs/troubleshooting.md#nodereadinessnodeheldtoolong"
+    );
+}
+
+#[test]
 fn the_schema_names_a_wrong_type_and_lets_an_unknown_key_pass() {
     let wrong = [
         ("replicaCount", json!("two")),
