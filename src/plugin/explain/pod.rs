@@ -27,6 +27,7 @@ use crate::{
 
 const MESSAGE_BYTES: usize = 1000;
 const NOT_OURS: &str = "Readiness taints are not the cause.";
+const NOT_ONLY_OURS: &str = "Readiness taints are not the only cause.";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -110,15 +111,16 @@ fn summarize(obstacles: &Obstacles, nodes: usize) -> String {
     let Obstacles { allowed_nodes, kept_off_nodes, otherwise_tainted_nodes, open_nodes, .. } = *obstacles;
     let allowed = format!("The pod's selector and affinity allow {allowed_nodes} of {}", counted(nodes, "node"));
     let kept_off = format!("readiness taints keep it off {kept_off_nodes} of those");
+    let has_only_ours = allowed_nodes - open_nodes - otherwise_tainted_nodes;
     if obstacles.are_ours() {
         format!("Readiness taints keep the pod Pending. {allowed}, and {kept_off}.")
-    } else if otherwise_tainted_nodes == allowed_nodes {
-        format!("{NOT_OURS} {allowed}, and each has another taint that it does not tolerate.")
     } else if kept_off_nodes == 0 {
         format!("{NOT_OURS} {allowed}, and none has a readiness taint that it does not tolerate.")
+    } else if open_nodes == 0 {
+        format!("{NOT_ONLY_OURS} {allowed}, and {kept_off}. Each allowed node also has another taint in its way.")
     } else {
-        let open = counted(open_nodes, "node");
-        format!("Readiness taints are not the only cause. {allowed}, and {kept_off}. No taint keeps it off {open}.")
+        let verdict = if has_only_ours == 0 { NOT_OURS } else { NOT_ONLY_OURS };
+        format!("{verdict} {allowed}, and {kept_off}. No taint keeps it off {}.", counted(open_nodes, "node"))
     }
 }
 

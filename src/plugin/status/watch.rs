@@ -6,7 +6,7 @@ use anyhow::bail;
 use futures::StreamExt;
 use kube::runtime::watcher::Event;
 use serde_json::Value;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{Overview, Question};
 use crate::{
@@ -42,7 +42,9 @@ pub async fn follow(
         let substance = Some((without_ages(serde_json::to_value(&overview)?), overview.names.clone()));
         Ok(std::mem::replace(&mut last, substance.clone()) == substance || show(&overview)?)
     };
-    while follow_until_logged_out(connection, question, &mut show_if_new).await? {}
+    while follow_until_logged_out(connection, question, &mut show_if_new).await? {
+        sleep(PACE).await;
+    }
     Ok(())
 }
 

@@ -64,11 +64,14 @@ fn a_pending_pod_is_explained_by_rule_and_requirement_or_said_to_have_another_ca
 
     let too_large = json!({"resources": {"requests": {"cpu": "64"}}});
     let on_open = json!({"nodeSelector": {"kubernetes.io/hostname": "open"}});
+    let hosts = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["open", "reserved"]}]});
+    let on_either = json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [hosts]}}}});
     let not_ours = [
+        (on_either.with(too_large.clone()), vec!["are not the cause", "No taint keeps it off 1 node"]),
         (in_pool("none"), vec!["are not the cause", "allow no node: the label pool=none is missing on 8 nodes"]),
         (
             in_pool("c"),
-            vec!["are not the cause", "1 with example.com/dedicated:NoSchedule", "Rule cni keeps it off 1 node"],
+            vec!["not the only cause", "1 with example.com/dedicated:NoSchedule", "Rule cni keeps it off 1 node"],
         ),
         (on_open.clone().with(too_large.clone()), vec!["are not the cause", "The scheduler says:", "Insufficient cpu"]),
         (in_pool("b").with(too_large), vec!["not the only cause", "No taint keeps it off 1 node", "Insufficient cpu"]),
