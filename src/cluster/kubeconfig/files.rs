@@ -1,16 +1,24 @@
 //! Finding the kubeconfig files, and merging them.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
+use anyhow::Context;
 use kube::config::Kubeconfig;
 use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
 
 use super::plainly;
+
+/// These fields are relative to their own file. So is a `command` that has a slash in it.
+const PATH_FIELDS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
 
 /// Reads the file that was asked for, or else those of the usual ones that exist.
 pub fn read(asked_for: Option<&Path>) -> anyhow::Result<Kubeconfig> {
     let mut paths = asked_for.map_or_else(usual_files, |path| vec![path.to_owned()]).into_iter();
-    paths.try_fold(Kubeconfig::default(), |merged, path| merged.merge(read_one(&path)?).map_err(plainly))
+    paths.try_fold(Kubeconfig::default(), |merged, path| add(merged, &path).with_context(|| path.display().to_string()))
 }
 
 fn usual_files() -> Vec<PathBuf> {
@@ -21,33 +29,43 @@ fn usual_files() -> Vec<PathBuf> {
     paths.into_iter().filter(|path| path.exists()).collect()
 }
 
-fn read_one(path: &Path) -> anyhow::Result<Kubeconfig> {
-    // A parser's message goes on to quote the file, which has secrets in it.
-    let first_line = |error: &dyn ToString| error.to_string().lines().next().unwrap_or_default().to_owned();
-    let file =
-        Kubeconfig::read_from(path).map_err(|error| anyhow::anyhow!("{}: {}", path.display(), first_line(&error)))?;
-    let mut tree = serde_json::to_value(Kubeconfig { kind: None, api_version: None, ..file })?;
-    tidy(&mut tree, &path.parent().unwrap_or(path).join("").to_string_lossy());
-    Ok(serde_json::from_value(tree)?)
+/// `Kubeconfig::read_from` fails on some of what kubectl itself writes, so the file is tidied before kube sees it.
+fn add(mut merged: Kubeconfig, path: &Path) -> anyhow::Result<Kubeconfig> {
+    // The parser's excerpt of the file is left out, because it has secrets in it.
+    let options = serde_saphyr::options! { with_snippet: false, duplicate_keys: DuplicateKeyPolicy::LastWins };
+    for document in serde_saphyr::read_with_options(&mut File::open(path)?, options) {
+        let mut document: Value = document.map_err(plainly)?;
+        tidy(&mut document, path.parent().unwrap_or(path));
+        let file: Kubeconfig = serde_path_to_error::deserialize(document).map_err(plainly)?;
+        merged = merged.merge(Kubeconfig { kind: None, api_version: None, ..file }).map_err(plainly)?;
+    }
+    Ok(merged)
 }
 
-/// To kubectl an empty field is one that is not set, and base64 may be wrapped. kube has already turned each empty path
-/// into `directory`.
-fn tidy(value: &mut Value, directory: &str) {
+fn tidy(value: &mut Value, directory: &Path) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, directory)),
-        Value::Object(fields) => fields.retain(|key, field| match (key.as_str(), field) {
-            // kube requires the first two, and the others are not ours to change.
-            ("name", _) | ("cluster", Value::String(_)) | ("env" | "extensions", _) => true,
-            (_, Value::String(text)) => {
-                text.retain(|character| !key.ends_with("-data") || !character.is_ascii_whitespace());
-                !text.is_empty() && text != directory
+        Value::Object(fields) => {
+            fields.retain(|key, field| tidy_field(key, field, directory));
+            if let Some(Value::Object(context)) = fields.get_mut("context") {
+                context.entry("cluster").or_insert("".into());
             }
-            (_, field) => {
-                tidy(field, directory);
-                true
-            }
-        }),
+        }
         _ => {}
     }
+}
+
+/// Returns whether to keep the field. To kubectl an empty one is not set, and base64 may be wrapped.
+fn tidy_field(key: &str, field: &mut Value, directory: &Path) -> bool {
+    match field {
+        Value::Null => return false,
+        _ if ["name", "env", "extensions"].contains(&key) => {}
+        Value::String(text) if text.is_empty() => return false,
+        Value::String(text) if key.ends_with("-data") => text.retain(|character| !character.is_ascii_whitespace()),
+        Value::String(path) if PATH_FIELDS.contains(&key) || (key == "command" && path.contains('/')) => {
+            *path = directory.join(&path).display().to_string();
+        }
+        _ => tidy(field, directory),
+    }
+    true
 }

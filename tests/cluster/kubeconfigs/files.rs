@@ -26,6 +26,32 @@ fn a_list_may_have_files_that_are_missing_empty_or_partial() {
 }
 
 #[test]
+fn a_file_may_be_saved_in_any_way_and_have_unfinished_entries() {
+    let cluster = Cluster::new();
+    let (url, token) = (&cluster.api.url, cluster.api.token.as_ref().unwrap());
+    let text = format!(
+        "# Edited by hand.
+current-context: old
+current-context: local
+clusters: [{{name: local, cluster: {{server: '{url}', certificate-authority: tls.crt}}}}]
+contexts:
+- {{name: local, context: {{cluster: local, user: local}}}}
+- {{name: unfinished, context: {{namespace: shop}}}}
+- {{name: empty, context: null}}
+users:
+- {{name: local, user: {{token: '{token}'}}}}
+- {{name: former, user: {{auth-provider: {{name: oidc, config: null}}}}}}
+---
+"
+    );
+    let on_windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let in_utf16 = on_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.into_bytes(), on_windows.into_bytes(), in_utf16] {
+        Call::with_list(&cluster, &cluster.scratch.write("edited", bytes)).works();
+    }
+}
+
+#[test]
 fn fields_may_be_empty_wrapped_or_relative() {
     let cluster = Cluster::new();
     let token = cluster.api.token.clone().unwrap();
