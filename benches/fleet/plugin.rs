@@ -1,14 +1,15 @@
 //! Each command of the plugin, against one list of the nodes.
 
+use std::time::Duration;
+
 use crate::{
     Table,
     realistic::name,
     rig::{Rig, timed},
-    speed::quantile,
     support::*,
 };
 
-const ROUNDS: usize = 7;
+const ROUNDS: u32 = 16;
 
 /// The rules must be holding the fleet, with no controller running.
 pub fn commands(rig: &Rig, table: &mut Table) {
@@ -25,8 +26,15 @@ pub fn commands(rig: &Rig, table: &mut Table) {
     ];
     for (command, arguments) in commands {
         let call = || drop(rig.cluster.kubectl(&format!("readiness {command} {arguments}")).ok());
-        let rounds = Vec::from_iter((0..ROUNDS).map(|_| [timed(call), rig.bare_list()]));
-        let [took, list] = [0, 1].map(|which| quantile(rounds.iter().map(|round| round[which].as_secs_f64()), 0.5));
+        // The API server collects garbage in most lists but not in all, and those are slower. A fixed order could
+        // keep that on one side, and a median would jump between the slow lists and the quick ones.
+        let (mut took, mut list) = (Duration::ZERO, Duration::ZERO);
+        let mut turns = [true, false].repeat(ROUNDS as usize);
+        fastrand::shuffle(&mut turns);
+        for is_plugin in turns {
+            if is_plugin { took += timed(call) } else { list += rig.bare_list() }
+        }
+        let [took, list] = [took, list].map(|total| (total / ROUNDS).as_secs_f64());
         let shown = format!("{command} {}", arguments.replace(&file, "FILE"));
         table.ratio(&format!("`kubectl readiness {}`, against one list", shown.trim_end()), took, list, "s", 1.5);
     }
