@@ -86,8 +86,8 @@ fn main() {
     let (mut large, mut cost_of_change) = (None, None);
     for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
         match part {
-            Part::Waves => large = Some(speed::waves(&rig, 1, 3, &mut table)),
-            Part::ManyRules => _ = speed::waves(&rig, rules, 1, &mut table),
+            Part::Waves => large = Some(speed::waves(&rig, 1, &mut table)),
+            Part::ManyRules => _ = speed::waves(&rig, rules, &mut table),
             Part::Reports => speed::reports(&rig, &mut table),
             Part::Reactions => speed::reactions(&rig, &mut table),
             Part::StartUp => speed::start_up(&rig, rules, &mut table),
@@ -100,8 +100,7 @@ fn main() {
     }
     drop(rig);
     if let Some(large) = large {
-        let small =
-            speed::waves(&Rig::new(nodes / 10, program.clone(), realistic::numbered), 1, 3, &mut Table::default());
+        let small = speed::waves(&Rig::new(nodes / 10, program.clone(), realistic::numbered), 1, &mut Table::default());
         table.ratio(&format!("Growth from {} nodes: time", nodes / 10), large.seconds, small.seconds, "s", 12.0);
         table.ratio(&format!("Growth from {} nodes: CPU", nodes / 10), large.cpu_seconds, small.cpu_seconds, "s", 12.0);
     }

@@ -12,6 +12,8 @@ use crate::{
     support::*,
 };
 
+const ROUNDS: usize = 3;
+
 pub struct Waves {
     pub seconds: f64,
     pub cpu_seconds: f64,
@@ -34,9 +36,9 @@ pub fn paced(count: usize, per_second: u32, work: impl Fn(usize) + Sync) -> f64 
 }
 
 /// The floor and the controller take turns, and the medians count, because the API server's speed drifts.
-pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves {
+pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
     let round = |number| {
-        eprintln!("Waves with {rules} rule(s), round {number} of {rounds}");
+        eprintln!("Waves with {rules} rule(s), round {number} of {ROUNDS}");
         let servers_cpu = || rig.cluster.process_ids().map(cpu_seconds).iter().sum::<f64>();
         let before_floor = servers_cpu();
         let [floor_hold, floor_release] = [true, false].map(|holds| rig.bare_wave(rules, holds));
@@ -46,13 +48,16 @@ pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves
         let cpu = || [cpu_seconds(controller.daemon.id()), servers_cpu()];
         let writes = || [rig.writes("nodes", ""), rig.writes("nodereadinessrules", "status")];
         let (writes_before, cpu_before, began) = (writes(), cpu(), Instant::now());
-        let hold = timed(|| {
-            rig.add_rules(rules);
-            rig.wait_for_all(rules);
-        });
-        let release = timed(|| {
-            rig.delete_rules();
-            rig.wait_for_all(0);
+        let (mut hold, mut release) = (Duration::ZERO, Duration::ZERO);
+        let profile = rig.profile(|| {
+            hold = timed(|| {
+                rig.add_rules(rules);
+                rig.wait_for_all(rules);
+            });
+            release = timed(|| {
+                rig.delete_rules();
+                rig.wait_for_all(0);
+            });
         });
         let (cpu_after, writes_after) = (cpu(), writes());
         rig.wait_for_no_rules();
@@ -64,9 +69,10 @@ pub fn waves(rig: &Rig, rules: usize, rounds: usize, table: &mut Table) -> Waves
         eprintln!(
             "    held in {hold:.1} s (floor {floor_hold:.1} s), released in {release:.1} s (floor {floor_release:.1} s)"
         );
+        eprintln!("    the API server's time: {profile}");
         [hold, floor_hold, release, floor_release, used(0), used(1), floor_cpu, node_writes, status_rate]
     };
-    let rounds: Vec<_> = (1..=rounds).map(round).collect();
+    let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
     let [hold, floor_hold, release, floor_release, own_cpu, servers_cpu, floor_cpu, node_writes, status_rate] =
         std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
     let label = if rules == 1 { "1 rule".to_owned() } else { format!("{rules} rules") };
