@@ -40,12 +40,16 @@ fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are
     });
 
     cluster.add_nodes(50, "False");
-    cluster
-        .api
-        .create(PODS, &json!({"metadata": {"name": "late"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}));
-    let verdict = || cluster.api.get(&format!("{PODS}/late")).condition("PodScheduled")["message"].text().to_owned();
-    wait_until("the scheduler to have seen them all", || verdict().contains("50 node(s) had untolerated taint"));
-    assert_eq!(placed(), [""; 0]);
+    // A tainted node gives the scheduler no cause to try a pod again, so only a new pod shows how many nodes it knows.
+    let late = json!({"metadata": {"generateName": "late-"}, "spec": {"containers": [{"name": "c", "image": "i"}]}});
+    let mut pods = 20;
+    wait_until("the scheduler to have seen them all", || {
+        let path = format!("{PODS}/{}", cluster.api.create(PODS, &late).name());
+        pods += 1;
+        wait_until("the scheduler", || cluster.api.get(&path).condition("PodScheduled").is_object());
+        assert_eq!(placed(), [""; 0]);
+        cluster.api.get(&path).condition("PodScheduled")["message"].text().contains("50 node(s) had untolerated taint")
+    });
     assert_eq!(
         cluster.node("n0000").record(&uid).unwrap(),
         json!({"rule": "r", "key": KEY, "effect": "NoSchedule", "began": "joining"})
@@ -55,7 +59,7 @@ fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are
     controller.settle();
     assert_eq!((cluster.tainted().len(), cluster.reasons("n0000").len()), (50, 0));
     cluster.set("n0007", "Up", "True");
-    wait_eq(placed, ["n0007"; 21]);
+    wait_eq(placed, vec!["n0007"; pods]);
 }
 
 #[test]
