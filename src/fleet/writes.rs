@@ -43,6 +43,8 @@ pub struct Write {
     /// Whether the write is there to put lost records back, in place of the plan.
     pub began_with_repair: bool,
     has_sent_repair: bool,
+    /// Whether a webhook took something from the node that the write did not touch, which the plan had counted on.
+    pub has_lost_more: bool,
     pub refused: Vec<(RuleChange, Refusal)>,
 }
 
@@ -59,6 +61,18 @@ impl Write {
         let changes = self.sent.drain(..).flat_map(|change| change.rules);
         self.refused.extend(changes.map(|change| (change, refusal.clone())));
     }
+}
+
+/// Whether `after` lacks a taint, record or marker that `changes` would have left on the node.
+fn has_lost_more(before: &Node, changes: &[TaintChange], after: &Node) -> bool {
+    let mut expected = before.clone();
+    changes.iter().for_each(|change| change.apply_to(&mut expected));
+    expected
+        .taints
+        .iter()
+        .any(|taint| !after.taints.iter().any(|kept| kept.key == taint.key && kept.effect == taint.effect))
+        || expected.records.iter().any(|(uid, _)| !after.has_record_annotation(uid))
+        || expected.markers.iter().any(|marker| !after.markers.contains(marker))
 }
 
 impl Fleet {
@@ -92,6 +106,7 @@ impl Fleet {
             is_trial,
             began_with_repair,
             has_sent_repair: began_with_repair,
+            has_lost_more: false,
             refused: Vec::new(),
         };
         self.work.writes.insert(name.clone(), write);
@@ -184,6 +199,7 @@ impl Fleet {
             return write.refuse_sent(refusal);
         }
         let changes: Vec<_> = write.sent.extract_if(.., |change| change.is_applied_to(after)).collect();
+        write.has_lost_more |= has_lost_more(&before, &changes, after);
         // A node that is back from a backup may lack a record too, but this write did not lose it.
         if after.version > before.version {
             write.sent.iter().for_each(|change| self.work.lost_records.note_undone(&before, change));

@@ -180,6 +180,27 @@ fn a_taint_that_keeps_being_taken_away_is_put_back_ever_more_slowly_until_the_ri
 }
 
 #[test]
+fn what_a_write_for_another_rule_takes_from_the_node_is_put_back() {
+    let losses: [fn(&mut Node); 2] =
+        [|node| node.records.retain(|(uid, _)| !uid.ends_with("first")), |node| node.taints.retain(|t| &*t.key != KEY)];
+    for lose in losses {
+        let first = || rule("first", json!({}));
+        let mut rig = Rig::leader([first()], [failing("n")]);
+        rig.accept("n");
+        rig.set_rules([
+            first(),
+            rule("second", json!({"taint": {"key": "readiness.k8s.io/second", "effect": "NoSchedule"}})),
+        ]);
+        let mut node = rig.land("n");
+        lose(&mut node);
+        let result = Ok(rig.store(node));
+        rig.send(Input::Patched { name: "n".into(), result });
+        rig.accept_all();
+        assert_eq!((rig.stored["n"].taints.len(), rig.stored["n"].records.len()), (2, 2));
+    }
+}
+
+#[test]
 fn a_lost_record_is_not_written_back_beside_another_for_its_taint() {
     let mut rig = Rig::leader([rule("r", json!({}))], [failing("n")]);
     rig.accept("n");

@@ -69,6 +69,9 @@ pub struct Oracle {
     places: Vec<Place>,
     /// Taints that have lacked a record, as node UID and key. Only the term that is named, if any, can still own one.
     unrecorded: Vec<(String, String, Option<Term>)>,
+    /// The node's version and the taint's key, for each write in which a webhook stripped a record. The replica that wrote it
+    /// still knows whose taint that is.
+    just_stripped: Vec<(u64, &'static str, Term)>,
     /// The UIDs of the rules for which a write has landed without its replica being told.
     written_unseen: BTreeSet<String>,
     restored_at: Option<Time>,

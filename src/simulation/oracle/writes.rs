@@ -37,6 +37,7 @@ impl Oracle {
             if after.has_taint(key) && !after.has_record_for(key) {
                 // A replica that has seen its own write lose a record can write it back. A webhook's stripping is for good.
                 let can_mend = write.is_answered && before.has_record_for(key) && !asked.has_taint(key);
+                self.just_stripped.extend(before.has_record_for(key).then_some((after.version, key, write.term)));
                 self.unrecorded.push((after.uid.clone(), key.to_owned(), can_mend.then_some(write.term)));
             }
             done.extend((!before.has_taint(key) && after.has_taint(key)).then_some("hold"));
@@ -65,6 +66,7 @@ impl Oracle {
         for key in KEYS {
             let mut sharers = rules.iter().filter(|rule| rule.key == key).map(case);
             let is_ours = before.has_record_for(key)
+                || self.just_stripped.contains(&(before.version, key, write.term))
                 || sharers.clone().any(|case| case.rule.selects(before) && !case.rule.is_dry_run);
             match (before.has_taint(key), asked.has_taint(key)) {
                 (false, true) if !sharers.any(|case| case.may_taint()) => return Some("tainted for no rule"),
