@@ -219,5 +219,6 @@ fn refusal(error: cluster::Error) -> Refusal {
         leaves_doubt: cause.leaves_doubt(),
         stops_any_write: cause.stops_any_write(),
         is_about_content: cause.objects_to_content(),
+        has_lost_more: false,
     }
 }

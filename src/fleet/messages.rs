@@ -175,12 +175,20 @@ pub struct Refusal {
     pub stops_any_write: bool,
     /// Whether the write was refused for what it holds, so that a part of it might pass.
     pub is_about_content: bool,
+    /// Whether the write landed, and cost the node something that it did not touch.
+    pub has_lost_more: bool,
 }
 
 impl Refusal {
     /// Stands for a write that the API server accepted, and that the node it returned does not show.
     pub(super) fn undone() -> Self {
         Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), ..Self::default() }
+    }
+
+    /// Stands for a write that landed, and in which a webhook took something else from the node.
+    pub(super) fn lost_more() -> Self {
+        let message = "in this write the node lost another taint or annotation; check the mutating webhooks".to_owned();
+        Self { with_advice: message.clone(), message, has_lost_more: true, ..Self::default() }
     }
 
     /// Stands for a write that could never be sent.
@@ -209,6 +217,11 @@ impl Refusal {
 
     pub(super) fn is_throttling(&self) -> bool {
         self.code == Some(429)
+    }
+
+    /// Whether the node is planned again at once, and fails only if this goes on.
+    pub(super) fn is_setback(&self) -> bool {
+        self.is_conflict() || self.is_throttling() || self.has_lost_more
     }
 
     /// Whether it takes a fresh read of the node to know where things stand.

@@ -40,7 +40,7 @@ impl Fleet {
             // The node has changed in a way that the plan neither knew nor made.
             self.changed(name, Lane::Changed);
         }
-        let leaves_work = write.began_with_repair || write.has_lost_more || !write.left_out.is_empty();
+        let leaves_work = write.began_with_repair || !write.left_out.is_empty();
         let untried = write.left_out.into_iter().flat_map(|change| change.rules).map(|rule| rule.uid).collect();
         let result = self.note_refusals(name, write.refused, untried);
         if leaves_work && self.work.retries.backs_off_until(name, self.now.instant).is_none() {
@@ -60,7 +60,7 @@ impl Fleet {
         for (change, _) in refused.iter().filter(|(_, refusal)| refusal.is_conflict()) {
             self.report(Report::Conflict(change.clone()));
         }
-        let is_setback = refused.iter().any(|(_, refusal)| refusal.is_conflict() || refusal.is_throttling());
+        let is_setback = refused.iter().any(|(_, refusal)| refusal.is_setback());
         if is_setback && !self.work.retries.count_setback(name) {
             return Evaluation::Requeued;
         }

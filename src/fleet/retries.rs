@@ -83,7 +83,7 @@ impl Retries {
         })
     }
 
-    /// Counts a conflict, a throttled write, or a read of the rules that the node outdated before it was answered.
+    /// Counts a write that met a setback, or a read of the rules that the node outdated before it was answered.
     /// Returns whether there have been too many to try again at once.
     pub fn count_setback(&mut self, node: &Text) -> bool {
         let attempts = self.0.entry(node.clone()).or_default();

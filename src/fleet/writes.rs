@@ -43,8 +43,6 @@ pub struct Write {
     /// Whether the write is there to put lost records back, in place of the plan.
     pub began_with_repair: bool,
     has_sent_repair: bool,
-    /// Whether a webhook took something from the node that the write did not touch, which the plan had counted on.
-    pub has_lost_more: bool,
     pub refused: Vec<(RuleChange, Refusal)>,
 }
 
@@ -106,7 +104,6 @@ impl Fleet {
             is_trial,
             began_with_repair,
             has_sent_repair: began_with_repair,
-            has_lost_more: false,
             refused: Vec::new(),
         };
         self.work.writes.insert(name.clone(), write);
@@ -199,7 +196,11 @@ impl Fleet {
             return write.refuse_sent(refusal);
         }
         let changes: Vec<_> = write.sent.extract_if(.., |change| change.is_applied_to(after)).collect();
-        write.has_lost_more |= has_lost_more(&before, &changes, after);
+        if has_lost_more(&before, &changes, after) {
+            // The plan had counted on what is gone, so the node needs a new one.
+            let landed = changes.iter().flat_map(|change| change.rules.clone());
+            write.refused.extend(landed.map(|change| (change, Refusal::lost_more())));
+        }
         // A node that is back from a backup may lack a record too, but this write did not lose it.
         if after.version > before.version {
             write.sent.iter().for_each(|change| self.work.lost_records.note_undone(&before, change));

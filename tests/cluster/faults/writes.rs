@@ -104,6 +104,37 @@ fn only_the_rule_whose_taint_a_webhook_drops_fails() {
 }
 
 #[test]
+fn two_holds_that_a_webhook_trades_for_each_other_are_put_back_ever_more_slowly() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    let controller = cluster.controller_at(&proxy.url, &[]);
+    cluster.add_rule("a", json!({"taint": {"key": key("a")}}));
+    cluster.add_node(node("n", "False"));
+    wait_eq(|| cluster.node("n").taint_keys().len(), 1);
+    // It keeps only the taints and annotations that a write adds.
+    let webhook = cluster.mutate_node_updates(|old, mut new| {
+        if new.name() != SENTINEL {
+            let (taints, annotations) = (&old["spec"]["taints"], &old["metadata"]["annotations"]);
+            new["spec"]["taints"].as_array_mut().unwrap().retain(|taint| !taints.items().contains(taint));
+            new["metadata"]["annotations"].as_object_mut().unwrap().retain(|key, _| annotations[key].is_null());
+        }
+        new
+    });
+    cluster.add_rule("b", json!({"taint": {"key": key("b")}}));
+    let failures = || controller.metric(r#"controller_runtime_reconcile_errors_total{controller="node""#).unwrap();
+    wait_until("a retry", || failures() >= 2.0);
+    let requests = proxy.calls(Call::writes_node).len() as f64;
+    assert!(requests <= 1.0 + 10.0 * (failures() + 1.0), "{requests}");
+    let messages = || ["a", "b"].map(|name| cluster.status(name)["failedNodes"].to_string()).concat();
+    wait_until("the cause in a status", || messages().contains("lost another taint"));
+    drop(webhook);
+    wait_eq(|| cluster.node("n").taint_keys().len(), 2);
+    for name in ["a", "b"] {
+        cluster.wait_status(name, json!({"summary": {"held": 1, "failed": 0}}));
+    }
+}
+
+#[test]
 fn once_the_refused_changes_are_known_a_retry_is_one_request() {
     let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
