@@ -180,21 +180,25 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// A refusal that is the fleet's own finding, and no answer of the API server.
+    fn because(message: &str) -> Self {
+        Self { message: message.to_owned(), with_advice: message.to_owned(), ..Self::default() }
+    }
+
     /// Stands for a write that the API server accepted, and that the node it returned does not show.
     pub(super) fn undone() -> Self {
-        Self { message: UNDONE.to_owned(), with_advice: UNDONE.to_owned(), ..Self::default() }
+        Self::because(UNDONE)
     }
 
     /// Stands for a write that landed, and in which a webhook took something else from the node.
     pub(super) fn lost_more() -> Self {
-        let message = "in this write the node lost another taint or annotation; check the mutating webhooks".to_owned();
-        Self { with_advice: message.clone(), message, has_lost_more: true, ..Self::default() }
+        let message = "in this write the node lost another taint or annotation; check the mutating webhooks";
+        Self { has_lost_more: true, ..Self::because(message) }
     }
 
     /// Stands for a write that could never be sent.
     pub(super) fn starved() -> Self {
-        let message = "another writer changes the node faster than it can be judged".to_owned();
-        Self { with_advice: message.clone(), message, ..Self::default() }
+        Self::because("another writer changes the node faster than it can be judged")
     }
 
     /// What the client makes of this status code. `None` stands for no answer.
