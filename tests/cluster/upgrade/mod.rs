@@ -9,7 +9,7 @@ mod newer_fields;
 use build::Build;
 
 /// The commit of each release. A new release joins the tests by being added here.
-const RELEASES: [&str; 1] = ["bd8f476"];
+const RELEASES: [&str; 2] = ["bd8f476", "52265c0"];
 
 #[test]
 #[ignore = "builds earlier releases; `make test-upgrade` runs it"]
