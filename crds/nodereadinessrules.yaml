@@ -38,6 +38,20 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.summary.passing
+      name: Passing
+      type: integer
+    - jsonPath: .status.summary.deferred
+      name: Deferred
+      type: integer
+    - jsonPath: .spec.suspend
+      name: Suspended
+      priority: 1
+      type: boolean
+    - jsonPath: .spec.bypassUntil
+      name: BypassUntil
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -53,6 +67,13 @@ spec:
               Which nodes to gate, what they must show, and the taint that holds them until
               they do.
             properties:
+              bypassUntil:
+                description: "Fail open until this time, such as 2026-01-02T15:04:05Z: release every node, and lift the taint from nodes that arrive with it. This overrides suspend and dryRun. `kubectl readiness bypass` sets it."
+                format: date-time
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time such as 2026-01-02T15:04:05Z, before the year 9999
+                  rule: self < timestamp('9999-01-01T00:00:00Z')
               conditionPolicy:
                 description: >-
                   Whether a node must meet every requirement in the lists (allOf, when omitted)
@@ -224,8 +245,8 @@ spec:
                       type: string
                     whereScheduled:
                       description: >-
-                        Also let a node pass that the DaemonSet is not meant for, by its nodeSelector
-                        and required node affinity.
+                        Also let a node pass that the DaemonSet is not meant for, by its nodeSelector,
+                        its required node affinity, or a lasting taint that it does not tolerate.
                       type: boolean
                   required:
                   - name
@@ -238,7 +259,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               disruptionBudget:
-                description: "The most nodes to take out of service at once: a count, or a percentage of the matched nodes (rounded up) such as 10%. The rest wait in name order. Joining nodes and adopted taints are held whatever it is, and do not count. It never delays a release."
+                description: "The most nodes to take out of service at once: a count, or a percentage of the matched nodes (rounded up) such as 10%. 100% means no limit. When omitted it is half of them but at least 10, or with NoExecute a tenth but at least 1. Joining nodes and adopted taints are held whatever it is, and do not count. It never delays a release."
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an unquoted count such as 5, or a percentage from 0% to 100%
@@ -272,8 +293,9 @@ spec:
                   rule: self == oldSelf
               holdAfter:
                 description: >-
-                  Taint a node in service only after it has failed this long without a break,
-                  such as 30s.
+                  Taint a node that is in service, or has passed, only after it has failed this
+                  long without a break. When omitted it is 0s for a rule with only conditions and
+                  labels. For any other it is 30s, or 5m with NoExecute.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -282,7 +304,10 @@ spec:
                     self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
                     duration(self) >= duration('0s')
               holdTimeout:
-                description: Take timeoutAction on a node that has been held this long, such as 20m.
+                description: >-
+                  Take timeoutAction on a node that has been held this long, such as 20m. A
+                  reboot under rejoinOn starts the time anew. It stands still while another rule's taint
+                  keeps a required DaemonSet off the node.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -293,8 +318,8 @@ spec:
               joinWindow:
                 description: >-
                   How long after its creation a node counts as joining, such as 5m; 2m when
-                  omitted. A joining node is held at once, whatever holdAfter and disruptionBudget say.
-                  After that it is in service.
+                  omitted. A joining node is held whatever disruptionBudget says, and at once unless it
+                  has already passed. After that it is in service.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -421,10 +446,15 @@ spec:
                   rule: >-
                     (has(self.matchLabels) && size(self.matchLabels) > 0) ||
                     (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                - message: >-
+                    nodeSelector must not use the label readiness.k8s.io/timed-out, which rules set
+                    and remove themselves; select on another label
+                  rule: "!(has(self.matchLabels) && 'readiness.k8s.io/timed-out' in self.matchLabels) && !(has(self.matchExpressions) && self.matchExpressions.exists(term, term.key == 'readiness.k8s.io/timed-out'))"
               rejoinOn:
                 description: >-
                   What makes a node join again, in either mode. After a Reboot it is held as a
-                  joining node is, and nothing that was reported before the boot counts.
+                  joining node is, and nothing that was reported before the boot counts. It is
+                  refused where csiDrivers alone could pass a node.
                 items:
                   enum:
                   - Reboot
@@ -592,6 +622,35 @@ spec:
                 (self.enforcementMode == 'bootstrap-only' || !has(self.timeoutAction) ||
                 self.timeoutAction != 'Release') || (oldSelf.hasValue() && [self.?timeoutAction] ==
                 [oldSelf.value().?timeoutAction])
+            - fieldPath: .rejoinOn
+              message: >-
+                with rejoinOn, csiDrivers alone must not pass a node, because a driver stays
+                listed after a reboot even if it is dead. Add the driver's DaemonSet to daemonSets,
+                and use conditionPolicy allOf
+              optionalOldSelf: true
+              rule: >-
+                (!(has(self.rejoinOn) && size(self.rejoinOn) > 0 && (has(self.csiDrivers) &&
+                size(self.csiDrivers) > 0) && (has(self.conditionPolicy) && self.conditionPolicy ==
+                'anyOf' || !((has(self.conditions) && size(self.conditions) > 0) ||
+                (has(self.daemonSets) && size(self.daemonSets) > 0) || (has(self.daemonSetSelectors) &&
+                size(self.daemonSetSelectors) > 0) || (has(self.resources) && size(self.resources) >
+                0) || (has(self.labels) && size(self.labels) > 0))))) || (oldSelf.hasValue() &&
+                [self.?rejoinOn] == [oldSelf.value().?rejoinOn] && [self.?conditionPolicy] ==
+                [oldSelf.value().?conditionPolicy] && [self.?conditions] ==
+                [oldSelf.value().?conditions] && [self.?daemonSets] == [oldSelf.value().?daemonSets] &&
+                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?resources] ==
+                [oldSelf.value().?resources] && [self.?csiDrivers] == [oldSelf.value().?csiDrivers] &&
+                [self.?labels] == [oldSelf.value().?labels])
+            - fieldPath: .labels
+              message: >-
+                with timeoutAction Label, labels must not use readiness.k8s.io/timed-out, which
+                this rule sets itself
+              optionalOldSelf: true
+              rule: >-
+                (!(has(self.timeoutAction) && self.timeoutAction == 'Label' &&
+                (has(self.labels) && size(self.labels) > 0) && self.labels.exists(term, term.key ==
+                'readiness.k8s.io/timed-out'))) || (oldSelf.hasValue() && [self.?labels] ==
+                [oldSelf.value().?labels] && [self.?timeoutAction] == [oldSelf.value().?timeoutAction])
           status:
             default:
               observedGeneration: 0
@@ -804,6 +863,10 @@ spec:
                     type: integer
                   omitted:
                     description: Nodes left out of nodeEvaluations.
+                    minimum: 0.0
+                    type: integer
+                  passing:
+                    description: Matched nodes that meet the requirements now, whether or not they are held.
                     minimum: 0.0
                     type: integer
                   released:

@@ -44,7 +44,7 @@ pub fn every_kind(rig: &Rig, table: &mut Table) {
         "csiDrivers": [{"name": DRIVER}],
         "labels": [{"key": "example.com/instance", "operator": "Exists"}],
     });
-    let kinds = [json!({}), every_kind];
+    let kinds = [json!({}), every_kind].map(|kind| kind.with(json!({"holdAfter": "0s", "disruptionBudget": "100%"})));
     let [plain_peak, peak] = kinds.clone().map(|changes| {
         let controller = rig.start_controller();
         rig.cluster.add_rule("r", changes);

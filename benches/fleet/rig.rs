@@ -190,7 +190,7 @@ impl Rig {
 
     pub fn add_rules(&self, count: usize) {
         for n in 0..count {
-            self.cluster.add_rule(&format!("r{n}"), json!({"taint": {"key": key(n)}}));
+            self.cluster.add_rule(&format!("r{n}"), json!({"taint": {"key": key(n)}, "disruptionBudget": "100%"}));
         }
     }
 

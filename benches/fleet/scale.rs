@@ -19,7 +19,7 @@ const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
 /// each node that passes, a probe each second, and a budget.
 fn hold_all(rig: &Rig) -> (Running, Duration) {
     let controller = rig.start_controller_with(&["--leader-elect"]);
-    let guard_rails = json!({"maxConditionAge": "1000h", "holdTimeout": "1000h", "disruptionBudget": "100%"});
+    let guard_rails = json!({"maxConditionAge": "1000h", "holdTimeout": "1000h", "disruptionBudget": 1_000_000});
     let took = timed(|| {
         rig.cluster.add_rule("r", in_service(guard_rails.with(json!({"taint": {"key": key(0)}}))));
         rig.wait_for_all(1);

@@ -18,8 +18,9 @@ spec:
     key: readiness.k8s.io/gpu-driver
     effect: NoSchedule
   nodeSelector:
-    matchLabels:
-      nvidia.com/gpu.present: "true"
+    # Any value will do, because the GPU Operator sets this to "false" on a node that has lost its last GPU.
+    matchExpressions:
+      - {key: nvidia.com/gpu.present, operator: Exists}
   # The label can come a while after the node does.
   joinWindow: 10m
   holdAfter: 1m

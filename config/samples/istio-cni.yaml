@@ -15,6 +15,5 @@ spec:
   nodeSelector:
     matchLabels:
       kubernetes.io/os: linux
-  holdAfter: 30s
   disruptionBudget: 10%
   holdTimeout: 10m

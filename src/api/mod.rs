@@ -13,4 +13,6 @@ pub use status::*;
 
 pub const API_VERSION: &str = "readiness.node.x-k8s.io/v1alpha1";
 pub const KIND: &str = "NodeReadinessRule";
+/// The label that `timeoutAction: Label` puts on a node.
+pub const TIMED_OUT_LABEL: &str = "readiness.k8s.io/timed-out";
 pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";

@@ -30,7 +30,8 @@ pub struct DaemonSetRequirement {
     /// The DaemonSet's name.
     #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
     pub name: String,
-    /// Also let a node pass that the DaemonSet is not meant for, by its nodeSelector and required node affinity.
+    /// Also let a node pass that the DaemonSet is not meant for, by its nodeSelector, its required node affinity,
+    /// or a lasting taint that it does not tolerate.
     pub where_scheduled: Option<bool>,
 }
 

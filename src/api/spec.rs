@@ -29,6 +29,10 @@ use super::{RuleStatus, crd::checks, requirements::*};
     printcolumn = r#"{"name":"Released","type":"integer","jsonPath":".status.summary.released"}"#,
     printcolumn = r#"{"name":"Failed","type":"integer","jsonPath":".status.summary.failed"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Passing","type":"integer","jsonPath":".status.summary.passing"}"#,
+    printcolumn = r#"{"name":"Deferred","type":"integer","jsonPath":".status.summary.deferred"}"#,
+    printcolumn = r#"{"name":"Suspended","type":"boolean","jsonPath":".spec.suspend","priority":1}"#,
+    printcolumn = r#"{"name":"BypassUntil","type":"string","jsonPath":".spec.bypassUntil","priority":1}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 #[serde(rename_all = "camelCase")]
@@ -76,7 +80,7 @@ pub struct RuleSpec {
     pub taint: RuleTaint,
 
     /// The nodes to gate, by label. It must not be empty. A held node that stops matching is released.
-    #[schemars(extend("x-kubernetes-validations" = checks::selector(), "x-kubernetes-map-type" = "atomic"))]
+    #[schemars(extend("x-kubernetes-validations" = checks::node_selector(), "x-kubernetes-map-type" = "atomic"))]
     pub node_selector: LabelSelector,
 
     /// Change no node, and preview the rule in status.dryRunResults. Nodes that are already held stay held.
@@ -85,12 +89,18 @@ pub struct RuleSpec {
     /// Freeze the rule: it neither taints nor releases, except to release an exempt node or when it is deleted.
     pub suspend: Option<bool>,
 
-    /// How long after its creation a node counts as joining, such as 5m; 2m when omitted. A joining node is held at
-    /// once, whatever holdAfter and disruptionBudget say. After that it is in service.
+    /// Fail open until this time, such as 2026-01-02T15:04:05Z: release every node, and lift the taint from nodes that
+    /// arrive with it. This overrides suspend and dryRun. `kubectl readiness bypass` sets it.
+    #[schemars(extend("format" = "date-time", "x-kubernetes-validations" = checks::timestamp()))]
+    pub bypass_until: Option<String>,
+
+    /// How long after its creation a node counts as joining, such as 5m; 2m when omitted. A joining node is held
+    /// whatever disruptionBudget says, and at once unless it has already passed. After that it is in service.
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
     pub join_window: Option<String>,
 
-    /// Taint a node in service only after it has failed this long without a break, such as 30s.
+    /// Taint a node that is in service, or has passed, only after it has failed this long without a break. When
+    /// omitted it is 0s for a rule with only conditions and labels. For any other it is 30s, or 5m with NoExecute.
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
     pub hold_after: Option<String>,
 
@@ -99,8 +109,8 @@ pub struct RuleSpec {
     pub release_after: Option<String>,
 
     /// The most nodes to take out of service at once: a count, or a percentage of the matched nodes (rounded up) such
-    /// as 10%. The rest wait in name order. Joining nodes and adopted taints are held whatever it is, and do not count.
-    /// It never delays a release.
+    /// as 10%. 100% means no limit. When omitted it is half of them but at least 10, or with NoExecute a tenth but at
+    /// least 1. Joining nodes and adopted taints are held whatever it is, and do not count. It never delays a release.
     #[schemars(extend("x-kubernetes-validations" = checks::budget()))]
     pub disruption_budget: Option<IntOrString>,
 
@@ -110,7 +120,7 @@ pub struct RuleSpec {
     pub disruption_budget_per: Option<String>,
 
     /// What makes a node join again, in either mode. After a Reboot it is held as a joining node is, and nothing that
-    /// was reported before the boot counts.
+    /// was reported before the boot counts. It is refused where csiDrivers alone could pass a node.
     #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "set"))]
     pub rejoin_on: Option<Vec<RejoinCause>>,
 
@@ -119,7 +129,8 @@ pub struct RuleSpec {
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
     pub max_condition_age: Option<String>,
 
-    /// Take timeoutAction on a node that has been held this long, such as 20m.
+    /// Take timeoutAction on a node that has been held this long, such as 20m. A reboot under rejoinOn starts the time
+    /// anew. It stands still while another rule's taint keeps a required DaemonSet off the node.
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
     pub hold_timeout: Option<String>,
 

@@ -38,6 +38,8 @@ pub struct RuleStatus {
 pub struct Summary {
     /// Nodes that the selector matches.
     pub matched: usize,
+    /// Matched nodes that meet the requirements now, whether or not they are held.
+    pub passing: usize,
     /// Nodes on which this rule keeps its taint.
     pub held: usize,
     /// Matched nodes that this rule does not hold.

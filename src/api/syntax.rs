@@ -1,6 +1,8 @@
-//! Kubernetes' grammar for names, labels, durations and quantities.
+//! Kubernetes' grammar for names, labels, durations, times and quantities.
 
 use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
 
 /// Other controllers use this prefix too, so a taint under it is not ours just for that.
 pub const SHARED_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
@@ -13,6 +15,9 @@ pub const MANAGED_PREFIXES: [&str; 4] = [
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
     SHARED_PREFIX,
 ];
+
+/// A time in a rule must be before this. The API server takes a few later ones than the date library does.
+pub const END_OF_TIME: &str = "9999-01-01T00:00:00Z";
 
 pub fn is_managed_key(key: &str) -> bool {
     MANAGED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
@@ -51,6 +56,11 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     }
     let duration = Duration::from(text.parse::<kube::core::Duration>().ok()?);
     i64::try_from(duration.as_nanos()).is_ok().then_some(duration)
+}
+
+/// Parses a time such as `2026-01-02T15:04:05Z`.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    text.parse().ok().filter(|time| END_OF_TIME.parse().is_ok_and(|end: Timestamp| *time < end))
 }
 
 /// Parses a quantity that is not negative, to 15 digits. Equal amounts compare equal, however they are written.

@@ -26,6 +26,8 @@ pub enum Error {
     WatchRules(kube::Error),
     #[error("cannot read the rule: {}", .0.with_advice())]
     GetRule(kube::Error),
+    #[error("cannot edit the rule: {}", .0.with_advice())]
+    EditRule(kube::Error),
     #[error("cannot update the finalizer: {}", .0.with_advice())]
     UpdateFinalizer(kube::Error),
     #[error("cannot update the status: {}", .0.with_advice())]
@@ -62,6 +64,7 @@ impl Error {
             | Self::ListRules(cause)
             | Self::WatchRules(cause)
             | Self::GetRule(cause)
+            | Self::EditRule(cause)
             | Self::UpdateFinalizer(cause)
             | Self::UpdateRuleStatus(cause)
             | Self::ReadSource { cause, .. }

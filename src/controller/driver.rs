@@ -17,7 +17,7 @@ use crate::{
         self, RequestError,
         nodes::{self, SlimNode},
         rule_cache::Snapshot,
-        sources::Supervisor,
+        sources::{self, Supervisor},
         watch::Watched,
     },
     fleet::{Effect, Fleet, Input, Refusal, RulesRead},
@@ -52,7 +52,7 @@ pub struct Driver {
     /// The inputs of a catch-up, while there is one.
     catch_up: Option<BoxStream<'static, Input>>,
     sources: Supervisor,
-    /// The patches and gets that are on their way.
+    /// The requests about single nodes that are on their way.
     requests: FuturesUnordered<BoxFuture<'static, Input>>,
     news: Option<UnboundedSender<Text>>,
 }
@@ -145,6 +145,14 @@ impl Driver {
                 let result = nodes::patch(&client, &node, &changes).await.map_err(refusal);
                 Input::Patched { name: node.name, result }
             }),
+            Effect::ReadSources { name, sources } => self.request(async move |client| {
+                let mut states = Vec::new();
+                for source in sources {
+                    let state = sources::read(&client, &source, Some(&name)).await;
+                    states.push((source, state));
+                }
+                Input::SourcesRead { name, states }
+            }),
             Effect::GetNode(name) => self.request(async move |client| {
                 let result = nodes::get(&client, &name).await.map_err(refusal);
                 Input::Fetched { name, result }
@@ -219,6 +227,6 @@ fn refusal(error: cluster::Error) -> Refusal {
         leaves_doubt: cause.leaves_doubt(),
         stops_any_write: cause.stops_any_write(),
         is_about_content: cause.objects_to_content(),
-        has_lost_more: false,
+        needs_new_plan: false,
     }
 }

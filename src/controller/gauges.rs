@@ -68,9 +68,9 @@ fn count_rules(gauges: &Registry, rules: &RuleSet) {
 }
 
 fn count_unowned(gauges: &Registry, fleet: &Fleet) {
-    let unowned = fleet.nodes().flat_map(|node| unowned_taints(node, fleet.context().rules)).count();
+    let unowned = fleet.nodes().flat_map(|node| unowned_taints(node, &fleet.context())).count();
     let gauge =
-        Gauge::new("node_readiness_unowned_taints", "Taints under a managed prefix that no rule holds or selects.");
+        Gauge::new("node_readiness_unowned_taints", "Taints under a managed prefix that no rule holds or acts on.");
     declare(gauges, gauge).set(unowned as f64);
 }
 
@@ -83,6 +83,7 @@ fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: &Fleet) {
     };
     let summary = &counts.summary;
     gauge("rule_matched_nodes", "Nodes that the selector matches.", summary.matched as f64);
+    gauge("passing_nodes", "Matched nodes that meet the requirements.", summary.passing as f64);
     gauge("failed_nodes", "Nodes whose last write failed.", summary.failed as f64);
     gauge("deferred_nodes", "Failing nodes that wait for room in the budget.", summary.deferred as f64);
     gauge("timed_out_nodes", "Nodes held for longer than holdTimeout.", summary.timed_out as f64);
@@ -90,6 +91,8 @@ fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: &Fleet) {
     gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", oldest_hold.as_secs_f64());
 
     let Some(spec) = rule.valid() else { return };
+    let is_bypassed = spec.bypassed_for(fleet.context().now.wall).is_some();
+    gauge("bypassed", "1 until the rule's bypassUntil, else 0.", is_bypassed.into());
     if !spec.dry_run {
         split(
             "rule_nodes",

@@ -11,7 +11,7 @@ use crate::{
     fleet::{Evaluation, Fleet, Refusal, Report},
     pacing::RateLimit,
     policy::{
-        node::{Began, Node, boot::Rejoined},
+        node::{Began, MarkerKind, Node, boot::Rejoined},
         plan::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
@@ -129,7 +129,7 @@ impl Recorder {
             if change.timed_out {
                 self.tell_timeout(node, rule, "and has released it", context);
             }
-            if change.mark {
+            if change.mark == Some(MarkerKind::Completed) {
                 let metrics = self.metrics.of(rule);
                 metrics.bootstraps.inc();
                 if node.created >= rule.created && rule.boot_on(node).is_none_or(|boot| boot.rejoined == Rejoined::No) {

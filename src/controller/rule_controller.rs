@@ -111,6 +111,9 @@ fn error_policy(object: Arc<RuleMetadata>, error: &Error, context: Arc<Context>)
         tracing::debug!(rule = object.metadata.name, "the rule was deleted while it was reconciled: {error}");
         return Action::await_change();
     };
+    if matches!(error, Error::UpdateFinalizer(_) | Error::UpdateRuleStatus(_)) && error.cause().stops_any_write() {
+        context.operator.note_write(false);
+    }
     let (reason, part) = match error {
         Error::UpdateFinalizer(_) => (Reason::FINALIZER_ERROR, "finalizer"),
         _ => (Reason::STATUS_UPDATE_ERROR, "status"),

@@ -9,7 +9,7 @@ use crate::{
         node::Node,
         plan::Context,
         rule::Rule,
-        status::{Answer, NodeState, Tally, status},
+        status::{Answer, NodeState, Tally, awaits_sources, status},
         takeover,
         text::Text,
     },
@@ -97,11 +97,10 @@ impl Fleet {
     /// For how long the rule's status should be held back, because it is about to change again. The rule is
     /// reconciled when the cause has passed.
     pub fn status_patience(&self, rule: &Rule, previous: &RuleStatus) -> Duration {
-        let is_loading = |source| !rule.terminating && self.view.sources.get(&source).is_none();
         let is_taking_over = rule.live().is_some()
             && takeover::is_upstreams(previous)
             && self.tally_of(rule).is_some_and(|tally| tally.count(|node| node.is_inherited && !node.has_failed) > 0);
-        if is_taking_over || rule.valid().is_some_and(|spec| spec.sources().any(is_loading)) {
+        if is_taking_over || awaits_sources(rule, previous, &self.context()) {
             LONGEST_PATIENCE
         } else if self.is_in_wave() {
             self.view.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)

@@ -9,12 +9,14 @@ use super::{Effect, Fleet, Role, observe::Versions, queue::Lane};
 use crate::policy::{
     node::{Began, Node},
     plan::{decision::Decision, plan_for},
-    rule::{Claim, Rule},
+    rule::{Claim, Rule, Usage},
     text::Text,
 };
 
 /// The API server gives up on a write after 34 s.
 const LONGEST_DOUBT: Duration = Duration::from_secs(40);
+/// The time for the read that ends a doubt.
+const AFTER_DOUBT: Duration = Duration::from_secs(1);
 
 /// A write that got no answer. It can land only while the node is at the version that it was made for.
 pub struct Doubt {
@@ -29,11 +31,14 @@ impl Fleet {
         for (position, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.has_live_budget()) {
             let Some(tally) = self.work.tallies.get(position) else { continue };
             let mut excess = Vec::new();
-            for (group, usage) in tally.usages(rule).filter(|(_, usage)| usage.places_to_take_back() > 0) {
-                let reserved =
-                    tally.first(usize::MAX, |node| node.claim == Some(Claim::Reserved) && node.group == *group);
-                let unused = reserved.into_iter().rev().filter(|name| !self.has_write_that_may_land(name));
-                excess.extend(unused.take(usage.places_to_take_back()));
+            for (group, usage) in tally.usages(rule) {
+                for (places, is_dead) in usage.places_to_take_back().each() {
+                    let reserved = tally.first(usize::MAX, |node| {
+                        node.claim == Some(Claim::Reserved) && node.group == *group && node.is_dead == is_dead
+                    });
+                    let unused = reserved.into_iter().rev().filter(|name| !self.has_write_that_may_land(name));
+                    excess.extend(unused.take(places));
+                }
             }
             excess.iter().for_each(|name| self.take_back(name, rule));
             if self.knows_what_is_spent() {
@@ -84,8 +89,8 @@ impl Fleet {
         let context = self.view.context(self.now);
         let would_use = |rule: &Rule| {
             let decision = plan_for(rule, &entry.node, &entry.memory, &context).decision;
-            let is_tainted = rule.valid().is_some_and(|spec| entry.node.has_taint(&spec.taint));
-            let gives_way = self.work.retries.has_failed(name, rule) && entry.memory.is_backing_off && !is_tainted;
+            let has_landed = rule.valid().is_some_and(|spec| context.rules.is_unclaimed(&spec.taint, &entry.node));
+            let gives_way = self.work.retries.has_failed(name, rule) && entry.memory.is_backing_off && !has_landed;
             rule.has_live_budget() && decision == Decision::Hold(Began::InService) && !gives_way
         };
         let reservations = entry.memory.reservations.iter();
@@ -116,14 +121,32 @@ impl Fleet {
     /// that place, the retry waits until the place has been given up.
     pub(super) fn let_doubt_run_out(&mut self, name: &Text) {
         let Some((doubt, entry)) = self.work.doubts.get(name).zip(self.nodes.get(name)) else { return };
-        let is_wanted = self.tallies().any(|(rule, tally)| {
-            let own = rule.valid().and_then(|spec| spec.group_of(&entry.node));
-            entry.memory.reservations.contains(&rule.uid)
-                && tally.usages(rule).any(|(group, usage)| *group == own && usage.waiting > 0)
-        });
+        let is_wanted = self.has_place_in(&entry.node, Usage::has_waiting_nodes);
         if let Some(until) = doubt.until.filter(|_| is_wanted) {
-            self.work.retries.postpone(name, until + Duration::from_secs(1));
+            self.work.retries.postpone(name, until + AFTER_DOUBT);
         }
+    }
+
+    /// A place that is in doubt cannot be taken back, but once the room for it has gone, no new write may use it.
+    /// Returns whether that is so for this node, whose retry is then put off until the doubt has run out.
+    pub(super) fn wait_if_place_has_gone(&mut self, name: &Text) -> bool {
+        let Some((doubt, entry)) = self.work.doubts.get(name).zip(self.nodes.get(name)) else { return false };
+        let is_dead = entry.node.is_dead();
+        let has_gone =
+            self.has_place_in(&entry.node, |usage| usage.places_to_take_back().each().any(|(_, dead)| dead == is_dead));
+        if has_gone {
+            self.work.retries.postpone(name, doubt.until.unwrap_or(self.now.instant) + AFTER_DOUBT);
+        }
+        has_gone
+    }
+
+    /// Whether the node has a place reserved in a budget of which this is true.
+    fn has_place_in(&self, node: &Node, is_true: impl Fn(&Usage) -> bool) -> bool {
+        let reservations = self.nodes.get(&node.name).map_or(&[][..], |entry| &entry.memory.reservations);
+        self.tallies().filter(|(rule, _)| reservations.contains(&rule.uid)).any(|(rule, tally)| {
+            let own = rule.valid().and_then(|spec| spec.group_of(node));
+            tally.usages(rule).any(|(group, usage)| *group == own && is_true(&usage))
+        })
     }
 
     fn has_write_that_may_land(&self, name: &Text) -> bool {

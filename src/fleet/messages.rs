@@ -9,7 +9,7 @@ use std::{
 use crate::policy::{
     node::Node,
     plan::change::{RuleChange, TaintChange, UNDONE},
-    requirements::sources::{SourceId, SourceUpdate},
+    requirements::sources::{SourceId, SourceUpdate, State},
     rule::RuleSet,
     takeover::UpstreamHolds,
     text::Text,
@@ -40,6 +40,11 @@ pub enum Input {
     /// Such a write has failed in a way that anyone's would.
     WriteFailed,
     SourceChanged(SourceUpdate),
+    /// The answer to [`Effect::ReadSources`].
+    SourcesRead {
+        name: Text,
+        states: Vec<(SourceId, State)>,
+    },
     /// The answer to [`Effect::PatchNode`].
     Patched {
         name: Text,
@@ -82,6 +87,11 @@ pub enum Effect {
     PatchNode {
         node: Box<Node>,
         changes: Vec<TaintChange>,
+    },
+    /// Read what these sources say of one node, as the first step of its write.
+    ReadSources {
+        name: Text,
+        sources: BTreeSet<SourceId>,
     },
     /// Read the node, as a step of its write.
     GetNode(Text),
@@ -175,8 +185,8 @@ pub struct Refusal {
     pub stops_any_write: bool,
     /// Whether the write was refused for what it holds, so that a part of it might pass.
     pub is_about_content: bool,
-    /// Whether the write landed, and cost the node something that it did not touch.
-    pub has_lost_more: bool,
+    /// Whether the plan had counted on something that has turned out not to be so.
+    pub needs_new_plan: bool,
 }
 
 impl Refusal {
@@ -193,7 +203,15 @@ impl Refusal {
     /// Stands for a write that landed, and in which a webhook took something else from the node.
     pub(super) fn lost_more() -> Self {
         let message = "in this write the node lost another taint or annotation; check the mutating webhooks";
-        Self { has_lost_more: true, ..Self::because(message) }
+        Self { needs_new_plan: true, ..Self::because(message) }
+    }
+
+    /// Stands for a write that was not sent, because a fresh read did not bear out what the watch of a source had shown.
+    pub(super) fn unconfirmed(source: &SourceId, read: &State) -> Self {
+        match read {
+            State::Unreadable(why) => Self::because(&format!("{source} cannot be read for this node: {why}")),
+            _ => Self { needs_new_plan: true, ..Self::because(&format!("the watch of {source} lags behind")) },
+        }
     }
 
     /// Stands for a write that could never be sent.
@@ -225,7 +243,7 @@ impl Refusal {
 
     /// Whether the node is planned again at once, and fails only if this goes on.
     pub(super) fn is_setback(&self) -> bool {
-        self.is_conflict() || self.is_throttling() || self.has_lost_more
+        self.is_conflict() || self.is_throttling() || self.needs_new_plan
     }
 
     /// Whether it takes a fresh read of the node to know where things stand.

@@ -145,6 +145,7 @@ impl Fleet {
             Input::WriteLanded => self.write_landed(),
             Input::WriteFailed => self.update_contact(Contact::write_failed),
             Input::SourceChanged(update) => self.source_changed(update),
+            Input::SourcesRead { name, states } => self.sources_read(&name, &states),
             Input::Patched { name, result } => self.patched(&name, result),
             Input::Fetched { name, result } => self.fetched(&name, result),
             Input::Checked { name, node } => self.node_checked(&name, node),

@@ -159,6 +159,7 @@ impl Fleet {
         for rule in self.view.rules.iter().filter(|rule| rule.terminating) {
             self.work.deletions.entry(rule.uid.clone()).or_insert(self.now.instant);
         }
+        self.set_bypass_timer();
         self.clear_tallies();
         self.sweep();
     }

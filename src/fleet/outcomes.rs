@@ -1,13 +1,14 @@
 //! The end of a node's evaluation: its failures, its retry, and what is left to tell.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::{Effect, Evaluation, Fleet, Refusal, Report, queue::Lane};
 use crate::policy::{
     plan::{
         change::RuleChange,
-        decision::{Decision, SkipReason, time_left},
+        decision::{Decision, SkipReason},
         plan_for,
+        timeout::has_timed_out,
     },
     rule::Rule,
     text::Text,
@@ -27,6 +28,11 @@ impl Fleet {
         self.finish(name, result, self.now.instant);
         // Its last change has yet to be judged under fresh rules.
         self.enqueue(name, Lane::Retry);
+    }
+
+    /// Ends the turn of a node whose retry has been put off. Its failures stand.
+    pub(super) fn conclude_put_off(&mut self, name: &Text) {
+        self.finish(name, Evaluation::Requeued, self.now.instant);
     }
 
     pub(super) fn conclude(&mut self, name: &Text) {
@@ -102,8 +108,11 @@ impl Fleet {
         // Each hold that has timed out and goes on gets one Warning.
         let context = self.view.context(self.now);
         let keeps_holding = |rule: &&Rule| rule.live().is_some_and(|spec| !spec.release_on_timeout);
-        let has_timed_out = |rule: &&Rule| time_left(rule, &entry.node, &context) == Some(Duration::ZERO);
         let told = self.work.timeouts_told.remove(name).unwrap_or_default();
+        // A source that is being loaded may be about to show that the time has been standing still.
+        let is_sure =
+            |rule: &Rule| told.contains(&rule.uid) || rule.valid().is_some_and(|spec| context.is_current(spec));
+        let has_timed_out = |rule: &&Rule| has_timed_out(rule, &entry.node, &context) && is_sure(rule);
         for rule in context.rules.iter().filter(keeps_holding).filter(has_timed_out) {
             self.work.timeouts_told.entry(name.clone()).or_default().push(rule.uid.clone());
             if !told.contains(&rule.uid) {

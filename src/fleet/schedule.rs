@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Effect, Fleet, Report, queue::Lane};
-use crate::policy::{plan::decision::joining_for, requirements::sources::SourceId, text::Text, time::sooner};
+use crate::policy::{plan::life::joining_for, requirements::sources::SourceId, text::Text, time::sooner};
 
 /// Most evaluations in a sweep need no write, so no answer paces them. They stop after this many to let inputs in.
 const EVALUATIONS_IN_A_ROW: usize = 256;
@@ -21,6 +21,8 @@ pub enum Timer {
     ContestOver(Text),
     /// A source has been failing for too long to rely on what was last known of it.
     SourceLost(Box<SourceId>),
+    /// A bypass is over, which changes its rule's status even if it changes no node.
+    BypassOver,
     /// The rules with news are due to be reconciled.
     News,
     /// The API server is due to be asked whether it is still there.
@@ -73,6 +75,11 @@ impl Fleet {
         self.deadlines.set(Timer::Node(name.clone()), first);
     }
 
+    pub(super) fn set_bypass_timer(&mut self) {
+        let left = self.view.rules.iter().filter_map(|rule| rule.valid()?.bypassed_for(self.now.wall)).min();
+        self.deadlines.set(Timer::BypassOver, left.and_then(|left| self.now.instant.checked_add(left)));
+    }
+
     pub(super) fn fire_timers(&mut self) {
         while let Some(timer) = self.deadlines.pop_due(self.now.instant) {
             match timer {
@@ -81,6 +88,10 @@ impl Fleet {
                 Timer::Pause(name) => self.conclude(&name),
                 Timer::ContestOver(name) => self.work.contests.forget(&name),
                 Timer::SourceLost(source) => self.source_lost(&source),
+                Timer::BypassOver => {
+                    self.announce_all_rules();
+                    self.set_bypass_timer();
+                }
                 Timer::News => self.send_news(),
                 Timer::Probe | Timer::ReadRules => self.effects.push(Effect::ReadRules { after: self.now.instant }),
                 Timer::Resume => {}
@@ -129,6 +140,8 @@ impl Fleet {
         self.report(Report::Dequeued(self.now.since(waiting_since)));
         if starves {
             self.conclude_starved(&name);
+        } else if self.wait_if_place_has_gone(&name) {
+            self.conclude_put_off(&name);
         } else {
             self.evaluate(&name);
         }

@@ -2,9 +2,10 @@
 //!
 //! Most writes are one patch. After a conflict or a lost answer the node is read again, to see where things stand. A
 //! patch that is refused for what it holds is sent again one taint at a time, so that one rule cannot block another.
+//! A change that only the passing of time has called for is first checked against a fresh read of its sources.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -16,6 +17,7 @@ use crate::policy::{
         change::{RuleChange, TaintChange},
         plan,
     },
+    requirements::sources::{SourceId, State},
     rule::{Rule, RuleSet},
     text::Text,
 };
@@ -30,7 +32,7 @@ pub struct Write {
     pub began: Instant,
     /// The UIDs and names of the rules that have a share in the write.
     pub sharers: Vec<(Text, Text)>,
-    /// The changes in the latest patch.
+    /// The changes in the latest patch, or in the first one while the sources are read.
     sent: Vec<TaintChange>,
     /// What that patch was answered with, while the node is read again.
     patch_error: Option<Refusal>,
@@ -73,6 +75,12 @@ fn has_lost_more(before: &Node, changes: &[TaintChange], after: &Node) -> bool {
         || expected.markers.iter().any(|marker| !after.markers.contains(marker))
 }
 
+/// The sources that must be read afresh before the change is written.
+fn sources_to_check<'a>(change: &'a TaintChange, rules: &'a RuleSet) -> impl Iterator<Item = SourceId> {
+    let waited = change.rules.iter().filter(|rule| rule.rests_on_wait);
+    waited.filter_map(|rule| rules.by_uid(&rule.uid)?.valid()).flat_map(|spec| spec.sources())
+}
+
 impl Fleet {
     /// Plans for a node that has just left the queue, and begins its write if it needs one.
     pub(super) fn evaluate(&mut self, name: &Text) {
@@ -85,6 +93,7 @@ impl Fleet {
 
         let sharers =
             planned.iter().flat_map(|change| &change.rules).map(|rule| (rule.uid.clone(), rule.name.clone())).collect();
+        let sources = BTreeSet::from_iter(planned.iter().flat_map(|change| sources_to_check(change, &self.view.rules)));
         let (mut left_out, mut changes): (Vec<_>, Vec<_>) =
             planned.into_iter().partition(|change| self.work.retries.was_refused(name, change));
         let is_trial = changes.is_empty();
@@ -97,7 +106,7 @@ impl Fleet {
             rules: self.view.rules.clone(),
             began: self.now.instant,
             sharers,
-            sent: Vec::new(),
+            sent: changes.clone(),
             patch_error: None,
             unsent: VecDeque::new(),
             left_out,
@@ -108,7 +117,34 @@ impl Fleet {
         };
         self.work.writes.insert(name.clone(), write);
         self.work.pace.note_write(self.now.instant);
-        self.send(name, changes);
+        if sources.is_empty() {
+            self.send(name, changes);
+        } else {
+            self.effects.push(Effect::ReadSources { name: name.clone(), sources });
+        }
+    }
+
+    /// Sends the changes that the fresh read bears out. It is not taken in, because the watch would then roll it back.
+    pub(super) fn sources_read(&mut self, name: &Text, states: &[(SourceId, State)]) {
+        let Some(write) = self.work.writes.get_mut(name) else { return };
+        // If the watch has brought news meanwhile, it may agree with the read, and the plan be out of date all the same.
+        let has_news = self.nodes.get(name).is_none_or(|entry| entry.changed_at > write.began);
+        for (source, read) in states {
+            if has_news || !self.view.sources.get(source).is_some_and(|watched| watched.agrees_on(read, name)) {
+                let rests_on_it =
+                    |change: &mut TaintChange| sources_to_check(change, &write.rules).any(|own| own == *source);
+                let unconfirmed =
+                    write.sent.extract_if(.., rests_on_it).chain(write.left_out.extract_if(.., rests_on_it));
+                let refusal = Refusal::unconfirmed(source, read);
+                write
+                    .refused
+                    .extend(unconfirmed.flat_map(|change| change.rules).map(|change| (change, refusal.clone())));
+            }
+        }
+        match std::mem::take(&mut write.sent) {
+            confirmed if confirmed.is_empty() => self.conclude(name),
+            confirmed => self.send(name, confirmed),
+        }
     }
 
     fn repair_for(&mut self, name: &Text) -> Option<TaintChange> {

@@ -17,7 +17,7 @@ use crate::{
         node::Node,
         plan::{Context, Forecast},
         preview::{self, NodeCopy},
-        requirements::sources::Sources,
+        requirements::sources::{SourceUpdate, Sources, Update},
         rule::{Rule, RuleSet},
         takeover::{Takeover, UpstreamHolds},
         text::Text,
@@ -37,6 +37,10 @@ pub struct Facts {
 /// A stored rule, compiled, with its status.
 pub fn with_status(stored: &StoredRule) -> (Rule, RuleStatus) {
     (stored.compile(), stored.status())
+}
+
+pub fn no_such_rule(name: &str) -> String {
+    format!("there is no rule named {name:?}. `kubectl get nrr` lists them")
 }
 
 impl Facts {
@@ -62,7 +66,10 @@ impl Facts {
     pub async fn about(client: &Client, rules: Vec<(Rule, RuleStatus)>) -> Self {
         let mut facts = Self::default();
         facts.set_rules(rules);
-        let reads = facts.rules.sources().into_iter().map(|source| sources::read(client, source));
+        let reads = facts.rules.sources().into_iter().map(async |source| {
+            let update = Update::Whole(sources::read(client, &source, None).await);
+            SourceUpdate { source, update }
+        });
         futures::future::join_all(reads).await.into_iter().for_each(|update| drop(facts.sources.apply(update)));
         facts
     }
@@ -75,7 +82,7 @@ impl Facts {
 
     pub fn ensure_rule(&self, name: Option<&str>) -> anyhow::Result<()> {
         let Some(name) = name else { return Ok(()) };
-        ensure!(self.rules.by_name(name).is_some(), "there is no rule named {name:?}. `kubectl get nrr` lists them");
+        ensure!(self.rules.by_name(name).is_some(), no_such_rule(name));
         Ok(())
     }
 

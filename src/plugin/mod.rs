@@ -1,5 +1,6 @@
 //! The `kubectl readiness` plugin. It decides with the controller's code, straight from the API server.
 
+mod bypass;
 mod cleanup;
 mod connection;
 mod explain;
@@ -35,6 +36,7 @@ Examples:
   kubectl readiness status cni                Which nodes does this rule hold?
   kubectl readiness startup                   What do new nodes wait for, and how long?
   kubectl readiness plan -f rule.yaml         What would this rule do?
+  kubectl readiness bypass cni --for 2h       Let every node in while this rule is being mended
   kubectl readiness cleanup                   What did an uninstall leave behind?
 
 Exit codes:
@@ -110,6 +112,10 @@ enum Command {
         filename: Vec<PathBuf>,
     },
 
+    /// Make a rule fail open for a while: it releases its nodes, and lets new ones in
+    #[command(after_help = "Examples:\n  kubectl readiness bypass cni --for 2h\n  kubectl readiness bypass cni --end")]
+    Bypass(bypass::Request),
+
     /// After an uninstall, release every held node and remove the rules' finalizers
     #[command(after_help = "Examples:\n  kubectl readiness cleanup\n  kubectl readiness cleanup --yes")]
     Cleanup {
@@ -162,6 +168,7 @@ impl Arguments {
                 let manifests = manifest::read(filename)?;
                 self.show(&plan::ask(&connection.client()?, &manifests).await?)
             }
+            Command::Bypass(request) => self.show(&bypass::set(&connection.client()?, request).await?),
             Command::Cleanup { yes } => {
                 let client = connection.client()?;
                 let cleanup = cleanup::prepare(&client, *yes).await?;

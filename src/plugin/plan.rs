@@ -16,12 +16,13 @@ use crate::{
     api::{DryRunResults, RuleStatus},
     cluster::{self, nodes, rules},
     policy::{
-        node::Node,
+        node::{MarkerKind, Node},
         plan::{Context, Forecast, change::RuleChange},
         preview::{self, NodeCopy},
         rule::{Rule, ValidSpec, advice},
         status::{Counts, Tally, dry_run_results},
         text::{Text, counted, printable},
+        time::brief,
     },
 };
 
@@ -125,7 +126,7 @@ fn rule_plan(
         taint: nodes(&|old, new| holds(&new.node) && !is_tainted(old)),
         adopt: nodes(&|old, new| holds(&new.node) && !holds(old) && is_tainted(old)),
         release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |change| change.action.is_some()))),
-        complete: nodes(&|_, new| did(new, |change| change.mark)),
+        complete: nodes(&|_, new| did(new, |change| change.mark == Some(MarkerKind::Completed))),
         deferred: counts.summary.deferred,
         dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
         warnings: warnings(rule, &counts, after, context).iter().map(|warning| printable(warning)).collect(),
@@ -151,6 +152,8 @@ fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], context: &Context)
     let others = [
         rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
         spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
+        spec.bypassed_for(context.now.wall)
+            .map(|left| format!("The rule is bypassed for another {}, and holds no node until then.", brief(left))),
         (counts.summary.matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
         advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),

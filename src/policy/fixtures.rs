@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{
-    node::{Condition, Node, Taint},
+    node::{Condition, Node, Taint, boot::NamedBoot},
     plan::{Context, Forecast},
     requirements::{
         known_daemon_set::{DaemonSet, Filter, Query},
@@ -21,13 +21,15 @@ pub const KEY: &str = "readiness.k8s.io/gate";
 /// Nodes are created at the epoch, so by now they are in service.
 pub const NOW: Moment = Moment(3_600_000);
 
-/// A continuous rule on `pool=a` that wants `Up=True`, unless `changes` says otherwise.
+/// A continuous rule on `pool=a` that wants `Up=True` and has no delay and no budget, unless `changes` says otherwise.
 pub fn rule(name: &str, changes: Value) -> Rule {
     let mut spec = json!({
         "conditions": [{"type": "Up", "requiredStatus": "True"}],
         "enforcementMode": "continuous",
         "taint": {"key": KEY, "effect": "NoSchedule"},
         "nodeSelector": {"matchLabels": {"pool": "a"}},
+        "holdAfter": "0s",
+        "disruptionBudget": "100%",
     });
     json_patch::merge(&mut spec, &changes);
     let spec = ValidSpec::compile(&serde_json::from_value(spec).unwrap(), &[]);
@@ -46,7 +48,15 @@ pub fn node(name: &str, pool: &str, up: Option<bool>) -> Node {
 
 pub fn condition(type_: &str, is_true: bool) -> Condition {
     let status = Some(if is_true { ConditionStatus::True } else { ConditionStatus::False });
-    Condition { type_: type_.into(), status, heartbeat: NOW, transition: NOW, seen_changing: None, is_unproven: false }
+    Condition {
+        type_: type_.into(),
+        status,
+        heartbeat: NOW,
+        transition: NOW,
+        boot: NamedBoot::None,
+        seen_changing: None,
+        is_unproven: false,
+    }
 }
 
 pub fn taint(key: &str, effect: &str) -> Taint {

@@ -10,7 +10,6 @@ use super::{
     },
     rule::Rule,
     status::{NodeState, Tally},
-    text::Text,
 };
 
 /// Releases make room in a budget and the next round fills it, so a few rounds are enough. This is a safety net.
@@ -48,9 +47,7 @@ pub fn erase(node: &Node, context: &Context) -> Vec<TaintChange> {
     let mut copy = NodeCopy::from(node.clone());
     settle(std::slice::from_mut(&mut copy), context);
     // A running controller keeps a marker under a name for a rule that may yet come. Here no rule will.
-    let drop_marker =
-        |marker: &Text| RuleChange { drop_markers: vec![marker.clone()], ..RuleChange::for_rule(marker, marker) };
-    let rules: Vec<_> = copy.node.markers.iter().map(drop_marker).collect();
+    let rules: Vec<_> = copy.node.markers.iter().map(RuleChange::dropping).collect();
     copy.written.extend((!rules.is_empty()).then_some(TaintChange { taint: None, rules }));
     copy.written
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     node::{Began, CLOCK_SKEW, Node, boot::Rejoined},
-    plan::Context,
+    plan::{Context, Evidence},
     requirements::{Presence, Verdict},
     rule::{Rule, ValidSpec},
     status::Standing,
@@ -33,7 +33,7 @@ pub fn when_joining(
     let joined = rejoined.map_or(node.created, |boot| boot.seen);
     if rule.created > joined.plus(spec.join_window) {
         return Err(Untimed::OlderThanRule);
-    } else if context.verdict(rule, node).0 != Verdict::Met {
+    } else if Evidence::of(rule, node, context).verdict != Verdict::Met {
         return Err(Untimed::NotMet);
     } else if rule.hold_on(node).is_some_and(|record| record.began == Began::InService) {
         return Err(Untimed::ChangedSince);
@@ -57,11 +57,7 @@ pub fn decisive<T: Ord>(spec: &ValidSpec, times: impl Iterator<Item = T>) -> Opt
 
 /// The positions of the requirements whose change made a held node pass. This is empty for any other change.
 pub fn newly_decisive(spec: &ValidSpec, old: &Standing, new: &Standing) -> Vec<usize> {
-    let passes = |standing: &Standing| {
-        let mut met = standing.findings.iter().map(|(_, is_met)| *is_met);
-        if spec.any_of { met.any(|is_met| is_met) } else { met.all(|is_met| is_met) }
-    };
-    if !old.is_held || passes(old) || !passes(new) {
+    if !old.is_held || old.passes(spec) || !new.passes(spec) {
         return Vec::new();
     }
     let changes = old.findings.iter().zip(&new.findings).enumerate();

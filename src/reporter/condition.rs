@@ -6,10 +6,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::check::Observation;
-use crate::policy::time::Moment;
+use crate::policy::{node::boot::NamedBoot, time::Moment};
 
 /// Brings the condition up to date in `node`. Returns whether that needs a write.
 pub fn update(node: &mut Value, type_: &str, seen: &Observation, heartbeat_period: Duration, now: Moment) -> bool {
+    // Naming the boot lets the controller tell this report from one that came before a reboot, whatever its date.
+    let boot_id = node.pointer("/status/nodeInfo/bootID").and_then(Value::as_str).filter(|id| !id.is_empty());
+    let message = seen.message.clone() + &boot_id.map(NamedBoot::suffix).unwrap_or_default();
     let Some(conditions) = conditions_of(node) else { return false };
     if !conditions.iter().any(|condition| condition["type"] == type_) {
         conditions.push(json!({"type": type_}));
@@ -23,14 +26,14 @@ pub fn update(node: &mut Value, type_: &str, seen: &Observation, heartbeat_perio
     // A heartbeat from the future was written by a wrong clock, and must not put off the next one.
     let is_fresh = heartbeat.is_some_and(|last| last <= now && now.since(last) < heartbeat_period);
     let is_transition = !has("status", status);
-    if is_fresh && !is_transition && has("reason", seen.reason) && has("message", &seen.message) {
+    if is_fresh && !is_transition && has("reason", seen.reason) && has("message", &message) {
         return false;
     }
     let time = json!(now.api_time());
     if is_transition || condition.get("lastTransitionTime").is_none_or(Value::is_null) {
         condition.insert("lastTransitionTime".to_owned(), time.clone());
     }
-    let fields = [("status", json!(status)), ("reason", json!(seen.reason)), ("message", json!(seen.message))];
+    let fields = [("status", json!(status)), ("reason", json!(seen.reason)), ("message", json!(message))];
     condition
         .extend(fields.into_iter().chain([("lastHeartbeatTime", time)]).map(|(key, value)| (key.to_owned(), value)));
     true

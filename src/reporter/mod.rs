@@ -11,7 +11,6 @@ use axum::routing::get;
 use clap::Parser;
 use kube::Client;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts, Registry};
-use serde_json::Value;
 use tokio::time::MissedTickBehavior;
 use tracing::level_filters::LevelFilter;
 
@@ -89,7 +88,7 @@ impl Reporter {
 
         let (mut ticks, mut log, mut last_reason) =
             (tokio::time::interval(self.settings.check_interval()), ProblemLog::default(), "");
-        let mut reported_in_boot = None;
+        let mut has_written = false;
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -102,29 +101,24 @@ impl Reporter {
             } else {
                 tracing::info!(detail = seen.message, "{}", seen.reason);
             }
-            let result = self.write(&seen, &mut reported_in_boot).await.unwrap_or_else(|error| {
+            let result = self.write(&seen, has_written).await.unwrap_or_else(|error| {
                 let (node, cause) = (&self.settings.node_name, error.cause());
                 let hint =
                     if cause.lacks_permission() { ". Grant get on nodes and update on nodes/status" } else { "" };
                 log.will_retry(format_args!("cannot update node {node}: {}{hint}", cause.describe()));
                 "error"
             });
+            has_written |= result == "success";
             writes.with_label_values(&[result]).inc();
         }
     }
 
-    /// Returns the result, as `condition_writes_total` names it. `reported_in_boot` is the node's boot ID at the last write.
-    async fn write(
-        &self,
-        seen: &Observation,
-        reported_in_boot: &mut Option<Value>,
-    ) -> Result<&'static str, cluster::Error> {
+    /// Returns the result, as `condition_writes_total` names it.
+    async fn write(&self, seen: &Observation, has_written: bool) -> Result<&'static str, cluster::Error> {
         let (name, mut conflicts) = (&self.settings.node_name, 0);
+        let period = if has_written { self.heartbeat_period } else { Duration::ZERO };
         loop {
             let mut node = nodes::get_whole(&self.client, name).await?;
-            // A reboot voids the last report. This process may have started before the kubelet told of the reboot.
-            let boot = Some(node.data.pointer("/status/nodeInfo/bootID").cloned().unwrap_or_default());
-            let period = if boot == *reported_in_boot { self.heartbeat_period } else { Duration::ZERO };
             let before = node.data.clone();
             // Times are in whole seconds, so a second write within one would change nothing, and prove nothing.
             if !condition::update(&mut node.data, &self.settings.condition_type, seen, period, cluster::now().wall)
@@ -134,7 +128,7 @@ impl Reporter {
             }
             match nodes::replace_status(&self.client, name, &node).await {
                 Err(error) if error.code() == Some(409) && conflicts < CONFLICT_LIMIT => conflicts += 1,
-                result => return result.inspect(|()| *reported_in_boot = boot).map(|()| "success"),
+                result => return result.map(|()| "success"),
             }
         }
     }

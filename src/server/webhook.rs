@@ -16,6 +16,7 @@ use kube::core::{
 };
 
 use crate::{
+    api::RuleSpec,
     cluster::rules::StoredRule,
     controller::Operator,
     policy::rule::{
@@ -47,8 +48,9 @@ async fn review(
 
 async fn respond(operator: &Operator, request: &AdmissionRequest<StoredRule>) -> AdmissionResponse {
     let mut response = AdmissionResponse::from(request);
-    // Only an edit of the spec is checked, so that a finalizer can always be removed.
-    let is_edited = |new: &&StoredRule| request.old_object.as_ref().is_none_or(|old| old.spec() != new.spec());
+    // Only an edit of the rest of the spec is checked, so that a finalizer can always be removed, and a bypass set.
+    let checked = |rule: &StoredRule| rule.spec().map(|spec| RuleSpec { bypass_until: None, ..spec });
+    let is_edited = |new: &&StoredRule| request.old_object.as_ref().is_none_or(|old| checked(old) != checked(new));
     let Some(rule) = request.object.as_ref().filter(is_edited).map(StoredRule::compile) else { return response };
     response.warnings = rule.valid().map(|spec| warnings(spec).collect());
     if let Some(message) = refusal(operator, &rule).await {

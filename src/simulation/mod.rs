@@ -66,6 +66,13 @@ fn many_seeds() {
         "election",
         "rejoining",
         "timeout label",
+        "taint put back",
+        "hold passed on",
+        "young node marked",
+        "place beside a dead node's",
+        "place in a default budget",
+        "release under a bypass",
+        "fresh read",
     ] {
         assert!(last < 1000 || happened.contains_key(what), "no seed had a {what}");
     }

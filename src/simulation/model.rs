@@ -13,7 +13,9 @@ pub const DAEMON_SET_CREATED: Time = 100 * SECOND;
 pub const YEAR: i64 = 365 * 86_400 * SECOND.cast_signed();
 pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
 pub const SHARED_KEY: &str = "readiness.k8s.io/shared";
-pub const KEYS: [&str; 2] = ["readiness.k8s.io/alone", SHARED_KEY];
+/// This taint has the effect NoExecute, and every other has NoSchedule.
+pub const EVICTING_KEY: &str = "readiness.k8s.io/evicts";
+pub const KEYS: [&str; 3] = ["readiness.k8s.io/alone", EVICTING_KEY, SHARED_KEY];
 /// No rule has either of these, though one is under a managed prefix.
 pub const FOREIGN_KEYS: [&str; 2] = ["example.com/foreign", "readiness.k8s.io/foreign"];
 
@@ -39,8 +41,11 @@ pub struct Node {
     /// The dates that the condition bears, by the clock that wrote them.
     pub heartbeat_date: i64,
     pub transition_date: i64,
-    /// The date of the last transition of the condition `Ready`, which is always true.
+    /// The date of the last transition of the condition `Ready`, which is true unless the node is dead.
     pub ready_date: i64,
+    pub is_dead: bool,
+    /// When the node last came back from the dead.
+    pub revived: Time,
     /// How often the machine has rebooted, which serves as its boot ID.
     pub boot: u32,
     pub last_reboot: Option<Reboot>,
@@ -53,6 +58,8 @@ pub struct Node {
     pub records: BTreeMap<String, Record>,
     /// The UIDs of the rules that the node has completed.
     pub markers: Vec<String>,
+    /// The UIDs of the continuous rules that the node has met while it was joining.
+    pub passes: Vec<String>,
 }
 
 /// The truth about a reboot, which only the oracle reads.
@@ -71,6 +78,7 @@ pub struct Reboot {
 pub struct StoredBoot {
     pub boot: u32,
     pub seen: Time,
+    pub is_settling: bool,
     pub annotation: Rc<str>,
 }
 
@@ -104,7 +112,9 @@ pub struct Rule {
     pub is_suspended: bool,
     pub has_unknown_field: bool,
     pub join_window: Time,
-    pub hold_after: Time,
+    pub bypass_until: Option<Time>,
+    /// `None` stands for an omitted field, here and in `budget`.
+    pub hold_after: Option<Time>,
     pub release_after: Time,
     pub max_age: Option<Time>,
     pub budget: Option<Budget>,
@@ -137,6 +147,11 @@ pub enum Source {
 }
 
 impl Need {
+    /// Two rules ask for the same thing if this is the same.
+    pub fn subject(self) -> Self {
+        if self == Self::PodWhereScheduled { Self::Pod } else { self }
+    }
+
     pub fn source(self) -> Option<Source> {
         match self {
             Self::Condition | Self::Device | Self::Label => None,
@@ -188,6 +203,10 @@ pub fn zone_of(node: &str) -> Option<&'static str> {
     }
 }
 
+pub fn effect_of(key: &str) -> &'static str {
+    if key == EVICTING_KEY { "NoExecute" } else { "NoSchedule" }
+}
+
 impl Node {
     /// Writes the condition, by the machine's own clock.
     pub fn report(&mut self, is_good: bool, now: Time) {
@@ -222,6 +241,18 @@ impl Rule {
         self.pool == node.pool
     }
 
+    pub fn is_bypassed(&self, now: Time) -> bool {
+        self.bypass_until > Some(now)
+    }
+
+    pub fn delay(&self) -> Time {
+        self.hold_after.unwrap_or(match self.needs {
+            Need::Condition | Need::Label => 0,
+            _ if self.key == EVICTING_KEY => 300 * SECOND,
+            _ => 30 * SECOND,
+        })
+    }
+
     /// Whether the rule has a say in whether the node is tainted.
     pub fn gates(&self, node: &Node) -> bool {
         self.is_live() && self.selects(node) && !node.is_exempt
@@ -232,9 +263,12 @@ impl Rule {
     }
 
     pub fn limit(&self, matched: usize) -> Option<usize> {
-        self.budget.map(|budget| match budget {
-            Budget::Count(count) => count,
-            Budget::Percent(percent) => (matched * percent).div_ceil(100),
-        })
+        match self.budget {
+            Some(Budget::Count(count)) => Some(count),
+            Some(Budget::Percent(100)) => None,
+            Some(Budget::Percent(percent)) => Some((matched * percent).div_ceil(100)),
+            None if self.key == EVICTING_KEY => Some(matched.div_ceil(10).max(1)),
+            None => Some(matched.div_ceil(2).max(10)),
+        }
     }
 }

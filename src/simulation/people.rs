@@ -2,8 +2,8 @@
 
 use super::{
     model::{
-        Budget, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Reboot, Record, Rule, SECOND, SHARED_KEY,
-        Signal, YEAR,
+        Budget, EVICTING_KEY, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Reboot, Record, Rule, SECOND,
+        SHARED_KEY, Signal, YEAR,
     },
     world::{CALM, START, World},
 };
@@ -36,8 +36,8 @@ impl World {
             return;
         }
         let (name, rule) = (self.pick(&NODE_NAMES), self.pick(&RULES));
-        match self.random.u8(..100) {
-            0..75 if !self.store.nodes.contains_key(name) => self.join(name),
+        match self.random.u8(..112) {
+            0..84 if !self.store.nodes.contains_key(name) => self.join(name),
             0..20 => self.flip(name),
             20..24 => self.edit_node(name, |node| node.has_device ^= true),
             24..28 => self.edit_node(name, |node| node.is_labelled ^= true),
@@ -68,6 +68,12 @@ impl World {
                 self.delete_node(name);
                 self.join(name);
             }
+            75..80 => {
+                let key = self.pick(&KEYS);
+                self.edit_node(name, |node| node.set_taint(key, false));
+            }
+            80..84 => self.kill_or_revive(name),
+            84..87 => self.change_bypass(rule.0),
             _ if self.has_tight_budgets && !self.chance(6) => self.flip(name),
             _ => self.change_rule(rule),
         }
@@ -80,6 +86,24 @@ impl World {
     fn flip(&mut self, name: &str) {
         let now = self.now;
         self.edit_node(name, |node| node.report(!node.condition.is_good, now));
+    }
+
+    fn kill_or_revive(&mut self, name: &str) {
+        let now = self.now;
+        self.edit_node(name, |node| {
+            node.is_dead ^= true;
+            // The control plane dates a death, and the node's own clock its return.
+            node.ready_date = now.cast_signed() + if node.is_dead { 0 } else { node.clock_error };
+            node.revived = if node.is_dead { node.revived } else { now };
+            node.last_reboot.iter_mut().for_each(|reboot| reboot.is_evident &= node.clock_error == 0);
+        });
+    }
+
+    fn change_bypass(&mut self, name: &str) {
+        let Some(rule) = self.store.rules.iter().find(|rule| rule.name == name).cloned() else { return };
+        let length = self.pick(&[None, Some(5), Some(20), Some(20), Some(3600)]);
+        let bypass_until = length.map(|seconds| (self.now / SECOND + seconds) * SECOND);
+        self.put_rule(name, Some(Rule { bypass_until, ..rule }));
     }
 
     fn pick_clock_error(&mut self) -> i64 {
@@ -97,6 +121,7 @@ impl World {
             node.last_reboot = Some(Reboot { at: now, is_evident, came_after_a_pause, known_to });
             (node.boot, node.clock_error) = (node.boot + 1, clock_error);
             if turns_ready {
+                node.revived = if std::mem::take(&mut node.is_dead) { now } else { node.revived };
                 node.ready_date = now.cast_signed() + clock_error;
             }
         });
@@ -149,7 +174,10 @@ impl World {
         if self.chance(2) {
             for rule in self.store.rules.iter().filter(|rule| rule.is_live() && rule.pool == node.pool) {
                 let [name, key, began] = [rule.name, rule.key, "joining"].map(str::to_owned);
-                node.records.insert(rule.uid.clone(), Record { rule: name, key, since: self.now, began });
+                node.records.insert(
+                    rule.uid.clone(),
+                    Record { rule: name, key, since: self.now / MILLISECOND * MILLISECOND, began },
+                );
                 node.taints.extend((!node.has_taint(rule.key)).then(|| rule.key.to_owned()));
             }
         }
@@ -176,7 +204,7 @@ impl World {
         let releases_on_timeout = is_bootstrap_only && hold_timeout.is_some() && self.chance(2);
         let rule = Rule {
             name,
-            key,
+            key: if self.evicts && key != SHARED_KEY { EVICTING_KEY } else { key },
             uid: self.new_rule_uid(),
             needs,
             is_bootstrap_only,
@@ -190,7 +218,12 @@ impl World {
     }
 
     fn with_new_settings(&mut self, rule: Rule) -> Rule {
-        let budgets = [Budget::Count(0), Budget::Count(1), Budget::Count(1), Budget::Count(2), Budget::Percent(30)];
+        let tight = [Budget::Count(0), Budget::Count(1), Budget::Count(1), Budget::Count(2), Budget::Percent(30)];
+        let budget = match self.has_tight_budgets || self.chance(2) {
+            true if rule.key == EVICTING_KEY && self.chance(2) => None,
+            true => Some(self.pick(&tight)),
+            false => self.pick(&[None, Some(Budget::Percent(100))]),
+        };
         Rule {
             pool: self.pick_pool(),
             is_dry_run: self.chance(12),
@@ -200,9 +233,9 @@ impl World {
             has_budget_per_zone: self.chance(3),
             labels_on_timeout: !rule.releases_on_timeout && self.chance(2),
             join_window: self.pick(&[0, 20]) * SECOND,
-            hold_after: self.pick(&[0, 0, 6]) * SECOND,
+            hold_after: self.pick(&[Some(0), Some(0), Some(6 * SECOND), None]),
             release_after: self.pick(&[0, 0, 6]) * SECOND,
-            budget: Some(self.pick(&budgets)).filter(|_| self.has_tight_budgets || self.chance(2)),
+            budget,
             ..rule
         }
     }

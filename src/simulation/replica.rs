@@ -145,6 +145,7 @@ impl World {
     fn carry_out(&mut self, id: Id, effect: Effect) {
         match effect {
             Effect::PatchNode { node, changes } => self.patch_node(id, &node, &changes),
+            Effect::ReadSources { name, sources } => self.read_sources(id, name, sources),
             Effect::GetNode(name) => self.get_node(id, name, |name, result| Input::Fetched { name, result }),
             Effect::CheckNode(name) => {
                 self.get_node(id, name, |name, result| Input::Checked { name, node: result.ok().flatten() })

@@ -37,7 +37,7 @@ pub struct RuleReads {
 
 impl World {
     /// Gives a replica an answer, unless it has stopped leading. One from before a restore is cut off on its way.
-    fn answer<T: 'static>(
+    pub fn answer<T: 'static>(
         &mut self,
         term @ (id, _): Term,
         result: Result<T, Refusal>,
@@ -78,6 +78,13 @@ impl World {
         });
     }
 
+    /// What the replica had been told when it began the node's write, which is now if none is under way.
+    pub fn evidence_for(&mut self, id: Id, name: &Text) -> &mut Evidence {
+        let replica = &mut self.replicas[id];
+        let told = || Evidence { planned_at: self.now, sources: replica.watches.sources.clone(), read_afresh: None };
+        replica.evidence.entry(name.clone()).or_insert_with(told)
+    }
+
     pub fn patch_node(&mut self, id: Id, node: &policy::node::Node, changes: &[TaintChange]) {
         let (name, term, patch) = (node.name.clone(), self.replicas[id].term, change::patch(node, changes));
         let input = {
@@ -87,9 +94,7 @@ impl World {
         if !self.may_write(id) {
             return self.answer(term, Err(Refusal::default()), input);
         }
-        let replica = &mut self.replicas[id];
-        let told = || Evidence { planned_at: self.now, sources: replica.watches.sources.clone() };
-        let evidence = replica.evidence.entry(name.clone()).or_insert_with(told).clone();
+        let evidence = self.evidence_for(id, &name).clone();
 
         let took = if self.has(Fault::SlowWrites) { self.random.u64(..34 * SECOND) } else { self.latency() };
         let is_answered = took < DEADLINE && !(self.has(Fault::LostAnswers) && self.chance(2));

@@ -18,6 +18,7 @@ use crate::{
         known_daemon_set::{DaemonSet, Filter, Pod, PodUpdate, Query},
         sources::{SourceId, SourceUpdate, State, Update},
     },
+    policy::text::Text,
 };
 
 const SOURCES: [Source; 3] = [Source::DaemonSetByName, Source::DaemonSetsBySelector, Source::CsiNodes];
@@ -45,8 +46,25 @@ impl World {
         self.on_replica(id, latency, move |world| world.deliver_sources(id));
     }
 
+    /// Answers with the sources as they are, however far their watches lag.
+    pub fn read_sources(&mut self, id: Id, name: Text, wanted: BTreeSet<SourceId>) {
+        let (term, reports) = (self.replicas[id].term, self.can_read_sources().then(|| self.store.reports.clone()));
+        let read = |source| match &reports {
+            Some(reports) => whole(source, reports, self.now),
+            None => unreadable(),
+        };
+        let sources = SOURCES.into_iter().filter(|source| wanted.contains(&id_of(*source)));
+        let states = sources.map(|source| (id_of(source), read(source))).collect();
+        self.evidence_for(id, &name).read_afresh = reports;
+        self.answer(term, Ok(()), |_| Input::SourcesRead { name, states });
+    }
+
+    fn can_read_sources(&self) -> bool {
+        !self.has(Fault::Outage) && !self.has(Fault::UnreadableSources)
+    }
+
     fn deliver_sources(&mut self, id: Id) {
-        let is_readable = !self.has(Fault::Outage) && !self.has(Fault::UnreadableSources);
+        let is_readable = self.can_read_sources();
         for source in SOURCES {
             let Some(told) = self.replicas[id].watches.sources.get_mut(&source) else { continue };
             let updates = if is_readable {
@@ -58,11 +76,11 @@ impl World {
                         told.pods_heard.extend(changed.map(|(node, _)| (*node, self.now)));
                         changes(source, &before, &self.store.reports, self.now)
                     }
-                    None => vec![whole(source, &self.store.reports, self.now)],
+                    None => vec![Update::Whole(whole(source, &self.store.reports, self.now))],
                 }
             } else {
                 told.failing_since.get_or_insert(self.now);
-                vec![Update::Whole(State::Unreadable("too many requests".to_owned()))]
+                vec![Update::Whole(unreadable())]
             };
             for update in updates {
                 self.feed(id, Input::SourceChanged(SourceUpdate { source: id_of(source), update }));
@@ -71,7 +89,11 @@ impl World {
     }
 }
 
-fn whole(source: Source, reports: &Reports, now: Time) -> Update {
+fn unreadable() -> State {
+    State::Unreadable("too many requests".to_owned())
+}
+
+fn whole(source: Source, reports: &Reports, now: Time) -> State {
     let mut state = if source == Source::CsiNodes {
         State::CsiNodes(CsiNodes::default())
     } else {
@@ -80,7 +102,7 @@ fn whole(source: Source, reports: &Reports, now: Time) -> Update {
         State::DaemonSets(vec![DaemonSet { created: moment(DAEMON_SET_CREATED), placement, ..DaemonSet::default() }])
     };
     changes(source, &Reports::default(), reports, now).into_iter().for_each(|update| drop(state.apply(update)));
-    Update::Whole(state)
+    state
 }
 
 fn changes(source: Source, before: &Reports, after: &Reports, now: Time) -> Vec<Update> {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::model::{Budget, Need, Node, Record, Rule, SECOND, StoredBoot, Time, zone_of};
+use super::model::{Budget, Need, Node, Record, Rule, SECOND, StoredBoot, Time, effect_of, zone_of};
 use crate::{
-    api::TaintEffect,
+    api::ConditionStatus,
     cluster::rules::StoredRule,
     policy::{
         self, fixtures,
         node::{
-            self as product, Began, TaintId,
+            self as product, Began, MarkerKind, TaintId,
             boot::{Boot, BootId},
         },
         time::Moment,
@@ -23,6 +23,7 @@ const RECORD: &str = "readiness.k8s.io/held-by-";
 const BOOT: &str = "readiness.k8s.io/boot-";
 const TIMED_OUT: &str = "readiness.k8s.io/timed-out";
 const MARKER: &str = "readiness.k8s.io/bootstrap-completed-";
+const PASSED: &str = "readiness.k8s.io/passed-";
 /// The wall clock when the simulation begins, in microseconds.
 const EPOCH: i64 = 1_800_000_000_000_000;
 
@@ -43,7 +44,8 @@ fn time(stored: &Value) -> Time {
 pub fn node(node: &Node) -> product::Node {
     let record = |Record { rule, key, since, began }: &Record| product::Record {
         rule: rule.as_str().into(),
-        taint: TaintId { key: key.as_str().into(), effect: TaintEffect::NoSchedule },
+        taint: TaintId { key: key.as_str().into(), effect: serde_json::from_value(effect_of(key).into()).unwrap() },
+        timeout: None,
         since: Some(moment(*since)),
         began: match began.as_str() {
             "joining" => Began::Joining,
@@ -57,7 +59,10 @@ pub fn node(node: &Node) -> product::Node {
         ..fixtures::condition(type_, is_good)
     };
     let conditions = [
-        dated("Ready", true, date(node.ready_date), date(node.ready_date)),
+        product::Condition {
+            status: Some(if node.is_dead { ConditionStatus::Unknown } else { ConditionStatus::True }),
+            ..dated("Ready", true, date(node.ready_date), date(node.ready_date))
+        },
         dated("Up", node.condition.is_good, date(node.heartbeat_date), date(node.transition_date)),
     ];
     let (noise, labelled) = (node.noise.to_string(), if node.is_labelled { "true" } else { "false" });
@@ -65,6 +70,7 @@ pub fn node(node: &Node) -> product::Node {
     let labels = labels
         .chain(node.has_timeout_label.then_some((TIMED_OUT, "true")))
         .chain(zone_of(node.name).map(|zone| ("zone", zone)));
+    let markers = [(MarkerKind::Completed, &node.markers), (MarkerKind::Passed, &node.passes)];
     let mut made = product::Node {
         name: node.name.into(),
         uid: node.uid.as_str().into(),
@@ -72,10 +78,13 @@ pub fn node(node: &Node) -> product::Node {
         created: moment(node.created),
         labels: labels.collect(),
         allocatable: Arc::new([("device".into(), if node.has_device { "2" } else { "1" }.into())].into()),
-        taints: node.taints.iter().map(|key| fixtures::taint(key, "NoSchedule")).collect(),
+        taints: node.taints.iter().map(|key| fixtures::taint(key, effect_of(key))).collect(),
         conditions: conditions.into(),
         records: node.records.iter().map(|(uid, stored)| (uid.as_str().into(), Some(record(stored)))).collect(),
-        markers: node.markers.iter().map(|uid| uid.as_str().into()).collect(),
+        markers: markers
+            .into_iter()
+            .flat_map(|(kind, uids)| uids.iter().map(move |uid| kind.of(&uid.as_str().into())))
+            .collect(),
         exempt_from: node.is_exempt.then(|| "*".into()),
         boot_id: BootId::parse(&node.boot.to_string()),
         ..product::Node::default()
@@ -104,14 +113,19 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
             node.boots.extend(value.as_str().map(|annotation| {
                 let stored: Value = serde_json::from_str(annotation).unwrap();
                 let (boot, seen) = (text(&stored["id"]).parse().unwrap(), time(&stored["seen"]));
-                (uid.to_owned(), StoredBoot { boot, seen, annotation: annotation.into() })
+                (
+                    uid.to_owned(),
+                    StoredBoot { boot, seen, is_settling: stored["settling"] == true, annotation: annotation.into() },
+                )
             }));
             node.last_reboot.iter_mut().for_each(|reboot| reboot.known_to.retain(|uid| node.boots.contains_key(uid)));
             continue;
         }
-        if let Some(uid) = key.strip_prefix(MARKER) {
-            node.markers.retain(|marker| marker != uid);
-            node.markers.extend(value.as_str().map(|_| uid.to_owned()));
+        let lists = [(MARKER, &mut node.markers), (PASSED, &mut node.passes)];
+        if let Some((uid, list)) = lists.into_iter().find_map(|(prefix, list)| Some((key.strip_prefix(prefix)?, list)))
+        {
+            list.retain(|marker| marker != uid);
+            list.extend(value.as_str().map(|_| uid.to_owned()));
             continue;
         }
         let uid = key.strip_prefix(RECORD).expect("only boots, markers and records are written");
@@ -144,12 +158,13 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
     };
     let fields = json!({
         "enforcementMode": if rule.is_bootstrap_only { "bootstrap-only" } else { "continuous" },
-        "taint": {"key": rule.key, "effect": "NoSchedule"},
+        "taint": {"key": rule.key, "effect": effect_of(rule.key)},
         "nodeSelector": {"matchLabels": {"pool": rule.pool}},
         "dryRun": rule.is_dry_run,
         "suspend": rule.is_suspended,
         "joinWindow": duration(rule.join_window),
-        "holdAfter": duration(rule.hold_after),
+        "bypassUntil": rule.bypass_until.map(moment),
+        "holdAfter": rule.hold_after.map(duration),
         "releaseAfter": duration(rule.release_after),
         "maxConditionAge": rule.max_age.map(duration),
         "disruptionBudget": rule.budget.map(|budget| match budget {

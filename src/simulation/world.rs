@@ -23,8 +23,11 @@ use super::{
 pub const START: Time = 100 * SECOND;
 /// People and faults have stopped by then.
 pub const CALM: Time = START + 150 * SECOND;
-/// The longest chain of waits after that is an election, a doubt, a back-off, a stale heartbeat and a hold's timeout.
-const END: Time = CALM + 170 * SECOND;
+/// The longest chain of waits after that is a bypass, an election, a doubt, a back-off, a stale heartbeat, a `holdAfter`
+/// and a hold's timeout.
+const END: Time = CALM + 230 * SECOND;
+/// The default `holdAfter` of a rule that evicts.
+const LONGEST_DELAY: Time = 300 * SECOND;
 
 type Task = Box<dyn FnOnce(&mut World)>;
 
@@ -47,6 +50,8 @@ pub struct World {
     pub has_tight_budgets: bool,
     /// In a sixth of the seeds nothing goes wrong, so that the controller watches every reboot.
     pub has_faults: bool,
+    /// In a quarter of the seeds one rule's taint is NoExecute.
+    pub evicts: bool,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
     pub oracle: Oracle,
@@ -84,6 +89,7 @@ impl World {
             has_heartbeats: random.bool(),
             has_tight_budgets: random.u8(..3) == 0,
             has_faults: random.u8(..6) > 0,
+            evicts: random.u8(..4) == 0,
             random,
             store: Store::default(),
             node_log: Vec::new(),
@@ -102,12 +108,13 @@ impl World {
             world.plan_faults();
         }
         (0..if world.lease.is_some() { 2 } else { 1 }).for_each(|_| world.start_replica());
-        while let Some(((due, _), task)) = world.tasks.pop_first().filter(|((due, _), _)| *due < END) {
+        let end = END + if world.evicts { LONGEST_DELAY } else { 0 };
+        while let Some(((due, _), task)) = world.tasks.pop_first().filter(|((due, _), _)| *due < end) {
             world.now = due.max(world.now + 1);
             task(&mut world);
         }
         let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.leads());
-        world.oracle.check_settled(&world.store, leader.expect("a replica leads").term, END);
+        world.oracle.check_settled(&world.store, leader.expect("a replica leads").term, end);
         world.trace
     }
 
@@ -161,7 +168,8 @@ impl World {
         if let Some(mut node) = self.store.nodes.get(name).filter(|_| self.takes_writes()).map(|node| (**node).clone())
         {
             let read_by_rules = |node: &Node| {
-                (node.pool, node.noise, node.is_exempt, node.condition, node.is_labelled, node.has_device, node.boot)
+                let labels = (node.pool, node.noise, node.is_labelled);
+                (labels, node.is_exempt, node.condition, node.has_device, node.boot, node.is_dead)
             };
             let before = read_by_rules(&node);
             edit(&mut node);

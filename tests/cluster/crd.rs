@@ -1,4 +1,8 @@
-use crate::{kinds::agents, support::*};
+use crate::{
+    kinds::agents,
+    machines::{TIMED_OUT, rejoining},
+    support::*,
+};
 
 fn key(key: &str) -> Value {
     json!({"taint": {"key": key}})
@@ -93,6 +97,20 @@ fn the_api_server_and_plan_refuse_the_same_rules_and_say_why() {
         (json!({"disruptionBudget": "101%"}), &["spec.disruptionBudget", "percentage"]),
         (json!({"disruptionBudget": "5"}), &["spec.disruptionBudget", "unquoted"]),
         (json!({"disruptionBudget": -1}), &["spec.disruptionBudget"]),
+        (json!({"bypassUntil": "tomorrow"}), &["spec.bypassUntil"]),
+        (json!({"bypassUntil": "2030-01-01"}), &["spec.bypassUntil"]),
+        (json!({"bypassUntil": "9999-12-31T23:59:59Z"}), &["spec.bypassUntil", "before the year 9999"]),
+        (
+            rejoining(json!({"csiDrivers": [{"name": "a"}], "conditions": null})),
+            &["spec.rejoinOn", "Add the driver's DaemonSet"],
+        ),
+        (rejoining(json!({"csiDrivers": [{"name": "a"}], "conditionPolicy": "anyOf"})), &["spec.rejoinOn", "allOf"]),
+        (json!({"nodeSelector": {"matchLabels": {TIMED_OUT: "true"}}}), &["spec.nodeSelector", TIMED_OUT]),
+        (expression(json!({"key": TIMED_OUT, "operator": "DoesNotExist"})), &["spec.nodeSelector", TIMED_OUT]),
+        (
+            json!({"labels": [{"key": TIMED_OUT, "operator": "DoesNotExist"}], "timeoutAction": "Label"}),
+            &["spec.labels", TIMED_OUT],
+        ),
         (json!({"timeoutAction": "Release"}), &["spec.timeoutAction", "bootstrap-only"]),
     ];
     for (changes, words) in cases {
@@ -118,6 +136,8 @@ fn what_is_accepted_is_stored_as_it_was_applied() {
         at_least(json!(8_589_934_592_u64)),
         selecting(json!({"minimum": 0, "selector": {"matchLabels": null}})),
         json!({"conditions": null, "csiDrivers": [{"name": "Disk.example.com"}]}),
+        json!({"bypassUntil": "2030-01-01T12:00:00.5+02:00"}),
+        rejoining(json!({"csiDrivers": [{"name": "a"}]})),
         json!({"joinWindow": "0", "holdAfter": "1h30m", "releaseAfter": ".5s", "disruptionBudget": "100%"}),
     ];
     for changes in cases {
@@ -149,7 +169,10 @@ fn kubectl_has_columns_selectable_fields_and_explanations() {
     let cluster = Cluster::new();
     cluster.add_rule("once", json!({"enforcementMode": "bootstrap-only"}));
     cluster.add_rule("dry", json!({"dryRun": true, "taint": {"key": "readiness.k8s.io/dry"}}));
-    assert_has(&cluster.kubectl("get nrr").ok(), &["NAME MODE TAINT EFFECT DRYRUN HELD RELEASED FAILED READY AGE"]);
+    assert_has(
+        &cluster.kubectl("get nrr").ok(),
+        &["NAME MODE TAINT EFFECT DRYRUN HELD RELEASED FAILED READY PASSING DEFERRED AGE"],
+    );
     for selector in ["spec.enforcementMode=continuous", "spec.taint.key=readiness.k8s.io/dry", "spec.dryRun=true"] {
         assert_eq!(cluster.api.get(&format!("{RULES}?fieldSelector={selector}"))["items"][0].name(), "dry");
         assert_eq!(cluster.api.list(&format!("{RULES}?fieldSelector={selector}")).len(), 1);

@@ -9,8 +9,11 @@ pub fn daemon_set(tolerations: Value) -> Value {
     json!({"metadata": {"name": "agent"}, "spec": {"selector": {"matchLabels": {"app": "agent"}}, "template": template}})
 }
 
+/// The changes for a rule that waits for [`daemon_set`], with every node in service and no delay.
 pub fn needs_agent() -> Value {
-    json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "agent"}], "joinWindow": "0s"})
+    in_service(
+        json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "agent"}], "holdAfter": "0s"}),
+    )
 }
 
 /// A pod named after its node, as the DaemonSet controller would make it.
@@ -153,25 +156,4 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     wait_until("the node watch to reopen", || !proxy.calls(Call::watches_nodes).is_empty());
     controller.settle();
     assert!(proxy.calls(is_about_pods).is_empty());
-}
-
-#[test]
-fn a_rule_that_a_kubelet_restart_would_trip_is_warned_of_in_its_plan_and_its_status() {
-    let cluster = Cluster::disposable();
-    let _controller = cluster.controller();
-    cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])));
-    let cases = [
-        (json!({}), true),
-        (json!({"holdAfter": "30s"}), false),
-        (json!({"disruptionBudget": 0}), false),
-        (json!({"enforcementMode": "bootstrap-only"}), false),
-    ];
-    for (n, (changes, is_warned)) in cases.into_iter().enumerate() {
-        let (name, changes) = (format!("r{n}"), needs_agent().with(changes));
-        let plan = cluster.kubectl_with("readiness plan -f -", &rule(&name, changes.clone()).to_string()).ok();
-        cluster.add_rule(&name, changes);
-        let said = [plan, cluster.wait_ready(&name, "True", "Enforcing")];
-        assert_eq!(said.each_ref().map(|text| text.contains("Set holdAfter")), [is_warned; 2], "{said:?}");
-    }
-    assert!(!cluster.kubectl("readiness plan -f config/samples/gpu-driver.yaml").ok().contains("Set holdAfter"));
 }

@@ -28,6 +28,7 @@ mod plugin;
 mod process;
 mod reporter;
 mod reporter_client;
+mod safety;
 mod sharing;
 mod status;
 mod takeover;

@@ -37,7 +37,7 @@ fn the_reporter_sample_and_a_daemon_set_rule_open_their_gates_and_a_kubelet_rest
     start_agent(&cluster);
     cluster.kubectl("apply -f config/samples/cni-bootstrap.yaml -f config/samples/cni-reporter.yaml").ok();
     let needs_agent = json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "agent"}]});
-    cluster.add_rule("r", needs_agent);
+    cluster.add_rule("r", needs_agent.with(json!({"holdAfter": "0s"})));
     let held = || [KEY, CNI_KEY].map(|key| cluster.tainted_with(key));
     wait_eq(held, [NODE_NAMES; 2]);
     wait_eq(|| cluster.node("node-1").condition(CNI_CONDITION)["status"].clone(), "False");
@@ -49,7 +49,7 @@ fn the_reporter_sample_and_a_daemon_set_rule_open_their_gates_and_a_kubelet_rest
     set_agent_healthy(&cluster, "node-1", true);
     cluster.wait_tainted(&["node-2"]);
 
-    cluster.edit_rule("r", in_service(json!({"holdAfter": "30s"})));
+    cluster.edit_rule("r", in_service(json!({"holdAfter": null})));
     let agent = || cluster.api.list(&format!("{PODS}?fieldSelector=spec.nodeName=node-1")).remove(0);
     let (history, before) = (History::start(&cluster.api), agent().version());
     machines[0].restart_kubelet();

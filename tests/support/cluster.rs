@@ -77,6 +77,17 @@ impl Cluster {
         cluster
     }
 
+    /// A cluster with the default install, whose CRD takes any spec.
+    pub fn with_a_loose_crd() -> Self {
+        let (cluster, mut crd) = (Self::bare(), objects_in("crds/nodereadinessrules.yaml").remove(0));
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
+            json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        crd["spec"]["versions"][0]["selectableFields"] = json!([]);
+        cluster.install_crd(&cluster.scratch.write("crd.json", crd.to_string()));
+        cluster.kubectl("apply -k config/default").ok();
+        cluster
+    }
+
     fn wipe(&self) {
         self.api.list(RULES).iter().for_each(|rule| self.strip_and_delete(rule.name()));
         self.allow_writes();
@@ -154,6 +165,16 @@ impl Cluster {
 
     pub fn move_to_pool(&self, node: &str, pool: &str) {
         self.patch_node(node, json!({}).in_pool(pool));
+    }
+
+    #[track_caller]
+    pub fn untaint(&self, node: &str, key: &str) {
+        wait_until("kubectl to meet no conflict", || self.kubectl(&format!("taint node {node} {key}-")).code == 0);
+    }
+
+    #[track_caller]
+    pub fn patch_node_status(&self, node: &str, status: Value) -> Value {
+        self.api.patch(&format!("{}/status", node_path(node)), &json!({"status": status}))
     }
 
     pub fn annotate(&self, node: &str, key: &str, value: Option<&str>) {

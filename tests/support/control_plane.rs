@@ -195,13 +195,18 @@ impl ControlPlane {
 
     /// Runs those of Kubernetes' own controllers that are named, with commas between them.
     pub fn controller_manager(&self, controllers: &str) -> Daemon {
-        let flags = [
+        self.controller_manager_with(controllers, &[])
+    }
+
+    pub fn controller_manager_with(&self, controllers: &str, more_flags: &[&str]) -> Daemon {
+        let mut flags = vec![
             format!("--controllers={controllers}"),
             format!("--root-ca-file={}", self.scratch.path("tls.crt")),
             format!("--service-account-private-key-file={}", self.scratch.path("tls.key")),
             // It would make the default directory on the machine.
             format!("--flex-volume-plugin-dir={}", self.scratch.path("flex")),
         ];
+        flags.extend(more_flags.iter().map(ToString::to_string));
         self.component("kube-controller-manager", &flags)
     }
 

@@ -58,6 +58,12 @@ pub fn wait_eq<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(mut read: 
     });
 }
 
+/// Lets a time pass that is itself part of what is tested, such as the length of an outage.
+pub fn let_pass(seconds: u64) {
+    let began = Instant::now();
+    wait_until("the time to pass", || began.elapsed() > Duration::from_secs(seconds));
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, parts: &[&str]) {
     let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");

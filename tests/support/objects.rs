@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 pub const KEY: &str = "readiness.k8s.io/gate";
 pub const RECORD: &str = "readiness.k8s.io/held-by-";
 pub const MARKER: &str = "readiness.k8s.io/bootstrap-completed-";
+pub const PASSED: &str = "readiness.k8s.io/passed-";
 pub const EXEMPT: &str = "readiness.k8s.io/exempt-from";
 pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";
 

@@ -29,12 +29,19 @@ spec:
           annotations:
             summary: "Nodes fail rule {{ $labels.rule }} and stay in service, because its disruptionBudget has no room."
             runbook_url: docs/troubleshooting.md#nodereadinessnodesdeferred
+        - alert: NodeReadinessRuleBypassed
+          expr: max by (rule) (node_readiness_bypassed) == 1
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: "Rule {{ $labels.rule }} is bypassed, so nodes that fail it take pods. Run: kubectl readiness status {{ $labels.rule }}"
+            runbook_url: docs/troubleshooting.md#nodereadinessrulebypassed
         - alert: NodeReadinessUnownedTaint
           expr: max(node_readiness_unowned_taints) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
-            summary: "A readiness taint belongs to no rule, so nothing will lift it. Run: kubectl readiness status"
+            summary: "No rule holds or acts on a readiness taint, so nothing will lift it. Run: kubectl readiness status"
             runbook_url: docs/troubleshooting.md#nodereadinessunownedtaint
         - alert: NodeReadinessWritesFailing
           expr: |

@@ -1,6 +1,7 @@
 # The policy runs once for each rule. failurePolicy does not cover a Node that the mutation made invalid, so a rule
 # is skipped unless all that it would add is valid. It is also skipped if the controller would find it invalid,
-# because nothing would then release the node.
+# because nothing would then release the node, and if the node passes it without any report. A rule with no
+# requirement counts as passed.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
@@ -34,9 +35,9 @@ spec:
         !format.qualifiedName().validate(string(variables.taint.key)).hasValue()
         && !format.labelValue().validate(string(variables.taint.value)).hasValue()
         && variables.taint.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute']
-        && size(params.spec.?conditions.orValue([])) + size(params.spec.?daemonSets.orValue([]))
-           + size(params.spec.?daemonSetSelectors.orValue([])) + size(params.spec.?resources.orValue([]))
-           + size(params.spec.?csiDrivers.orValue([])) + size(params.spec.?labels.orValue([])) > 0
+        && !(params.spec.?timeoutAction.orValue('') == 'Label'
+             && ('readiness.k8s.io/timed-out' in variables.wantedLabels
+                 || variables.terms.exists(term, term.key == 'readiness.k8s.io/timed-out')))
         && variables.terms.all(term,
              !format.qualifiedName().validate(string(term.key)).hasValue()
              && term.?values.orValue([]).all(value, !format.labelValue().validate(string(value)).hasValue())
@@ -57,9 +58,31 @@ spec:
       expression: >-
         params.spec.enforcementMode == 'bootstrap-only' && [params.metadata.uid, params.metadata.name]
           .exists(id, 'readiness.k8s.io/bootstrap-completed-' + id in variables.annotations)
+    # For each condition and label of the rule, whether the node meets it before any agent has reported.
+    - name: metWithoutReports
+      expression: >-
+        params.spec.?conditions.orValue([]).map(wanted,
+          wanted.?defaultStatus.orValue('Unknown') == wanted.requiredStatus
+          && object.?status.?conditions.orValue([]).all(found,
+               found.type != wanted.type || found.status == wanted.requiredStatus))
+        + params.spec.?labels.orValue([]).map(term,
+            (term.key in variables.labels
+             && (term.operator in ['Exists', 'DoesNotExist'] || variables.labels[term.key] in term.?values.orValue([])))
+            == (term.operator in ['In', 'Exists']))
+    - name: otherRequirements
+      expression: >-
+        size(params.spec.?daemonSets.orValue([])) + size(params.spec.?daemonSetSelectors.orValue([]))
+        + size(params.spec.?resources.orValue([])) + size(params.spec.?csiDrivers.orValue([]))
+    - name: passes
+      expression: >-
+        params.spec.?conditionPolicy.orValue('allOf') == 'anyOf'
+          ? variables.metWithoutReports.exists(isMet, isMet)
+            || size(variables.metWithoutReports) + variables.otherRequirements == 0
+          : variables.metWithoutReports.all(isMet, isMet) && variables.otherRequirements == 0
     - name: holds
       expression: >-
-        variables.isLive && variables.isValid && variables.selects && !variables.isExempt && !variables.hasCompleted
+        variables.isLive && variables.isValid && variables.selects
+        && !variables.isExempt && !variables.hasCompleted && !variables.passes
     - name: recordKey
       expression: "'readiness.k8s.io/held-by-' + params.metadata.uid"
     - name: record

@@ -7,7 +7,11 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{syntax::MANAGED_PREFIXES, validation::message};
+use crate::api::{
+    TIMED_OUT_LABEL,
+    syntax::{END_OF_TIME, MANAGED_PREFIXES},
+    validation::message,
+};
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const DNS_SUBDOMAIN: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
@@ -38,6 +42,11 @@ pub fn spec() -> Value {
     let some_default = "has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus)";
     let lists = ["conditions", "daemonSets", "daemonSetSelectors", "resources", "csiDrivers", "labels"];
     let has_entries = lists.map(|list| format!("(has(self.{list}) && size(self.{list}) > 0)"));
+    let [conditions, daemon_sets, selectors, resources, drivers, labels] = &has_entries;
+    let needs_more_than_drivers =
+        [conditions, daemon_sets, selectors, resources, labels].map(String::as_str).join(" || ");
+    let rejoins = "has(self.rejoinOn) && size(self.rejoinOn) > 0";
+    let sets_label = "has(self.timeoutAction) && self.timeoutAction == 'Label'";
     json!([
         across(&lists, &has_entries.join(" || "), message::NO_REQUIREMENT),
         across(&["conditionPolicy"], &format!("!({bootstrap} && {any_of})"), message::BOOTSTRAP_ANY_OF),
@@ -51,6 +60,16 @@ pub fn spec() -> Value {
             &["timeoutAction"],
             &format!("{bootstrap} || !has(self.timeoutAction) || self.timeoutAction != 'Release'"),
             message::CONTINUOUS_RELEASE,
+        ),
+        across(
+            &[&["rejoinOn", "conditionPolicy"][..], &lists].concat(),
+            &format!("!({rejoins} && {drivers} && ({any_of} || !({needs_more_than_drivers})))"),
+            message::REJOIN_ON_DRIVERS,
+        ),
+        across(
+            &["labels", "timeoutAction"],
+            &format!("!({sets_label} && {labels} && self.labels.exists(term, term.key == '{TIMED_OUT_LABEL}'))"),
+            message::REQUIRES_TIMED_OUT,
         ),
     ])
 }
@@ -86,12 +105,16 @@ pub fn taint_value() -> Value {
     json!([check(format!("self.matches('^({SHORT_NAME})?$')"), message::TAINT_VALUE)])
 }
 
-pub fn selector() -> Value {
-    json!([check(
-        "(has(self.matchLabels) && size(self.matchLabels) > 0) || \
-         (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
-        message::EMPTY_SELECTOR,
-    )])
+pub fn node_selector() -> Value {
+    let is_filled = "(has(self.matchLabels) && size(self.matchLabels) > 0) || \
+                     (has(self.matchExpressions) && size(self.matchExpressions) > 0)";
+    let in_labels = format!("has(self.matchLabels) && '{TIMED_OUT_LABEL}' in self.matchLabels");
+    let in_expressions =
+        format!("has(self.matchExpressions) && self.matchExpressions.exists(term, term.key == '{TIMED_OUT_LABEL}')");
+    json!([
+        check(is_filled, message::EMPTY_SELECTOR),
+        check(format!("!({in_labels}) && !({in_expressions})"), message::SELECTS_TIMED_OUT),
+    ])
 }
 
 fn is_label_key(variable: &str) -> String {
@@ -135,6 +158,10 @@ pub fn duration(comparison: &str) -> Value {
     let grammar = "^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$";
     let text = if comparison == ">" { message::POSITIVE_DURATION } else { message::DURATION };
     json!([check(format!("self.matches('{grammar}') && duration(self) {comparison} duration('0s')"), text)])
+}
+
+pub fn timestamp() -> Value {
+    json!([check(format!("self < timestamp('{END_OF_TIME}')"), message::TIMESTAMP)])
 }
 
 pub fn budget() -> Value {

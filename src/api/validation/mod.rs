@@ -7,8 +7,11 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+pub use requirements::rejoins_on_drivers_alone;
+
 use super::{
-    EnforcementMode, LabelSelector, RuleSpec, RuleTaint, SelectorExpression, SelectorOperator, TimeoutAction, syntax,
+    EnforcementMode, LabelSelector, RuleSpec, RuleTaint, SelectorExpression, SelectorOperator, TIMED_OUT_LABEL,
+    TimeoutAction, syntax,
 };
 
 pub mod message {
@@ -19,6 +22,14 @@ pub mod message {
     pub const ALWAYS_OPEN: &str =
         "with anyOf, a defaultStatus must not equal its requiredStatus: the gate would always be open";
     pub const CONTINUOUS_RELEASE: &str = "timeoutAction Release needs enforcementMode bootstrap-only";
+    pub const REJOIN_ON_DRIVERS: &str = "with rejoinOn, csiDrivers alone must not pass a node, because a driver stays \
+                                         listed after a reboot even if it is dead. Add the driver's DaemonSet to \
+                                         daemonSets, and use conditionPolicy allOf";
+    pub const SELECTS_TIMED_OUT: &str = "nodeSelector must not use the label readiness.k8s.io/timed-out, which rules \
+                                         set and remove themselves; select on another label";
+    pub const REQUIRES_TIMED_OUT: &str =
+        "with timeoutAction Label, labels must not use readiness.k8s.io/timed-out, which this rule sets itself";
+    pub const TIMESTAMP: &str = "must be a time such as 2026-01-02T15:04:05Z, before the year 9999";
     pub const KEY_SEPARATOR: &str = "taint key must have exactly one '/' separator";
     pub const KEY_LENGTH: &str = "taint key name must be 1-63 characters";
     pub const KEY_CHARACTERS: &str = "taint key name must consist of alphanumeric characters, '-', '_' or '.', \
@@ -83,6 +94,7 @@ pub fn problems(spec: &RuleSpec) -> Vec<Problem> {
     check_selector(&spec.node_selector, "nodeSelector", &mut found);
     requirements::check(spec, &mut found);
     check_guard_rails(spec, &mut found);
+    check_timed_out_label(spec, &mut found);
     found.0
 }
 
@@ -144,6 +156,18 @@ fn check_label(key: &str, values: &[String], field: &str, found: &mut Problems) 
     }
 }
 
+/// A rule that reads the label which it sets would undo its own work. One that only reads it still has a clear meaning.
+fn check_timed_out_label(spec: &RuleSpec, found: &mut Problems) {
+    let is_among =
+        |terms: &Option<Vec<SelectorExpression>>| terms.iter().flatten().any(|term| term.key == TIMED_OUT_LABEL);
+    let LabelSelector { match_labels, match_expressions } = &spec.node_selector;
+    let sets_label = spec.timeout_action == Some(TimeoutAction::Label);
+    if match_labels.iter().any(|labels| labels.contains_key(TIMED_OUT_LABEL)) || is_among(match_expressions) {
+        found.add(sets_label, "nodeSelector", message::SELECTS_TIMED_OUT);
+    }
+    found.advise(!(sets_label && is_among(&spec.labels)), "labels", message::REQUIRES_TIMED_OUT);
+}
+
 fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {
     let parse = |text: &str| syntax::parse_duration(text).filter(|_| text.chars().count() <= 32);
     for (field, text) in
@@ -155,6 +179,8 @@ fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {
         let is_positive = |text| parse(text).is_some_and(|duration| !duration.is_zero());
         found.require(text.as_deref().is_none_or(is_positive), field, message::POSITIVE_DURATION);
     }
+    let time_is_valid = spec.bypass_until.as_deref().is_none_or(|text| syntax::parse_time(text).is_some());
+    found.require(time_is_valid, "bypassUntil", message::TIMESTAMP);
     let budget_is_valid = spec.disruption_budget.as_ref().is_none_or(|budget| match budget {
         IntOrString::Int(count) => *count >= 0,
         IntOrString::String(text) => syntax::parse_percentage(text).is_some(),
@@ -163,6 +189,7 @@ fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {
     let key_is_valid = spec.disruption_budget_per.as_deref().is_none_or(syntax::is_qualified_name);
     found.require(key_is_valid, "disruptionBudgetPer", message::LABEL_KEY);
     found.advise(spec.rejoin_on.iter().flatten().count() <= 1, "rejoinOn[1]", "is listed twice");
+    found.advise(!rejoins_on_drivers_alone(spec), "rejoinOn", message::REJOIN_ON_DRIVERS);
     let releases = spec.timeout_action == Some(TimeoutAction::Release);
     let is_bootstrap = spec.enforcement_mode == EnforcementMode::BootstrapOnly;
     found.require(!releases || is_bootstrap, "timeoutAction", message::CONTINUOUS_RELEASE);

@@ -56,6 +56,20 @@ pub fn check(spec: &RuleSpec, found: &mut Problems) {
     found.require(counts.iter().any(|count| *count > 0), "conditions", message::NO_REQUIREMENT);
 }
 
+/// Whether a node could pass again after a reboot on the word of its CSINode, which the kubelet does not clear.
+pub fn rejoins_on_drivers_alone(spec: &RuleSpec) -> bool {
+    fn has<T>(list: &Option<Vec<T>>) -> bool {
+        list.as_ref().is_some_and(|entries| !entries.is_empty())
+    }
+    let has_others = has(&spec.conditions)
+        || has(&spec.daemon_sets)
+        || has(&spec.daemon_set_selectors)
+        || has(&spec.resources)
+        || has(&spec.labels);
+    let needs_others = has_others && spec.condition_policy != Some(ConditionPolicy::AnyOf);
+    has(&spec.rejoin_on) && has(&spec.csi_drivers) && !needs_others
+}
+
 /// Returns the number of entries. `check_entry` returns what no two entries may have in common.
 fn check_list<T>(
     name: &str,

@@ -4,6 +4,7 @@ mod stored;
 
 use futures::Stream;
 use http::{HeaderValue, header};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
     Api, Client, Resource,
     api::{ApiResource, DynamicObject, GetParams, ListParams, Patch, PatchParams},
@@ -25,6 +26,8 @@ use crate::api::{FINALIZER, NodeReadinessRule, RuleStatus};
 /// Whole rules come in small pages, because a status can be a megabyte.
 const WHOLE_PAGE: u32 = 10;
 const METADATA_PAGE: u32 = 500;
+/// GitOps tools leave another manager's field alone, except that Flux undoes those whose name begins with `kubectl`.
+const BYPASS_MANAGER: &str = "readiness-bypass";
 
 fn api(client: &Client) -> Api<StoredRule> {
     Api::all(client.clone())
@@ -86,6 +89,13 @@ pub async fn set_finalizer(client: &Client, rule: &ObjectMeta, wanted: bool) -> 
     let patch = Patch::Merge(json!({"metadata": {"resourceVersion": rule.resource_version, "finalizers": finalizers}}));
     let name = rule.name.as_deref().unwrap_or_default();
     api(client).patch(name, &PatchParams::default(), &patch).await.map_err(Error::UpdateFinalizer)
+}
+
+/// Sets or removes `bypassUntil`. The answer is `None` if there is no such rule.
+pub async fn set_bypass(client: &Client, name: &str, until: Option<&Time>) -> Result<Option<StoredRule>, Error> {
+    let params = PatchParams { field_manager: Some(BYPASS_MANAGER.to_owned()), ..PatchParams::default() };
+    let patch = Patch::Merge(json!({"spec": {"bypassUntil": until}}));
+    optional(api(client).patch(name, &params, &patch).await).map_err(Error::EditRule)
 }
 
 /// Writes the status. It fails with a conflict if the rule has changed.

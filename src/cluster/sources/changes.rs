@@ -5,10 +5,10 @@ use std::future::ready;
 use futures::{Stream, StreamExt};
 use kube::runtime::watcher::Event;
 
-use crate::cluster::{RequestError, watch::Watched};
+use crate::cluster::watch::Watched;
 
 pub enum Change<All, One> {
-    /// This comes first, once the watch is open, and again after each new list.
+    /// This comes first, once the watch is open.
     All(All),
     One(One),
 }
@@ -18,7 +18,7 @@ pub fn changes<K, All: Default + Extend<One>, One>(
     watch: impl Stream<Item = Watched<K>>,
     read: impl Fn(K, bool) -> Option<One>,
 ) -> impl Stream<Item = kube::Result<Change<All, One>>> {
-    let (mut listed, mut has_loaded) = (None::<All>, false);
+    let mut listed = None::<All>;
     watch.filter_map(move |watched| {
         ready(match watched {
             Watched::Event(Event::Init) => {
@@ -30,14 +30,9 @@ pub fn changes<K, All: Default + Extend<One>, One>(
                 None
             }
             Watched::Event(Event::InitDone) => None,
-            Watched::Opened => {
-                has_loaded = true;
-                listed.take().map(Change::All).map(Ok)
-            }
+            Watched::Opened => listed.take().map(Change::All).map(Ok),
             Watched::Event(Event::Apply(object)) => read(object, false).map(Change::One).map(Ok),
             Watched::Event(Event::Delete(object)) => read(object, true).map(Change::One).map(Ok),
-            // An expired watch is routine, and the list that follows it brings everything up to date.
-            Watched::Interrupted(cause) if has_loaded && cause.code() == Some(410) => None,
             Watched::Interrupted(cause) => Some(Err(cause)),
         })
     })

@@ -4,12 +4,13 @@ use std::pin::pin;
 
 use futures::TryStreamExt;
 use k8s_openapi::api::storage::v1::CSINode;
-use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta, runtime::watcher::Config};
+use kube::{Api, Client, Resource, core::ObjectMeta, runtime::watcher::Config};
 use serde::Deserialize;
 
 use super::{
     Outlet,
     changes::{Change, changes},
+    list_params,
 };
 use crate::{
     cluster::{list::list, metadata, watch::watch},
@@ -52,9 +53,10 @@ fn read_one(SlimCsiNode { metadata, spec }: SlimCsiNode, is_gone: bool) -> Optio
     Some((metadata.name.as_deref()?.into(), (!is_gone).then_some(found)))
 }
 
-pub async fn read(client: &Client) -> kube::Result<State> {
+pub async fn read(client: &Client, node: Option<&Text>) -> kube::Result<State> {
     let mut all = CsiNodes::default();
-    list(&Api::all(client.clone()), ListParams::default().limit(PAGE), |one| all.extend(read_one(one, false))).await?;
+    list(&Api::all(client.clone()), list_params(PAGE, "metadata.name", node), |one| all.extend(read_one(one, false)))
+        .await?;
     Ok(State::CsiNodes(all))
 }
 

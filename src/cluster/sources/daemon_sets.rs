@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::{
     Outlet,
     changes::{Change, changes},
+    list_params,
 };
 use crate::{
     api::LabelSelector,
@@ -71,6 +72,7 @@ struct PodSpec {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct PodStatus {
+    phase: Text,
     conditions: Vec<PodCondition>,
 }
 
@@ -117,10 +119,12 @@ impl Owner {
         let mut owners = metadata.owner_references.iter().flatten();
         let is_owned = owners.any(|owner| owner.controller == Some(true) && owner.uid == *self.daemon_set.uid);
         let ready = status.conditions.iter().find(|condition| &*condition.r#type == "Ready");
+        // A pod that the kubelet has evicted or refused can keep the conditions that it had.
+        let is_over = metadata.deletion_timestamp.is_some() || matches!(&*status.phase, "Failed" | "Succeeded");
         let name = Text::from(metadata.name.as_deref()?);
         let pod = (is_owned && !is_gone).then(|| Pod {
             name: name.clone(),
-            ready: ready.is_some_and(|ready| &*ready.status == "True") && metadata.deletion_timestamp.is_none(),
+            ready: ready.is_some_and(|ready| &*ready.status == "True") && !is_over,
             transition: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
             created: metadata.creation_timestamp.map(|time| time.0.into()).unwrap_or_default(),
             ready_since: Moment::default(),
@@ -139,11 +143,11 @@ impl Owner {
     }
 }
 
-pub async fn read(client: &Client, query: &Query) -> kube::Result<State> {
+pub async fn read(client: &Client, query: &Query, node: Option<&Text>) -> kube::Result<State> {
     let (api, mut all) = (Api::namespaced(client.clone(), &query.namespace), Vec::new());
     for owner in find(client, query).await? {
         let (params, mut daemon_set) =
-            (ListParams::default().labels(&owner.selector).limit(POD_PAGE), owner.daemon_set.clone());
+            (list_params(POD_PAGE, "spec.nodeName", node).labels(&owner.selector), owner.daemon_set.clone());
         list(&api, params, |pod| daemon_set.pods.extend(owner.read_pod(pod, false))).await?;
         all.push(daemon_set);
     }

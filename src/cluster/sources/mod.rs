@@ -14,24 +14,32 @@ use futures::{
     channel::mpsc,
     stream::{self, AbortHandle, Abortable, BoxStream, SelectAll},
 };
-use kube::Client;
+use kube::{Client, api::ListParams};
 
 use super::{Error, RequestError};
 use crate::{
     pacing::{ProblemLog, Retry},
-    policy::requirements::sources::{SourceId, SourceUpdate, State, Update},
+    policy::{
+        requirements::sources::{SourceId, SourceUpdate, State, Update},
+        text::Text,
+    },
 };
 
 /// A source that has worked for this long starts its back-off afresh.
 const RECOVERED_AFTER: Duration = Duration::from_secs(30);
 
-/// Reads a source once. If that fails, the update says so.
-pub async fn read(client: &Client, source: SourceId) -> SourceUpdate {
-    let state = match &source {
-        SourceId::DaemonSets(query) => daemon_sets::read(client, query).await,
-        SourceId::CsiNodes => csi_nodes::read(client).await,
+/// Reads a source once, for one node or for all. If that fails, the state says so.
+pub async fn read(client: &Client, source: &SourceId, node: Option<&Text>) -> State {
+    let state = match source {
+        SourceId::DaemonSets(query) => daemon_sets::read(client, query, node).await,
+        SourceId::CsiNodes => csi_nodes::read(client, node).await,
     };
-    SourceUpdate { source, update: Update::Whole(state.unwrap_or_else(|cause| State::Unreadable(cause.with_advice()))) }
+    state.unwrap_or_else(|cause| State::Unreadable(cause.with_advice()))
+}
+
+/// A list in pages of this size, of the objects whose `field` names the node, or of all.
+fn list_params(page_size: u32, field: &str, node: Option<&Text>) -> ListParams {
+    ListParams { field_selector: node.map(|node| format!("{field}={node}")), ..ListParams::default().limit(page_size) }
 }
 
 /// Tells the outlet how its source is, and then of each change, for ever.
@@ -57,15 +65,20 @@ impl Outlet {
         drop(self.sender.unbounded_send(SourceUpdate { source: self.source.clone(), update }));
     }
 
-    /// If following the source has ended in a failure, this reports it and waits until it is time to try again.
+    /// Says that the source is no longer followed, so that what was known of it is not taken for current. After a
+    /// failure it also waits until it is time to try again.
     async fn pause_after(&mut self, result: kube::Result<()>) {
         if result.is_ok() || self.tried_at.elapsed() > RECOVERED_AFTER {
             self.retry.succeeded();
         }
+        let why = result.as_ref().map_or_else(RequestError::with_advice, |()| "their list is slow".to_owned());
+        self.send(Update::Whole(State::Unreadable(why)));
         if let Err(cause) = result {
-            self.send(Update::Whole(State::Unreadable(cause.with_advice())));
             let pause = self.retry.failed(cause.retry_after());
-            self.log.will_retry(Error::ReadSource { what: self.source.to_string(), cause });
+            // An expired watch is routine.
+            if cause.code() != Some(410) {
+                self.log.will_retry(Error::ReadSource { what: self.source.to_string(), cause });
+            }
             tokio::time::sleep(pause).await;
         }
         self.tried_at = Instant::now();

@@ -1,7 +1,10 @@
 //! Who gets a place in a budget, and when it is free again.
 
 use super::rig::*;
-use crate::policy::rule::Rule;
+use crate::{
+    api::ConditionStatus,
+    policy::{node::Condition, rule::Rule},
+};
 
 fn with_budget(budget: impl Into<serde_json::Value>) -> [Rule; 1] {
     [rule("r", json!({"disruptionBudget": budget.into()}))]
@@ -63,6 +66,17 @@ fn an_unanswered_write_keeps_its_place_for_as_long_as_it_could_land() {
     assert_eq!(rig.writing(), NONE);
     rig.wait(0.2);
     assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn a_place_in_doubt_is_not_used_again_once_the_room_for_it_has_gone() {
+    let mut rig = Rig::leader(with_budget(1), [failing("a")]);
+    rig.refuse("a", refusal(504));
+    rig.set_rules(with_budget(0));
+    rig.wait(60.0);
+    assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec![], 1));
+    rig.set_rules(with_budget(1));
+    assert_eq!(rig.writing(), ["a"]);
 }
 
 #[test]
@@ -177,5 +191,47 @@ fn a_taint_without_a_record_takes_a_place_however_the_write_of_its_record_fails(
         assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec!["b"], 1), "{code}");
         rig.accept("b");
         assert_eq!(rig.writing(), ["a"], "{code}");
+    }
+}
+
+fn with_health(node: Node, ready: ConditionStatus) -> Node {
+    let ready = Condition { status: Some(ready), ..condition("Ready", true) };
+    Node { conditions: [condition("Up", false), ready].into(), ..node }
+}
+
+#[test]
+fn live_nodes_go_before_dead_ones_and_have_the_whole_budget_whatever_dead_ones_hold() {
+    let dead = |name| with_health(failing(name), ConditionStatus::Unknown);
+    let mut rig = Rig::leader(with_budget(2), [dead("a"), dead("b"), failing("c"), healthy("d"), healthy("e")]);
+    rig.accept_all();
+    assert_eq!(rig.tainted(), ["a", "c"]);
+    ["d", "e"].into_iter().for_each(|name| rig.report(name, false));
+    rig.accept_all();
+    assert_eq!((rig.tainted(), rig.counts("r").summary.deferred), (vec!["a", "c", "d"], 2));
+
+    rig.put(with_health(rig.stored["a"].clone(), ConditionStatus::True));
+    rig.delete("c");
+    assert_eq!(rig.writing(), NONE, "a node that is back counts again");
+}
+
+#[test]
+fn a_node_that_comes_back_from_the_dead_gets_a_whole_hold_after() {
+    let rules = [rule("r", json!({"disruptionBudget": 1, "holdAfter": "10s"}))];
+    let mut rig = Rig::leader(rules, ["a", "b"].map(|name| with_health(failing(name), ConditionStatus::Unknown)));
+    rig.wait(60.0);
+    rig.accept("a");
+    rig.put(with_health(failing("b"), ConditionStatus::True));
+    rig.wait(9.9);
+    assert_eq!(rig.writing(), NONE);
+    rig.wait(0.2);
+    assert_eq!(rig.writing(), ["b"]);
+}
+
+#[test]
+fn no_limit_costs_a_new_leader_no_list() {
+    for (budget, lists) in [(json!("100%"), 0), (json!(null), 1)] {
+        let mut rig = Rig::standby(with_budget(budget), [failing("a")]);
+        rig.send(Input::Elected { alone_since: rig.now() });
+        assert_eq!((rig.count(|effect| matches!(effect, Effect::CatchUp)), rig.writing().len()), (lists, 1 - lists));
     }
 }

@@ -16,6 +16,18 @@ fn booted(node: Node, id: &str) -> Node {
     Node { boot_id: BootId::parse(id), ..node }
 }
 
+fn with_ready(node: Node, is_ready: bool) -> Node {
+    let mut node = Node { conditions: [condition("Ready", is_ready)].into(), ..node };
+    node.date_settling();
+    node
+}
+
+fn pod_news(ready: bool, transition: Moment) -> SourceUpdate {
+    let pod = Pod { name: "p".into(), ready, transition, created: Moment(0), ready_since: Moment(0) };
+    let update = Update::Pod("".into(), PodUpdate { node: "n".into(), name: "p".into(), pod: Some(pod), seen: NOW });
+    SourceUpdate { update, ..news_of("ds", tolerating(json!([]))) }
+}
+
 fn needs_pod(mut changes: Value) -> Value {
     (changes["conditions"], changes["daemonSets"]) = (Value::Null, json!([{"namespace": "ns", "name": "ds"}]));
     changes
@@ -23,9 +35,7 @@ fn needs_pod(mut changes: Value) -> Value {
 
 /// Tells of a Ready pod on the node `n`. The pod was made at the epoch.
 fn tell_of_pod(rig: &mut Rig, transition: Moment) {
-    let pod = Pod { name: "p".into(), ready: true, transition, created: Moment(0), ready_since: Moment(0) };
-    let update = Update::Pod("".into(), PodUpdate { node: "n".into(), name: "p".into(), pod: Some(pod), seen: NOW });
-    rig.send(Input::SourceChanged(SourceUpdate { update, ..news_of("ds", tolerating(json!([]))) }));
+    rig.send(Input::SourceChanged(pod_news(true, transition)));
 }
 
 fn with_pod(changes: Value, transition: Moment) -> Rig {
@@ -77,19 +87,42 @@ fn an_old_pod_that_is_seen_to_turn_ready_counts_at_once_whatever_date_it_bears()
 }
 
 #[test]
-fn after_a_reboot_a_pod_that_never_changes_counts_in_twenty_seconds() {
+fn after_a_reboot_a_pod_that_never_changes_counts_for_good_once_the_node_has_been_ready_for_twenty_seconds() {
     let mut rig = with_pod(json!({"rejoinOn": ["Reboot"], "disruptionBudget": 0}), Moment(1000));
     rig.put(booted(healthy("n"), "first"));
     assert!(!is_held_after(&mut rig, 1.0));
-    rig.put(booted(rig.stored["n"].clone(), "second"));
+    rig.put(booted(with_ready(rig.stored["n"].clone(), false), "second"));
+    assert!(is_held_after(&mut rig, 100.0));
+    rig.put(with_ready(rig.stored["n"].clone(), true));
     assert!(is_held_after(&mut rig, 19.5) && !is_held_after(&mut rig, 1.0));
+
+    let rules = [rule("r", needs_pod(json!({"rejoinOn": ["Reboot"]})))];
+    let mut restarted = Rig::leader(rules, [with_ready(rig.stored["n"].clone(), false)]);
+    restarted.skip(200);
+    restarted.send(Input::SourceChanged(news_of("ds", tolerating(json!([{"operator": "Exists"}])))));
+    tell_of_pod(&mut restarted, Moment(1000));
+    assert!(!is_held_after(&mut restarted, 1.0));
+}
+
+#[test]
+fn a_wait_ends_no_hold_while_a_fresh_read_shows_that_the_watch_of_pods_lags() {
+    let mut rig = with_pod(json!({"releaseAfter": "10s"}), NOW);
+    rig.put(Node { taints: vec![taint(KEY, "NoSchedule")], ..healthy("n") });
+    rig.sources.apply(pod_news(false, NOW));
+    assert!(is_held_after(&mut rig, 20.0));
+    assert_eq!(rig.counts("r").summary.failed, 1);
+    rig.send(Input::SourceChanged(pod_news(false, NOW)));
+    assert_eq!(rig.counts("r").summary.failed, 0);
+    tell_of_pod(&mut rig, Moment(NOW.0 + 20_000));
+    assert!(is_held_after(&mut rig, 9.5) && !is_held_after(&mut rig, 1.0));
 }
 
 #[test]
 fn a_label_that_goes_after_a_reboot_does_not_waive_its_daemon_set_at_once() {
     let mut changes = needs_pod(json!({"rejoinOn": ["Reboot"]}));
     changes["daemonSets"][0]["whereScheduled"] = json!(true);
-    let with_label = Node { labels: [("gpu", "true"), ("pool", "a")].into_iter().collect(), ..healthy("n") };
+    let with_label =
+        Node { labels: [("gpu", "true"), ("pool", "a")].into_iter().collect(), ..with_ready(healthy("n"), true) };
     let mut rig = Rig::leader([rule("r", changes)], [booted(with_label, "first")]);
     let placement =
         serde_json::from_value(json!({"nodeSelector": {"gpu": "true"}, "tolerations": [{"operator": "Exists"}]}))

@@ -16,6 +16,7 @@ use crate::{
     fleet::{Fleet, RulesRead},
     policy::{
         plan::change::TaintChange,
+        requirements::sources::Sources,
         rule::{Rule, RuleSet},
         status::Counts,
         text::Text,
@@ -31,7 +32,7 @@ const STEP: Duration = Duration::from_millis(1);
 
 pub struct Rig {
     pub fleet: Fleet,
-    /// Every effect so far, except the patches and the checks of nodes.
+    /// Every effect so far, except the patches and the reads for single nodes.
     pub effects: Vec<Effect>,
     /// While this is set, a read of the rules is answered only by [`Rig::read_rules`].
     pub rules_are_slow: bool,
@@ -40,6 +41,8 @@ pub struct Rig {
     pub patches: BTreeMap<Text, (Node, Vec<TaintChange>)>,
     /// The nodes as the cluster has them.
     pub stored: BTreeMap<Text, Node>,
+    /// The sources as the cluster has them. Their watches may be behind.
+    pub sources: Sources,
     version: u64,
     began: Instant,
     elapsed: Duration,
@@ -69,6 +72,7 @@ impl Rig {
             rules: Arc::default(),
             patches: BTreeMap::new(),
             stored: BTreeMap::new(),
+            sources: Sources::default(),
             version: 0,
             began,
             elapsed: Duration::ZERO,
@@ -94,6 +98,9 @@ impl Rig {
         self.elapsed += STEP;
         let wall = Moment(NOW.0 + i64::try_from(self.elapsed.as_millis()).unwrap());
         let (mut wants_rules, mut checks) = (false, Vec::new());
+        if let Input::SourceChanged(update) = &input {
+            self.sources.apply(update.clone());
+        }
         for effect in self.fleet.handle(input, Now { wall, instant: self.now() }) {
             wants_rules |= matches!(effect, Effect::ReadRules { .. } | Effect::ReadStatuses { .. });
             match effect {
@@ -102,6 +109,10 @@ impl Rig {
                     assert!(earlier.is_none(), "a node has two patches on their way");
                 }
                 Effect::CheckNode(name) => checks.push(Input::Checked { node: self.stored.get(&name).cloned(), name }),
+                Effect::ReadSources { name, sources } => {
+                    let states = sources.into_iter().map(|id| (id.clone(), self.sources.get(&id).unwrap().clone()));
+                    checks.push(Input::SourcesRead { name, states: states.collect() });
+                }
                 effect => self.effects.push(effect),
             }
         }

@@ -76,3 +76,12 @@ fn a_burst_of_changes_reconciles_the_rule_that_it_concerns_once() {
     assert_eq!(rig.count(|effect| matches!(effect, Effect::ReconcileRule(name) if &**name == "r")), 1);
     assert_eq!(rig.count(|effect| matches!(effect, Effect::ReconcileRule(_))), 1);
 }
+
+#[test]
+fn the_end_of_a_bypass_reconciles_a_rule_that_selects_no_node() {
+    let mut rig = Rig::leader([rule("r", json!({"bypassUntil": NOW.plus(std::time::Duration::from_secs(60))}))], []);
+    rig.wait(59.0);
+    rig.effects.clear();
+    rig.wait(2.0);
+    assert!(matches!(rig.effects[..], [Effect::ReconcileRule(_)]) && rig.fleet.next_deadline().is_none());
+}

@@ -5,13 +5,14 @@ use std::time::Duration;
 use crate::{
     api::syntax,
     policy::{
-        node::{Began, Node, record::EXEMPT_KEY},
+        node::{MarkerKind, Node, record::EXEMPT_KEY},
         plan::{
             Context, Memory,
-            decision::{Decision, ReleaseReason, SkipReason, time_left},
+            decision::{Decision, ReleaseReason, SkipReason},
             plan_for,
             reboot::BEFORE_BOOT,
             sharing::Edit,
+            timeout::time_left,
         },
         rule::{Rule, ValidSpec},
         status::deadlock,
@@ -38,20 +39,26 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
             let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or delete the rule."));
             format!("Nothing: the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
         }
+        Decision::Keep | Decision::AwaitingRelease | Decision::Undecided if plan.edit == Some(Edit::Add) => {
+            format!("The taint has been removed, but the hold goes on. The controller puts it back now. {IF_NOT}")
+        }
         Decision::Undecided => match context.trouble(spec) {
             Some(trouble) => trouble.message,
             None => "Nothing changes until the requirements can be judged.".to_owned(),
         },
-        Decision::Hold(Began::Adopted) => format!("The controller takes the taint over now. {IF_NOT}"),
+        Decision::Hold(_) if is_tainted => format!("The controller takes the taint over now. {IF_NOT}"),
         Decision::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
         Decision::Keep => while_held(rule, spec, node, context) + " " + &trouble().unwrap_or_default(),
         Decision::AwaitingRelease => {
             format!("The taint goes once the node has passed for {} without a break.", brief(spec.release_after))
         }
         Decision::Skip(SkipReason::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
-        Decision::Skip(SkipReason::SourceAtFault) => {
-            let usual = "A DaemonSet that is younger than joinWindow, too few of them, or a pod that is older than its \
-                         Node holds only joining nodes.";
+        Decision::Skip(SkipReason::NotKnown) => {
+            let usual = "Only a joining node is held before it is known to fail.";
+            format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
+        }
+        Decision::Skip(SkipReason::DaemonSetAtFault) => {
+            let usual = "A DaemonSet that is younger than joinWindow, or too few of them, holds only joining nodes.";
             format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
         }
         Decision::Skip(SkipReason::HoldAfter) => {
@@ -70,7 +77,9 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
                 reason.describe()
             )
         }
-        Decision::Release(ReleaseReason::Met) if spec.is_bootstrap_only() && !spec.rejoins_on_reboot => {
+        Decision::Release(ReleaseReason::Met)
+            if rule.has_marked(node, MarkerKind::Completed) && !spec.rejoins_on_reboot =>
+        {
             "Nothing: the node has passed for good.".to_owned()
         }
         Decision::Release(reason) => format!("Nothing: {}.", reason.describe()),
@@ -87,13 +96,18 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
         BEFORE_BOOT if requirement.condition_type().is_some() => {
             Some(format!("Check that the reporter of {} runs again.", requirement.name()))
         }
-        BEFORE_BOOT => Some("What was reported before the boot counts again 20s after it.".to_owned()),
+        BEFORE_BOOT => {
+            Some("What was reported before the boot counts again once the node has been Ready for 20s.".to_owned())
+        }
         found => requirement.how_to_meet(found),
     });
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
         Some(left) if spec.release_on_timeout => format!(" It goes anyway in {}.", brief(left)),
+        None if spec.hold_timeout.is_some() && rule.record_on(node).is_some() => {
+            " holdTimeout stands still while another rule's taint keeps that DaemonSet away.".to_owned()
+        }
         _ => String::new(),
     };
     format!("{} The taint goes when {wanted} met.{timeout}", check.unwrap_or_default()).trim_start().to_owned()

@@ -82,7 +82,8 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
         copy.memory = listed.map_or(copy.memory, |listed| listed.memory);
     }
 
-    let (context, unowned) = (facts.context(Forecast::Now), Vec::from_iter(Unowned::on(&copy.node, &facts.rules)));
+    let context = facts.context(Forecast::Now);
+    let unowned = Vec::from_iter(Unowned::on(&copy.node, &context));
     let subject = Subject { copy: &copy, words: &words, unowned: &unowned, facts: &facts, context };
     let orphans = copy.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
     let orphans = orphans.filter_map(|(_, record)| subject.orphan(record.as_ref()?));
@@ -177,7 +178,7 @@ impl Answer for Explanation {
             }
         }
         for unowned in &self.unowned {
-            let fate = if unowned.awaiting_labels.is_empty() { "and nothing will lift" } else { "yet" };
+            let fate = if unowned.awaits_label() { "yet" } else { "and nothing will lift" };
             page.gap();
             page.say(CAUTION, &format!("It carries {}, which no rule owns {fate}.", unowned.taint));
             unowned.write_advice(page, &self.node);

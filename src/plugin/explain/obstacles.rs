@@ -63,7 +63,7 @@ impl Obstacles {
                 }
                 if !owners.is_empty() {
                     has_ours = true;
-                } else if unowned_taints(node, context.rules).any(|stray| stray == taint) {
+                } else if unowned_taints(node, context).any(|stray| stray == taint) {
                     has_ours = true;
                     unowned.push((Unowned::new(taint, node, context.rules), &node.name));
                 } else {

@@ -1,13 +1,13 @@
 //! The nodes that `--held`, `--deferred` and `--timed-out` list.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use serde::Serialize;
 
 use crate::{
     plugin::layout::{PLAIN, Page, age},
     policy::{
-        plan::{Context, decision::time_left},
+        plan::{Context, timeout::has_timed_out},
         preview::NodeCopy,
         rule::Rule,
         status::Tally,
@@ -40,7 +40,7 @@ pub fn list(rule: &Rule, tally: &Tally, fleet: &[NodeCopy], states: &[State], co
     let listed = fleet.iter().filter_map(|NodeCopy { node, .. }| {
         let hold = rule.hold_on(node);
         let state = match hold {
-            Some(_) if time_left(rule, node, context) == Some(Duration::ZERO) => State::TimedOut,
+            Some(_) if has_timed_out(rule, node, context) => State::TimedOut,
             Some(_) => State::Held,
             None => deferred.contains(&node.name).then_some(State::Deferred)?,
         };

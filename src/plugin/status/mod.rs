@@ -73,25 +73,24 @@ pub struct UnownedTaint {
 impl UnownedTaint {
     /// There is one entry for each taint. Its nodes may each lack another label.
     pub fn group<'a>(found: impl IntoIterator<Item = (Unowned, &'a Text)>) -> Vec<Self> {
-        let mut groups = BTreeMap::<_, (BTreeSet<_>, Vec<_>)>::new();
-        for (Unowned { taint, awaiting_labels }, node) in found {
-            let (awaited, nodes) = groups.entry(taint).or_default();
-            awaited.extend(awaiting_labels);
-            nodes.push(node.clone());
+        let mut groups = BTreeMap::new();
+        for (unowned, node) in found {
+            let group = groups.entry(unowned.taint.clone()).or_insert_with_key(|taint| Self {
+                unowned: Unowned { taint: taint.clone(), ..Unowned::default() },
+                nodes: Vec::new(),
+            });
+            group.unowned.merge(unowned);
+            group.nodes.push(node.clone());
         }
-        let entry = |(taint, (awaited, nodes))| Self {
-            unowned: Unowned { taint, awaiting_labels: Vec::from_iter(awaited) },
-            nodes,
-        };
-        groups.into_iter().map(entry).collect()
+        groups.into_values().collect()
     }
 
     fn write(&self, page: &mut Page) {
         let (taint, nodes) = (&self.unowned.taint, counted(self.nodes.len(), "node"));
         page.gap();
-        match self.unowned.awaiting_labels.is_empty() {
-            true => page.say(CAUTION, &format!("No rule owns {taint}, so nothing will lift it from {nodes}:")),
-            false => page.say(CAUTION, &format!("No rule owns {taint} yet, on {nodes}:")),
+        match self.unowned.awaits_label() {
+            false => page.say(CAUTION, &format!("No rule owns {taint}, so nothing will lift it from {nodes}:")),
+            true => page.say(CAUTION, &format!("No rule owns {taint} yet, on {nodes}:")),
         }
         page.item(PLAIN, "  ", &some_of(&self.nodes));
         self.unowned.write_advice(page, "NODE");
@@ -119,7 +118,7 @@ impl Question {
         listed.sort_by(|a, b| a.node.cmp(&b.node));
         let unowned = fleet
             .iter()
-            .flat_map(|NodeCopy { node, .. }| Unowned::on(node, &facts.rules).map(|unowned| (unowned, &node.name)));
+            .flat_map(|NodeCopy { node, .. }| Unowned::on(node, &context).map(|unowned| (unowned, &node.name)));
         Overview {
             nodes: fleet.len(),
             held_nodes: held.len(),
@@ -141,8 +140,11 @@ impl Answer for Overview {
                 self.lease.write(page, is_awaited)
             };
         }
+        let stuck = BTreeSet::from_iter(self.unowned_taints.iter().flat_map(|taint| &taint.nodes)).len();
         match (self.rules.len(), self.held_nodes) {
             (0, _) => page.say(PLAIN, "There are no rules."),
+            (_, 0) if stuck > 0 => page
+                .say(BAD, &format!("{} tainted on no rule's account, out of {}.", counted(stuck, "node"), self.nodes)),
             (_, 0) => page.say(GOOD, &format!("No node is held, out of {}.", self.nodes)),
             (_, held) => page.say(BAD, &format!("{} held, out of {}.", counted(held, "node"), self.nodes)),
         }

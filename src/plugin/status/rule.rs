@@ -30,6 +30,7 @@ pub struct RuleOverview {
     reason: String,
     message: String,
     matched: usize,
+    passing: usize,
     pub held: usize,
     released: usize,
     failed: usize,
@@ -81,6 +82,7 @@ impl RuleOverview {
             reason: printable(reason),
             message: printable(message),
             matched: summary.matched,
+            passing: summary.passing,
             held: summary.held,
             released: summary.released,
             failed: summary.failed,
@@ -110,7 +112,8 @@ impl RuleOverview {
             (self.deferred, "failing, and untainted for lack of room in disruptionBudget"),
             (self.exempt, "exempt"),
         ];
-        if self.held == 0 && self.ready && notes.iter().all(|(count, _)| *count == 0) {
+        let has_message = !self.ready || self.reason == "Bypassed";
+        if self.held == 0 && !has_message && notes.iter().all(|(count, _)| *count == 0) {
             return;
         }
         page.gap();
@@ -121,7 +124,7 @@ impl RuleOverview {
         for (count, note) in notes.into_iter().filter(|(count, _)| *count > 0) {
             page.item(CAUTION, &format!("{count:>6} "), note);
         }
-        if !self.ready {
+        if has_message {
             page.item(BAD, "  ", &format!("{}: {}", self.reason, self.message));
         }
     }

@@ -15,6 +15,7 @@ use crate::policy::{
 pub const BOOT_PREFIX: &str = "readiness.k8s.io/boot-";
 /// A node can report a boot ID of any length.
 const ID_BYTES: usize = 128;
+const MENTION: &str = "boot ID ";
 
 /// Every node has one of its own, so the usual kind is kept in a fifth of the memory that its text would take.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +32,9 @@ pub struct Boot {
     pub seen: Moment,
     #[serde(default)]
     pub rejoined: Rejoined,
+    /// Whether the node has yet to be Ready for long enough that its kubelet has corrected its pods and devices.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub settling: bool,
     #[serde(default)]
     pub reports: Vec<StoredReport>,
 }
@@ -58,6 +62,29 @@ pub struct StoredReport {
     /// Whether the report is from before the boot.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub void: bool,
+}
+
+/// The boot that a condition's message says it was written in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum NamedBoot {
+    None,
+    Present,
+    Earlier,
+}
+
+impl NamedBoot {
+    /// What the reporter puts at the end of its message.
+    pub fn suffix(boot_id: &str) -> String {
+        format!(" ({MENTION}{boot_id})")
+    }
+
+    pub fn in_message(message: &str, present_id: &str) -> Self {
+        match message.rsplit_once(MENTION).and_then(|(_, rest)| rest.strip_suffix(')')) {
+            Some(id) if id == present_id => Self::Present,
+            Some(_) => Self::Earlier,
+            None => Self::None,
+        }
+    }
 }
 
 /// A change of the boot ID between two states of a node that this process has had.
@@ -184,6 +211,14 @@ mod tests {
         let boot = Boot::parse(stored).unwrap();
         assert_eq!(serde_json::to_string(&boot).unwrap(), stored);
         assert_eq!(boot.reports[0].stamp, Some(condition("Up", true).stamp()));
+    }
+
+    #[test]
+    fn a_message_names_a_boot_only_at_its_end() {
+        let named = |message: &str| NamedBoot::in_message(message, "b-1");
+        assert_eq!(named(&format!("ok{}", NamedBoot::suffix("b-1"))), NamedBoot::Present);
+        assert_eq!(named("it said (boot ID b-1) (boot ID b-10)"), NamedBoot::Earlier);
+        assert_eq!(["", "b-1", "(boot ID b-1) and more"].map(named), [NamedBoot::None; 3]);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub mod boot;
 mod labels;
+mod marker;
 mod placement;
 pub mod record;
 mod selector;
@@ -13,8 +14,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use boot::{BootId, Boots};
+use boot::{BootId, Boots, NamedBoot};
 pub use labels::Labels;
+pub use marker::{Marker, MarkerKind};
 pub use placement::Placement;
 pub use record::{Began, Record};
 pub use selector::{Expression, Selector};
@@ -45,12 +47,14 @@ pub struct Node {
     pub conditions: Box<[Condition]>,
     /// The `held-by` annotations, each with its rule's UID. The record is `None` if the annotation is malformed.
     pub records: Vec<(Text, Option<Record>)>,
-    /// The completion markers, each as the UID or the name of its rule.
-    pub markers: Vec<Text>,
+    pub markers: Box<[Marker]>,
+    /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
+    pub has_full_annotations: bool,
     pub exempt_from: Option<Text>,
     pub boot_id: Option<BootId>,
     pub boots: Boots,
-    /// When the node will have been Ready for [`KUBELET_SETTLES`], or first had been. The epoch stands for neither.
+    /// When the node will have been Ready for [`KUBELET_SETTLES`], or first had been in this boot.
+    /// The epoch stands for neither.
     pub settles_at: Moment,
 }
 
@@ -62,6 +66,7 @@ pub struct Condition {
     /// A missing time is the epoch, here and in `transition`.
     pub heartbeat: Moment,
     pub transition: Moment,
+    pub boot: NamedBoot,
     /// When this process last saw the condition change, which stands in for a reporter's wrong clock.
     pub seen_changing: Option<Instant>,
     /// Whether the condition was dated in the future when it was first listed, and has not changed since. Then
@@ -138,6 +143,11 @@ impl Node {
         self.conditions.iter().find(|condition| &*condition.type_ == "Ready")
     }
 
+    /// Whether Kubernetes has stopped hearing from the node's kubelet.
+    pub fn is_dead(&self) -> bool {
+        self.ready_condition().is_some_and(|ready| ready.status == Some(ConditionStatus::Unknown))
+    }
+
     /// Works out `settles_at` from the node's own dates, for a node of which no earlier state is known.
     pub fn date_settling(&mut self) {
         let ready = self.ready_condition().filter(|ready| ready.status == Some(ConditionStatus::True));
@@ -145,10 +155,11 @@ impl Node {
             ready.map(|ready| ready.transition.max(self.created).plus(KUBELET_SETTLES)).unwrap_or_default();
     }
 
-    /// Corrects `settles_at` by what has been seen, because a node's clock can be wrong. A node settles once and for all.
+    /// Corrects `settles_at` by what has been seen, because a node's clock can be wrong. A node settles once in each boot.
     pub fn note_settling(&mut self, earlier: Option<&Self>, now: Moment) {
         let (never, if_ready_from_now) = (Moment::default(), now.plus(KUBELET_SETTLES));
-        self.settles_at = match earlier.map(|earlier| earlier.settles_at) {
+        let in_this_boot = |earlier: &Self| if earlier.boot_id == self.boot_id { earlier.settles_at } else { never };
+        self.settles_at = match earlier.map(in_this_boot) {
             None => self.settles_at.min(if_ready_from_now),
             Some(before) if before != never && (before <= now || self.settles_at != never) => before,
             Some(_) if self.settles_at == never => never,

@@ -1,4 +1,4 @@
-//! What is stored on a Node: the annotations that say who holds it and what it has completed.
+//! What is stored on a Node: the annotations that say who holds it.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,6 @@ use crate::{
 
 /// The key of a record is this and the rule's UID.
 pub const RECORD_PREFIX: &str = "readiness.k8s.io/held-by-";
-/// The key of a completion marker is this and the rule's UID. Older versions of upstream used the rule's name.
-pub const MARKER_PREFIX: &str = "readiness.k8s.io/bootstrap-completed-";
 pub const EXEMPT_KEY: &str = "readiness.k8s.io/exempt-from";
 
 /// One rule's hold on one node. This is a stored format: the join gate writes it too, and later versions must read it.
@@ -25,6 +23,18 @@ pub struct Record {
     pub since: Option<Moment>,
     #[serde(default)]
     pub began: Began,
+    /// This is there only once `holdTimeout` has had to stand still. Until then that runs from `since`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Box<Stopwatch>>,
+}
+
+/// How much of `holdTimeout` a hold has used: the time between `from` and `paused_at`, or else between `from` and now.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stopwatch {
+    pub from: Moment,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused_at: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,11 +68,6 @@ impl Record {
     }
 }
 
-/// Tells a marker that names a rule's UID from one that names the rule.
-pub fn looks_like_uid(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,6 +78,9 @@ mod tests {
         let record = Record::parse(stored).unwrap();
         assert_eq!((record.began, record.since), (Began::InService, Some(Moment(1_767_323_045_678))));
         assert_eq!(serde_json::to_string(&record).unwrap(), stored);
+        let paused =
+            stored.replace('}', r#","timeout":{"from":"2026-01-02T03:05:00Z","pausedAt":"2026-01-02T03:06:00Z"}}"#);
+        assert_eq!(serde_json::to_string(&Record::parse(&paused).unwrap()).unwrap(), paused);
     }
 
     #[test]

@@ -4,7 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{api::TaintEffect, policy::text::Text};
+use crate::{
+    api::{TaintEffect, syntax},
+    policy::text::Text,
+};
+
+/// Kubernetes, cloud providers, Cluster API and Karpenter put taints under these on a node for a while.
+const TEMPORARY_PREFIXES: [&str; 4] =
+    ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cluster.x-k8s.io/", "karpenter.sh/"];
 
 /// The key and the effect, which together identify a taint. The value plays no part in that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +36,16 @@ pub struct Taint {
 impl Taint {
     pub fn is(&self, id: &TaintId) -> bool {
         self.key == id.key && &*self.effect == id.effect.as_str()
+    }
+
+    /// Whether the taint is part of what the node is for, as a control plane's is, and is not expected to go.
+    /// `rule_keys` has the keys of all rules' taints.
+    pub fn is_lasting(&self, rule_keys: &[Text]) -> bool {
+        let is_temporary = rule_keys.contains(&self.key)
+            || syntax::is_managed_key(&self.key)
+            || TEMPORARY_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+            || self.key.ends_with("not-ready");
+        !is_temporary
     }
 }
 

@@ -5,9 +5,9 @@ use serde_json::{Map, Value, json};
 use super::{decision::ReleaseReason, timeout_label};
 use crate::policy::{
     node::{
-        Node, Record, Taint, TaintId,
+        Marker, MarkerKind, Node, Record, Taint, TaintId,
         boot::{BOOT_PREFIX, Boot, Rejoined},
-        record::{MARKER_PREFIX, RECORD_PREFIX},
+        record::RECORD_PREFIX,
     },
     text::Text,
 };
@@ -36,8 +36,8 @@ pub struct RuleChange {
     pub name: Text,
     pub set_record: Option<Record>,
     pub drop_record: bool,
-    pub mark: bool,
-    pub drop_markers: Vec<Text>,
+    pub mark: Option<MarkerKind>,
+    pub drop_markers: Vec<Marker>,
     pub set_boot: Option<Box<Boot>>,
     pub drop_boot: bool,
     /// Whether to add or to remove the label of a hold that has timed out.
@@ -47,6 +47,8 @@ pub struct RuleChange {
     pub timed_out: bool,
     /// Why the rule's hold ends with this change. The taint may stay for another rule.
     pub ends_hold: Option<ReleaseReason>,
+    /// Whether the rule's sources must be read afresh for this node before the change is written.
+    pub rests_on_wait: bool,
 }
 
 /// What a rule does to the taint, as events and metrics tell it.
@@ -83,7 +85,7 @@ impl RuleChange {
             name: name.clone(),
             set_record: None,
             drop_record: false,
-            mark: false,
+            mark: None,
             drop_markers: Vec::new(),
             set_boot: None,
             drop_boot: false,
@@ -92,7 +94,22 @@ impl RuleChange {
             rejoined: Rejoined::No,
             timed_out: false,
             ends_hold: None,
+            rests_on_wait: false,
         }
+    }
+
+    /// The change that removes a marker whose rule is gone.
+    pub fn dropping(marker: &Marker) -> Self {
+        Self { drop_markers: vec![marker.clone()], ..Self::for_rule(&marker.rule, &marker.rule) }
+    }
+
+    /// The same change without what would make the annotations larger. A marker is smaller than the record that it replaces.
+    pub(super) fn without_growth(self) -> Self {
+        Self { mark: self.mark.filter(|_| self.drop_record), set_boot: None, rejoined: Rejoined::No, ..self }
+    }
+
+    fn new_marker(&self) -> Option<Marker> {
+        self.mark.map(|kind| kind.of(&self.uid))
     }
 
     pub fn operation(&self) -> Operation {
@@ -106,7 +123,7 @@ impl RuleChange {
     pub(super) fn is_empty(&self) -> bool {
         self.set_record.is_none()
             && !self.drop_record
-            && !self.mark
+            && self.mark.is_none()
             && self.drop_markers.is_empty()
             && self.set_boot.is_none()
             && !self.drop_boot
@@ -123,8 +140,8 @@ impl TaintChange {
                 node.records.retain(|(uid, _)| *uid != rule.uid);
             }
             node.records.extend(rule.set_record.clone().map(|record| (rule.uid.clone(), Some(record))));
-            node.markers.retain(|marker| !rule.drop_markers.contains(marker));
-            node.markers.extend(rule.mark.then(|| rule.uid.clone()));
+            let kept = node.markers.iter().filter(|marker| !rule.drop_markers.contains(marker));
+            node.markers = kept.cloned().chain(rule.new_marker()).collect();
             if rule.drop_boot {
                 node.boots.remove(&rule.uid);
             }
@@ -148,7 +165,7 @@ impl TaintChange {
                     && rule.set_boot.as_deref().is_none_or(|boot| node.boots.stored(&rule.uid) == Some(boot))
                     && !(rule.drop_boot && node.boots.has_annotation(&rule.uid))
                     && rule.set_label.is_none_or(|is_on| timeout_label::is_on(node) == is_on)
-                    && (!rule.mark || node.markers.contains(&rule.uid))
+                    && rule.new_marker().is_none_or(|marker| node.markers.contains(&marker))
                     && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
             })
     }
@@ -176,11 +193,8 @@ pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
             annotations.insert(format!("{BOOT_PREFIX}{}", rule.uid), boot.into());
         }
         labels.extend(rule.set_label.map(|is_on| (timeout_label::KEY.to_owned(), is_on.then_some("true").into())));
-        if rule.mark {
-            let marker = json!({"rule-name": rule.name}).to_string();
-            annotations.insert(format!("{MARKER_PREFIX}{}", rule.uid), marker.into());
-        }
-        annotations.extend(rule.drop_markers.iter().map(|marker| (format!("{MARKER_PREFIX}{marker}"), Value::Null)));
+        annotations.extend(rule.new_marker().map(|marker| (marker.key(), Marker::value(&rule.name).into())));
+        annotations.extend(rule.drop_markers.iter().map(|marker| (marker.key(), Value::Null)));
     }
     let mut metadata = Map::from_iter([("annotations".to_owned(), annotations.into())]);
     metadata.insert("resourceVersion".to_owned(), node.version.to_string().into());

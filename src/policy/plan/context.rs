@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::reboot;
+use crate::api::validation::message::REJOIN_ON_DRIVERS;
 use crate::policy::{
     node::Node,
-    requirements::{Finding, Presence, Requirement, Setting, Trouble, Verdict, sources::Sources},
+    requirements::{Finding, Requirement, Setting, Trouble, known_daemon_set::DaemonSet, sources::Sources},
     rule::{Rule, RuleSet, ValidSpec},
     takeover::Takeover,
     text::Text,
-    time::{Now, sooner},
+    time::Now,
 };
 
 #[derive(Clone, Copy)]
@@ -38,7 +39,14 @@ pub enum Forecast<'a> {
 impl<'a> Context<'a> {
     pub fn setting(&self, spec: &'a ValidSpec) -> Setting<'a> {
         let Self { sources, now, watched_for, .. } = *self;
-        Setting { taint: &spec.whole_taint, join_window: spec.join_window, sources, now, watched_for }
+        Setting {
+            taint: &spec.whole_taint,
+            rule_keys: self.rules.taint_keys(),
+            join_window: spec.join_window,
+            sources,
+            now,
+            watched_for,
+        }
     }
 
     /// What the node shows for each of the rule's requirements. An invalid rule has none.
@@ -66,25 +74,32 @@ impl<'a> Context<'a> {
         unmet.map(|(requirement, finding)| format!("{} ({})", requirement.name(), finding.found.words)).collect()
     }
 
-    /// The verdict on all of a rule's requirements together, and how long until time alone could change it.
-    pub fn verdict(&self, rule: &Rule, node: &Node) -> (Verdict, Option<Duration>) {
-        let any_of = rule.valid().is_some_and(|spec| spec.any_of);
-        let mut verdict = if any_of { Verdict::Unmet } else { Verdict::Met };
-        let (mut expires_in, mut is_loading) = (None, false);
-        for (_, finding) in self.findings(rule, node) {
-            match finding.found.presence {
-                Presence::Unknowable if self.is_controller => return (Verdict::Unknowable, None),
-                Presence::Unknowable | Presence::NotLoaded => is_loading = true,
-                Presence::Present | Presence::Absent => {}
-            }
-            verdict = if any_of { verdict.max(finding.verdict) } else { verdict.min(finding.verdict) };
-            expires_in = sooner(expires_in, finding.expires_in);
-        }
-        if is_loading { (Verdict::Undecided, None) } else { (verdict, expires_in) }
+    /// The DaemonSets that the rule waits for on the node, and that are meant for it.
+    pub fn awaited(&self, spec: &'a ValidSpec, node: &'a Node) -> impl Iterator<Item = &'a DaemonSet> + use<'a> {
+        let setting = self.setting(spec);
+        let all = spec.requirements.iter().flat_map(move |requirement| requirement.awaited(node, &setting));
+        all.filter(move |daemon_set| daemon_set.avoids(node, &setting).is_none())
     }
 
-    /// The worst trouble among a rule's requirements.
+    /// Whether none of the rule's sources is being loaded or is in doubt.
+    pub fn is_current(&self, spec: &ValidSpec) -> bool {
+        spec.sources().all(|source| self.sources.is_current(&source))
+    }
+
+    /// Whether the rule's sources are current, and can all be read.
+    pub fn knows_sources(&self, spec: &ValidSpec) -> bool {
+        spec.sources().all(|source| self.sources.is_known(&source))
+    }
+
+    /// The worst trouble with the rule's spec or among its requirements.
     pub fn trouble(&self, spec: &ValidSpec) -> Option<Trouble> {
-        spec.requirements.iter().filter_map(|requirement| requirement.trouble(&self.setting(spec))).min()
+        let of_requirements =
+            spec.requirements.iter().filter_map(|requirement| requirement.trouble(&self.setting(spec)));
+        let of_spec = spec.rejoins_on_drivers_alone.then(|| Trouble {
+            rank: 3,
+            reason: "UnsafeRejoin",
+            message: format!("The rule is enforced, but it must be edited: {REJOIN_ON_DRIVERS}."),
+        });
+        of_requirements.chain(of_spec).min()
     }
 }

@@ -1,11 +1,18 @@
 //! What one rule wants of one node, before other rules that share its taint are heard.
+//!
+//! Two questions come first: where the node is in its [`Life`], and what the [`Evidence`] says. [`Case::table`] says what
+//! follows from each pair of answers.
 
 use std::time::Duration;
 
-use super::{Context, Forecast, Memory, reboot};
+use super::{
+    Context, Evidence, Forecast, Memory,
+    life::{Life, joining_for},
+    timeout::time_left,
+};
 use crate::policy::{
-    node::{Began, Node, boot::Rejoined},
-    requirements::Verdict,
+    node::{Began, Node},
+    requirements::{Basis, Verdict},
     rule::{Rule, ValidSpec},
     time::sooner,
 };
@@ -16,7 +23,7 @@ pub enum Decision {
     Unrelated,
     /// The rule is in dry run, suspended or invalid, so whatever is on the node stays.
     Frozen,
-    /// The requirements cannot be judged yet. Whatever is on the node stays, and no other rule may lift the taint.
+    /// The requirements cannot be judged yet. A hold goes on, and no other rule may lift the taint.
     Undecided,
     /// A hold begins.
     Hold(Began),
@@ -24,7 +31,7 @@ pub enum Decision {
     Keep,
     /// The requirements are met, but not yet for `releaseAfter`.
     AwaitingRelease,
-    /// The requirements are unmet, and the node stays untainted all the same.
+    /// The requirements are not met, and the rule does not hold the node all the same.
     Skip(SkipReason),
     Release(ReleaseReason),
 }
@@ -32,7 +39,9 @@ pub enum Decision {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SkipReason {
     Completed,
-    SourceAtFault,
+    /// Nothing shows yet that the node fails.
+    NotKnown,
+    DaemonSetAtFault,
     HoldAfter,
     Budget,
 }
@@ -44,6 +53,8 @@ pub enum ReleaseReason {
     Exempt,
     Deselected,
     Deleted,
+    Bypassed,
+    DaemonSetAtFault,
 }
 
 impl ReleaseReason {
@@ -55,6 +66,8 @@ impl ReleaseReason {
             Self::Exempt => "exempt",
             Self::Deselected => "deselected",
             Self::Deleted => "deleted",
+            Self::Bypassed => "bypassed",
+            Self::DaemonSetAtFault => "daemonset-at-fault",
         }
     }
 
@@ -65,67 +78,67 @@ impl ReleaseReason {
             Self::Exempt => "the node is exempt",
             Self::Deselected => "the node left the selector",
             Self::Deleted => "the rule was deleted",
+            Self::Bypassed => "the rule is bypassed",
+            Self::DaemonSetAtFault => "a DaemonSet is at fault, and the node is not",
         }
     }
 }
 
+/// A decision, and what goes with it.
 #[derive(Clone, Copy, Debug)]
-pub struct TimedDecision {
+pub struct Ruling {
     pub decision: Decision,
-    /// How long until time alone could change the decision.
+    /// How long until time alone could change the ruling.
     pub wake_in: Option<Duration>,
+    /// Whether the node has earned the rule's marker.
+    pub earns_marker: bool,
+    /// Whether the decision comes from time passing with no news of a source. A watch that lags would look the same.
+    pub rests_on_wait: bool,
 }
 
-impl From<Decision> for TimedDecision {
+impl From<Decision> for Ruling {
     fn from(decision: Decision) -> Self {
-        Self { decision, wake_in: None }
+        Self { decision, wake_in: None, earns_marker: false, rests_on_wait: false }
     }
 }
 
-/// What the rule wants of the node. `tainted` says whether the node has the rule's taint, or gets it from another rule
-/// in this same write.
-pub fn decide(rule: &Rule, node: &Node, memory: &Memory, tainted: bool, context: &Context) -> TimedDecision {
-    let recorded = rule.record_on(node).is_some();
+impl Ruling {
+    fn waking_in(self, wait: Option<Duration>) -> Self {
+        Self { wake_in: sooner(self.wake_in, wait), ..self }
+    }
+}
+
+pub fn decide<'a>(rule: &'a Rule, node: &'a Node, memory: &'a Memory, context: &Context<'a>) -> Ruling {
+    let let_go =
+        |concerns, reason| Ruling::from(if concerns { Decision::Release(reason) } else { Decision::Unrelated });
     let Some(spec) = rule.valid() else {
-        return if rule.terminating { let_go(recorded, ReleaseReason::Deleted) } else { Decision::Frozen }.into();
+        let is_held = rule.record_on(node).is_some();
+        return if rule.terminating { let_go(is_held, ReleaseReason::Deleted) } else { Decision::Frozen.into() };
     };
-    let selected = spec.selector.matches(node);
     let dry_run = spec.dry_run && context.forecast != Forecast::Enforcing(&rule.uid);
-    let owned = recorded || (tainted && !dry_run && context.takeover.has_hold(rule, node));
+    let (life, selected) = (Life::of(rule, spec, node, context), spec.selector.matches(node));
+    let concerns = selected || matches!(life, Life::Held { .. });
+    let case =
+        || Case { rule, spec, node, memory, context: *context, life, evidence: Evidence::of(rule, node, context) };
+
     if rule.terminating {
-        let_go(owned || (selected && !dry_run), ReleaseReason::Deleted).into()
+        let_go(if dry_run { rule.record_on(node).is_some() } else { concerns }, ReleaseReason::Deleted)
+    } else if let Some(left) = spec.bypassed_for(context.now.wall).filter(|_| concerns) {
+        let is_judged = selected && spec.is_enforced() && !node.is_exempt_from(&rule.name);
+        if is_judged { case().under_bypass() } else { Decision::Release(ReleaseReason::Bypassed).into() }
+            .waking_in(Some(left))
     } else if dry_run {
         Decision::Frozen.into()
-    } else if (selected || owned) && node.is_exempt_from(&rule.name) {
+    } else if concerns && node.is_exempt_from(&rule.name) {
         Decision::Release(ReleaseReason::Exempt).into()
     } else if spec.suspend {
         Decision::Frozen.into()
     } else if !selected {
-        let_go(owned, ReleaseReason::Deselected).into()
+        let_go(concerns, ReleaseReason::Deselected)
     } else {
-        Case { rule, spec, node, memory, context }.decide(tainted, owned)
+        let case = case();
+        case.table().waking_in(case.evidence.expires_in)
     }
-}
-
-fn let_go(concerned: bool, reason: ReleaseReason) -> Decision {
-    if concerned { Decision::Release(reason) } else { Decision::Unrelated }
-}
-
-/// How long until the rule's hold on the node times out. It is zero once it has.
-pub fn time_left(rule: &Rule, node: &Node, context: &Context) -> Option<Duration> {
-    let timeout = rule.valid()?.hold_timeout?;
-    Some(timeout.saturating_sub(context.now.wall.since(node.held_since(rule.hold_on(node)?))))
-}
-
-/// For how much longer the node counts as joining, or `None` if it is in service.
-pub fn joining_for(rule: &Rule, node: &Node, context: &Context) -> Option<Duration> {
-    let rejoined = reboot::present_boot(rule, node, context).filter(|boot| boot.rejoined == Rejoined::Joining);
-    let joined = rejoined.as_ref().map_or(node.created, |boot| boot.seen.max(node.created));
-    let left = rule.valid()?.join_window.saturating_sub(context.now.wall.since(joined));
-    // However short the window is, the write that stores a recent reboot finds the node joining.
-    let least =
-        if rejoined.is_some() && rule.has_unrecorded_reboot(node) { Duration::from_secs(1) } else { Duration::ZERO };
-    Some(left.max(least)).filter(|left| !left.is_zero())
 }
 
 /// A live rule and a node that it selects.
@@ -134,82 +147,110 @@ struct Case<'a> {
     spec: &'a ValidSpec,
     node: &'a Node,
     memory: &'a Memory,
-    context: &'a Context<'a>,
+    context: Context<'a>,
+    life: Life,
+    evidence: Evidence,
 }
 
 impl Case<'_> {
-    fn decide(&self, tainted: bool, owned: bool) -> TimedDecision {
-        let (verdict, expires_in) = self.context.verdict(self.rule, self.node);
-        let timed = match verdict {
-            Verdict::Undecided => Decision::Undecided.into(),
-            Verdict::Unknowable if tainted && owned => self.unless_timed_out(Decision::Undecided.into()),
-            Verdict::Unknowable => self.hold_if_joining(tainted).unwrap_or(Decision::Undecided.into()),
-            Verdict::Met => match self.wait(self.spec.release_after, verdict).filter(|_| tainted) {
-                Some(left) => {
-                    self.unless_timed_out(TimedDecision { decision: Decision::AwaitingRelease, wake_in: Some(left) })
-                }
-                None => Decision::Release(ReleaseReason::Met).into(),
-            },
-            _ if tainted && owned => self.unless_timed_out(Decision::Keep.into()),
+    fn table(&self) -> Ruling {
+        use Life::{Completed, Held, Joining, Serving, Unclaimed};
+        use Verdict::{Excused, Met, Undecided, Unmet, Unproven};
+        // Putting an evicting taint back could harm pods that have landed since, so the node must be known to fail.
+        let would_evict = self.spec.evicts() && !self.node.has_taint(&self.spec.taint);
+        match (self.life, self.evidence.actionable()) {
+            (Held { .. }, Met) if !would_evict => self.after_release_delay(Decision::AwaitingRelease),
+            (Unclaimed, Met) => self.after_release_delay(Decision::Hold(Began::Adopted)),
+            (_, Met) => self.pass(),
+
+            (Held { has_served: true }, Excused) => Decision::Release(ReleaseReason::DaemonSetAtFault).into(),
+            (Held { .. }, Unproven) if would_evict => self.unless_timed_out(Decision::Undecided),
+            (Held { .. }, Unmet | Unproven | Excused) => self.unless_timed_out(Decision::Keep),
+            (Held { .. }, Undecided) => self.unless_timed_out(Decision::Undecided),
+
+            (Unclaimed, Undecided) => Decision::Undecided.into(),
             // The taint has landed without its record. It was added for this rule, and must go on costing budget.
-            _ if tainted && self.has_place() => Decision::Hold(Began::InService).into(),
-            _ if tainted && !self.has_given_way() => Decision::Hold(Began::Adopted).into(),
-            _ => self.begin_hold(verdict),
-        };
-        TimedDecision { wake_in: sooner(timed.wake_in, expires_in), ..timed }
+            (Unclaimed, _) if self.has_place() => Decision::Hold(Began::InService).into(),
+            (Unclaimed, _) => Decision::Hold(Began::Adopted).into(),
+
+            (Joining, Undecided) => Ruling::from(Decision::Undecided).waking_in(self.joining_for()),
+            (Joining, _) => Ruling::from(Decision::Hold(Began::Joining)).waking_in(self.joining_for()),
+
+            (Serving { is_young }, Unmet) => self.take_out_of_service(is_young).waking_in(self.joining_for()),
+            (Serving { .. }, Excused) => Decision::Skip(SkipReason::DaemonSetAtFault).into(),
+            (Serving { .. }, Unproven | Undecided) => Decision::Skip(SkipReason::NotKnown).into(),
+
+            (Completed, _) => Decision::Skip(SkipReason::Completed).into(),
+        }
     }
 
-    /// Whether the rule has timed out on this node, and the taint is there only for another rule. Without this check
-    /// it would adopt that taint again in the very next plan.
-    fn has_given_way(&self) -> bool {
-        self.spec.release_on_timeout
-            && self.rule.has_completed(self.node)
-            && (!self.node.has_taint(&self.spec.taint) || self.node.has_record_for(&self.spec.taint))
+    /// A node that passes still earns its marker, but no wait and no read of its pods may keep its taint on it.
+    fn under_bypass(&self) -> Ruling {
+        let would_wait = self.evidence.has_waited && self.node.has_taint(&self.spec.taint);
+        let passes = self.evidence.actionable() == Verdict::Met && !would_wait;
+        if passes { self.pass() } else { Decision::Release(ReleaseReason::Bypassed).into() }
+            .waking_in(self.evidence.expires_in)
+    }
+
+    fn pass(&self) -> Ruling {
+        let (basis, joining_for) = (self.evidence.basis, self.joining_for());
+        let (earns_marker, wake_in) = match self.spec.is_bootstrap_only() {
+            // The taint may be one that goes by itself, and then the DaemonSet is meant for the node after all.
+            true if basis == Basis::Taint => (joining_for.is_none(), joining_for),
+            true => (true, None),
+            false => (joining_for.is_some() && basis >= Basis::Waited && !self.spec.hold_after.is_zero(), None),
+        };
+        let decision = Decision::Release(ReleaseReason::Met);
+        Ruling { decision, wake_in, earns_marker, rests_on_wait: self.evidence.has_waited }
+    }
+
+    fn after_release_delay(&self, meanwhile: Decision) -> Ruling {
+        let delay = self.spec.release_after;
+        match self.left_of(delay) {
+            Some(left) => self.unless_timed_out(meanwhile).waking_in(Some(left)),
+            None => Ruling { rests_on_wait: self.evidence.has_waited || !delay.is_zero(), ..self.pass() },
+        }
+    }
+
+    fn take_out_of_service(&self, is_young: bool) -> Ruling {
+        let mut awaited = self.context.awaited(self.spec, self.node);
+        if awaited.any(|daemon_set| daemon_set.placement.is_kept_off_by(&self.spec.whole_taint)) {
+            // The taint would lock out an agent that the node needs in order to pass again.
+            Decision::Skip(SkipReason::DaemonSetAtFault).into()
+        } else if let Some(left) = self.left_of(self.spec.hold_after) {
+            Ruling::from(Decision::Skip(SkipReason::HoldAfter)).waking_in(Some(left))
+        } else if self.spec.budget.is_some() && !is_young && !self.has_place() {
+            Decision::Skip(SkipReason::Budget).into()
+        } else {
+            let began = if is_young { Began::Joining } else { Began::InService };
+            Ruling { rests_on_wait: !self.spec.hold_after.is_zero(), ..Decision::Hold(began).into() }
+        }
+    }
+
+    fn unless_timed_out(&self, held: Decision) -> Ruling {
+        match time_left(self.rule, self.node, &self.context) {
+            // A source that is being loaded may be about to show that the time has been standing still.
+            Some(Duration::ZERO) if self.spec.release_on_timeout && self.evidence.is_current => {
+                Ruling { earns_marker: true, ..Decision::Release(ReleaseReason::TimedOut).into() }
+            }
+            left => Ruling::from(held).waking_in(left.filter(|left| !left.is_zero())),
+        }
     }
 
     fn has_place(&self) -> bool {
         self.memory.reservations.contains(&self.rule.uid)
     }
 
-    fn hold_if_joining(&self, tainted: bool) -> Option<TimedDecision> {
-        let left = joining_for(self.rule, self.node, self.context).filter(|_| !self.rule.has_completed(self.node))?;
-        let began = if tainted { Began::Adopted } else { Began::Joining };
-        Some(TimedDecision { decision: Decision::Hold(began), wake_in: Some(left) })
-    }
-
-    fn begin_hold(&self, verdict: Verdict) -> TimedDecision {
-        if self.rule.has_completed(self.node) {
-            Decision::Skip(SkipReason::Completed).into()
-        } else if let Some(hold) = self.hold_if_joining(false) {
-            hold
-        } else if verdict == Verdict::Excused {
-            Decision::Skip(SkipReason::SourceAtFault).into()
-        } else if let Some(left) = self.wait(self.spec.hold_after, verdict) {
-            TimedDecision { decision: Decision::Skip(SkipReason::HoldAfter), wake_in: Some(left) }
-        } else if self.spec.budget.is_some() && !self.has_place() {
-            Decision::Skip(SkipReason::Budget).into()
-        } else {
-            Decision::Hold(Began::InService).into()
-        }
-    }
-
-    fn unless_timed_out(&self, held: TimedDecision) -> TimedDecision {
-        match time_left(self.rule, self.node, self.context) {
-            Some(Duration::ZERO) if self.spec.release_on_timeout => Decision::Release(ReleaseReason::TimedOut).into(),
-            Some(Duration::ZERO) | None => held,
-            left => TimedDecision { wake_in: sooner(held.wake_in, left), ..held },
-        }
+    fn joining_for(&self) -> Option<Duration> {
+        joining_for(self.rule, self.node, &self.context)
     }
 
     /// How much longer the verdict must last to have lasted for `period`, or `None` if it has.
-    fn wait(&self, period: Duration, verdict: Verdict) -> Option<Duration> {
+    fn left_of(&self, period: Duration) -> Option<Duration> {
         if self.context.forecast == Forecast::Settled || self.context.forecast == Forecast::Enforcing(&self.rule.uid) {
             return None;
         }
-        if !period.is_zero() && self.spec.sources().any(|source| self.context.sources.is_in_doubt(&source)) {
-            // A break may be going unseen, so no wait ends. The node is evaluated again when the doubt is over.
-            return Some(period);
-        }
-        Some(period.saturating_sub(self.memory.streak(self.rule, verdict, self.context.now))).filter(|d| !d.is_zero())
+        let lasted = self.memory.streak(self.rule, self.evidence.verdict, self.context.now);
+        Some(period.saturating_sub(lasted)).filter(|left| !left.is_zero())
     }
 }

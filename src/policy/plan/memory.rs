@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Context;
+use super::{Context, Evidence};
 use crate::policy::{node::Node, requirements::Verdict, rule::Rule, text::Text, time::Now};
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,8 @@ pub struct Memory {
 struct Streak {
     rule_uid: Text,
     verdict: Verdict,
+    /// A node that comes back from the dead starts a new streak, because its agents could not recover until then.
+    is_dead: bool,
     since: Instant,
     /// The sum of the requirements' transition times, which changes when any of them does.
     transitions: i64,
@@ -29,9 +31,12 @@ impl Memory {
     pub fn track(&mut self, node: &Node, context: &Context) {
         let streaks = context.rules.iter().filter_map(|rule| {
             let spec = rule.valid().filter(|spec| !spec.hold_after.is_zero() || !spec.release_after.is_zero())?;
-            let (verdict, _) = spec.selector.matches(node).then(|| context.verdict(rule, node))?;
-            let since = self.streak_start(rule, verdict).unwrap_or(context.now.instant);
-            Some(Streak { rule_uid: rule.uid.clone(), verdict, since, transitions: transitions(rule, node, context) })
+            let verdict = spec.selector.matches(node).then(|| Evidence::of(rule, node, context).verdict)?;
+            let is_dead = node.is_dead();
+            let so_far = self.find(rule, verdict).filter(|streak| is_dead || !streak.is_dead);
+            let since = so_far.map_or(context.now.instant, |streak| streak.since);
+            let transitions = transitions(rule, node, context);
+            Some(Streak { rule_uid: rule.uid.clone(), verdict, is_dead, since, transitions })
         });
         self.streaks = streaks.collect();
     }
@@ -47,17 +52,22 @@ impl Memory {
 
     /// Takes the node as having failed the rule since this instant, on another process's word.
     pub fn assume_unmet_since(&mut self, rule: &Rule, since: Instant) {
-        self.streaks.push(Streak { rule_uid: rule.uid.clone(), verdict: Verdict::Unmet, since, transitions: 0 });
+        self.streaks.push(Streak {
+            rule_uid: rule.uid.clone(),
+            verdict: Verdict::Unmet,
+            is_dead: false,
+            since,
+            transitions: 0,
+        });
     }
 
     /// For how long the rule's verdict has been this one.
     pub fn streak(&self, rule: &Rule, verdict: Verdict, now: Now) -> Duration {
-        self.streak_start(rule, verdict).map_or(Duration::ZERO, |start| now.since(start))
+        self.find(rule, verdict).map_or(Duration::ZERO, |streak| now.since(streak.since))
     }
 
-    fn streak_start(&self, rule: &Rule, verdict: Verdict) -> Option<Instant> {
-        let streak = self.streaks.iter().find(|streak| streak.rule_uid == rule.uid && streak.verdict == verdict)?;
-        Some(streak.since)
+    fn find(&self, rule: &Rule, verdict: Verdict) -> Option<&Streak> {
+        self.streaks.iter().find(|streak| streak.rule_uid == rule.uid && streak.verdict == verdict)
     }
 }
 

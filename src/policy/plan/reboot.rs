@@ -4,15 +4,15 @@
 
 use std::{borrow::Cow, time::Duration};
 
-use super::Context;
+use super::{Context, Evidence};
 use crate::{
     api::ConditionStatus,
     policy::{
         node::{
             CLOCK_SKEW, KUBELET_SETTLES, Node,
-            boot::{Boot, BootId, Rejoined, Sight, StoredReport},
+            boot::{Boot, BootId, NamedBoot, Rejoined, Sight, StoredReport},
         },
-        requirements::{Finding, Found, Presence, Report, Requirement, Setting, Verdict},
+        requirements::{Basis, Finding, Found, Presence, Report, Requirement, Setting, Verdict},
         rule::{Rule, ValidSpec},
         time::Moment,
     },
@@ -31,25 +31,71 @@ pub fn present_boot<'a>(rule: &Rule, node: &'a Node, context: &Context) -> Optio
     })
 }
 
-/// What a live rule must store on a node that it gates, unless that is there already.
-pub fn boot_to_store(rule: &Rule, node: &Node, context: &Context) -> Option<Boot> {
+/// What a live rule must store on a node that it gates, unless that is there already. `ends_hold` says whether the node
+/// is being released, so that a write is due anyway.
+pub fn boot_to_store(rule: &Rule, node: &Node, ends_hold: bool, context: &Context) -> Option<Boot> {
     let spec = rule
         .live()
         .filter(|spec| spec.rejoins_on_reboot && spec.selector.matches(node) && !node.is_exempt_from(&rule.name))?;
-    let setting = context.setting(spec);
+    let (setting, knows_reports) = (context.setting(spec), context.knows_sources(spec));
     match present_boot(rule, node, context) {
+        // The next reboot is judged against the stored reports, so the first boot waits until they are all known.
+        None if !knows_reports => None,
         None => {
-            let reports = snapshot(spec, node, &setting, |_| false);
-            Some(Boot { id: node.boot_id.clone()?, seen: context.now.wall, rejoined: Rejoined::No, reports })
+            let (id, reports) = (node.boot_id.clone()?, snapshot(spec, node, &setting, |_| false));
+            Some(Boot { id, seen: context.now.wall, rejoined: Rejoined::No, settling: false, reports })
+        }
+        Some(Cow::Borrowed(stored)) if knows_reports && has_settled(stored, node, context.now.wall) => {
+            brought_up_to_date(stored, spec, node, ends_hold, &setting)
         }
         Some(Cow::Borrowed(stored)) => without_renewed_conditions(stored, node),
-        Some(Cow::Owned(boot)) => match (context.verdict(rule, node).0, boot.rejoined) {
+        Some(Cow::Owned(_)) if !context.is_current(spec) => None,
+        Some(Cow::Owned(boot)) => match (Evidence::of(rule, node, context).verdict, boot.rejoined) {
             // The reboot stays pending until it is known whether it holds the node.
-            (Verdict::Undecided, _) | (Verdict::Unknowable, Rejoined::InService) => None,
+            (Verdict::Undecided, _) | (Verdict::Unproven, Rejoined::InService) => None,
             (Verdict::Met, Rejoined::InService) => Some(Boot { rejoined: Rejoined::No, ..boot }),
             _ => Some(boot),
         },
     }
+}
+
+/// How long until the rule could have something new to store, because the node has settled.
+pub fn settles_for_storing_in(rule: &Rule, node: &Node, now: Moment) -> Option<Duration> {
+    settles_in(rule.boot_on(node).filter(|boot| boot.settling)?, node, now).filter(|left| !left.is_zero())
+}
+
+/// How long until the pods, resources, drivers and labels from before the boot count again. This is `None` while the
+/// node is not Ready, because the kubelet corrects them only once it is.
+fn settles_in(boot: &Boot, node: &Node, now: Moment) -> Option<Duration> {
+    let since_boot = boot.seen.plus(KUBELET_SETTLES).since(now);
+    if boot.settling { node.settles_in(now).map(|since_ready| since_ready.max(since_boot)) } else { Some(since_boot) }
+}
+
+fn has_settled(boot: &Boot, node: &Node, now: Moment) -> bool {
+    let has_voided_nothing = boot.rejoined == Rejoined::No && !boot.reports.iter().any(|report| report.void);
+    has_voided_nothing || settles_in(boot, node, now) == Some(Duration::ZERO)
+}
+
+/// The boot with the reports as they are now, if that is worth a write. Only a condition can still be void.
+fn brought_up_to_date(
+    stored: &Boot,
+    spec: &ValidSpec,
+    node: &Node,
+    ends_hold: bool,
+    setting: &Setting,
+) -> Option<Boot> {
+    let stays_void = |report: &Report| {
+        let is_void_one = |old: &StoredReport| old.void && old.name == *report.name() && old.stamp == report.stamp();
+        matches!(report, Report::Condition { .. }) && stored.reports.iter().any(is_void_one)
+    };
+    let reports = snapshot(spec, node, setting, stays_void);
+    let is_new =
+        |report: &StoredReport| report.stamp.is_some() && stored.reports.iter().all(|old| old.name != report.name);
+    let is_due = stored.settling
+        || reports.iter().any(is_new)
+        || (ends_hold && reports != stored.reports)
+        || without_renewed_conditions(stored, node).is_some();
+    is_due.then(|| Boot { settling: false, reports, ..stored.clone() })
 }
 
 /// A condition that has been written again counts for good, even if it should come to look as it did before the boot.
@@ -73,7 +119,9 @@ fn after_reboot(id: &BootId, earlier: &Boot, spec: &ValidSpec, node: &Node, sett
         Some(seen) => now.since(seen.at) < spec.join_window.max(RECENT_IF_WATCHED),
         None => age_by_ready.is_some_and(|age| age < spec.join_window),
     };
-    let is_settling = watched.is_some() || (is_recent && age_by_ready.is_some_and(|age| age < KUBELET_SETTLES));
+    let is_not_ready = node.ready_condition().is_none_or(|ready| ready.status != Some(ConditionStatus::True));
+    let has_just_turned_ready = is_recent && age_by_ready.is_some_and(|age| age < KUBELET_SETTLES);
+    let is_settling = watched.is_some() || is_not_ready || has_just_turned_ready;
     let is_dated_before = |date: Moment| ready_at.is_some_and(|at| date < at);
     let is_unchanged =
         |report: &Report| earlier.reports.iter().any(|old| old.name == *report.name() && old.stamp == report.stamp());
@@ -82,30 +130,36 @@ fn after_reboot(id: &BootId, earlier: &Boot, spec: &ValidSpec, node: &Node, sett
         Report::Pod { date, .. } => {
             watched.is_some() || is_unchanged(report) || (is_settling && is_dated_before(*date))
         }
-        Report::Condition { name, stamp, date } => match seen {
+        Report::Condition { boot: NamedBoot::Present, .. } => false,
+        Report::Condition { boot: NamedBoot::Earlier, .. } => true,
+        Report::Condition { name, stamp, date, boot: NamedBoot::None } => match seen {
             Some(seen) if seen.conditions.contains(&(name.clone(), *stamp)) => true,
             // A change that was seen counts before any date, because a clock is often wrong just after a boot.
             Some(seen) if seen.sight == Sight::Next => false,
             _ => is_unchanged(report) || is_dated_before(*date),
         },
     };
+    let needs_kubelet = spec.requirements.iter().any(|requirement| requirement.condition_type().is_none());
     Boot {
         id: id.clone(),
         seen: seen.map_or(now, |seen| seen.at),
         rejoined: if is_recent { Rejoined::Joining } else { Rejoined::InService },
+        settling: is_settling && needs_kubelet,
         reports: snapshot(spec, node, setting, is_void),
     }
 }
 
 fn snapshot(spec: &ValidSpec, node: &Node, setting: &Setting, is_void: impl Fn(&Report) -> bool) -> Vec<StoredReport> {
+    let store =
+        |report: Report| StoredReport { name: report.name().clone(), stamp: report.stamp(), void: is_void(&report) };
     let reports = spec.requirements.iter().flat_map(|requirement| match requirement.source() {
-        // What comes in once the doubt is over would look new, though it may be from before the boot.
-        Some(source) if setting.sources.is_in_doubt(&source) => vec![Report::Undated(requirement.name().clone())],
-        _ => requirement.reports(node, setting),
+        // What comes in once the source is known again would look new, though it may be from before the boot.
+        Some(source) if !setting.sources.is_known(&source) => {
+            vec![StoredReport { name: requirement.name().clone(), stamp: None, void: true }]
+        }
+        _ => requirement.reports(node, setting).into_iter().map(store).collect(),
     });
-    reports
-        .map(|report| StoredReport { name: report.name().clone(), stamp: report.stamp(), void: is_void(&report) })
-        .collect()
+    reports.collect()
 }
 
 /// The finding, unless it rests on a report from before the boot.
@@ -116,27 +170,30 @@ pub fn unless_void(
     node: &Node,
     setting: &Setting,
 ) -> Finding {
-    let settles_in = boot.seen.plus(KUBELET_SETTLES).since(setting.now.wall);
-    let is_settling = boot.rejoined == Rejoined::Joining && !settles_in.is_zero();
+    let settles_in = settles_in(boot, node, setting.now.wall);
+    let has_settled = settles_in == Some(Duration::ZERO);
+    let doubts_others = boot.rejoined == Rejoined::Joining && (boot.settling || !has_settled);
     let might_pass =
         finding.verdict >= Verdict::Undecided && matches!(finding.found.presence, Presence::Present | Presence::Absent);
-    if !might_pass || !(is_settling || boot.reports.iter().any(|report| report.void)) {
+    if !might_pass || !(doubts_others || boot.reports.iter().any(|report| report.void)) {
         return finding;
     }
     let stored = |name: &str| boot.reports.iter().find(|old| *old.name == *name);
     let is_void_as_a_whole = stored(requirement.name()).is_some_and(|old| old.void && old.stamp.is_none());
     let reports = requirement.reports(node, setting);
-    let void = Vec::from_iter(reports.iter().filter(|report| match stored(report.name()) {
-        Some(old) if old.stamp == report.stamp() => old.void,
+    let void = Vec::from_iter(reports.iter().filter(|report| match (report, stored(report.name())) {
+        (Report::Condition { boot: NamedBoot::Present, .. }, _) | (Report::Condition { .. }, None) => false,
+        (_, Some(old)) => old.void && old.stamp == report.stamp(),
         // A change of labels has brought in a report that was not looked at when the boot was stored.
-        None if !matches!(report, Report::Condition { .. }) => is_settling,
-        _ => false,
+        (_, None) => doubts_others,
     }));
     if void.iter().any(|report| matches!(report, Report::Condition { .. })) {
         Finding::new(BEFORE_BOOT, Verdict::Unmet)
-    } else if (is_void_as_a_whole || !void.is_empty()) && !settles_in.is_zero() {
-        Finding { expires_in: Some(settles_in), ..Finding::new(BEFORE_BOOT, Verdict::Unmet) }
-    } else {
+    } else if void.is_empty() && !is_void_as_a_whole {
         finding
+    } else if has_settled {
+        finding.resting_on(Basis::Waited)
+    } else {
+        Finding { expires_in: settles_in, ..Finding::new(BEFORE_BOOT, Verdict::Unmet) }
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::{
     Context, Memory,
-    decision::{self, Decision, ReleaseReason},
+    decision::{self, Decision, ReleaseReason, Ruling},
+    handover,
 };
 use crate::{
     api::syntax,
@@ -12,7 +13,6 @@ use crate::{
         node::{Began, Node, Record, TaintId},
         rule::Rule,
         text::Text,
-        time::sooner,
     },
 };
 
@@ -21,10 +21,13 @@ pub struct RuleDecision<'a> {
     pub uid: &'a Text,
     pub name: &'a Text,
     pub rule: Option<&'a Rule>,
+    /// The record that is on the node under the rule's UID.
     pub record: Option<&'a Record>,
+    /// Another rule's record, which passes to this one.
+    pub offered: Option<&'a Record>,
     /// Whether upstream put the taint here for this rule, which leaves no record.
     pub inherited: bool,
-    pub decision: Decision,
+    pub ruling: Ruling,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,25 +40,43 @@ pub enum Edit {
 pub struct Outcome<'a> {
     pub rules: Vec<RuleDecision<'a>>,
     pub edit: Option<Edit>,
-    pub wake_in: Option<Duration>,
 }
 
 impl RuleDecision<'_> {
     /// Whether the rule's record is on the node after the write.
     pub fn will_hold(&self) -> bool {
-        match self.decision {
-            Decision::Hold(_) | Decision::Keep => true,
-            Decision::Frozen | Decision::Undecided | Decision::AwaitingRelease => {
-                self.record.is_some() || self.inherited
-            }
+        match self.ruling.decision {
+            Decision::Hold(_) | Decision::Keep | Decision::AwaitingRelease => true,
+            Decision::Frozen | Decision::Undecided => self.record.or(self.offered).is_some() || self.inherited,
             Decision::Unrelated | Decision::Skip(_) | Decision::Release(_) => false,
         }
+    }
+
+    /// Whether the rule adds the taint, or puts it back, if it is not there.
+    pub fn wants_taint(&self) -> bool {
+        match self.ruling.decision {
+            Decision::Frozen => false,
+            Decision::Undecided => {
+                self.will_hold() && self.rule.and_then(Rule::valid).is_some_and(|spec| !spec.evicts())
+            }
+            _ => self.will_hold(),
+        }
+    }
+
+    pub fn release(&self) -> Option<ReleaseReason> {
+        if let Decision::Release(reason) = self.ruling.decision { Some(reason) } else { None }
     }
 }
 
 impl Outcome<'_> {
     pub fn decision_of(&self, rule: &Rule) -> Decision {
-        self.rules.iter().find(|found| *found.uid == rule.uid).map_or(Decision::Unrelated, |found| found.decision)
+        let found = self.rules.iter().find(|found| *found.uid == rule.uid);
+        found.map_or(Decision::Unrelated, |found| found.ruling.decision)
+    }
+
+    /// How long until time alone could change the outcome.
+    pub fn wake_in(&self) -> Option<Duration> {
+        self.rules.iter().filter_map(|rule| rule.ruling.wake_in).min()
     }
 }
 
@@ -65,74 +86,54 @@ pub fn taint_of<'a>(rule: &'a Rule, node: &'a Node) -> Option<&'a TaintId> {
 }
 
 pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &Context<'a>) -> Outcome<'a> {
-    let present = node.has_taint(taint);
-    let (mut rules, mut wake_in) = decide_each(taint, node, memory, present, context);
-    let adding = !present && rules.iter().any(|rule| matches!(rule.decision, Decision::Hold(_)));
-    if adding {
-        // The other rules decide again as if the taint were there already, or the node would need a second write.
-        let (with_taint, then_wake_in) = decide_each(taint, node, memory, true, context);
-        wake_in = sooner(wake_in, then_wake_in);
-        for (rule, then) in rules.iter_mut().zip(with_taint) {
-            if matches!(rule.decision, Decision::Skip(_)) {
-                rule.decision = then.decision;
-            }
-        }
+    let mut rules = decide_each(taint, node, memory, context);
+    if !node.has_taint(taint) {
+        return Outcome { edit: rules.iter().any(RuleDecision::wants_taint).then_some(Edit::Add), rules };
     }
-    if !rules.iter().any(RuleDecision::will_hold) {
-        // A rule that only keeps the taint from going must adopt it. Without a record, a change of the node's labels
-        // would strand the taint.
-        let is_let_go = present && rules.iter().any(|rule| matches!(rule.decision, Decision::Release(_)));
-        let takes_over =
-            |decision| decision == Decision::AwaitingRelease || (decision == Decision::Undecided && is_let_go);
-        for rule in rules.iter_mut().filter(|rule| takes_over(rule.decision)) {
-            rule.decision = Decision::Hold(Began::Adopted);
-        }
-    }
-    let stays = |rule: &RuleDecision| {
-        rule.will_hold() || matches!(rule.decision, Decision::Undecided | Decision::AwaitingRelease)
+    // A rule that cannot judge the node yet must not lose a taint that may be its own. So it adopts the taint when
+    // that is about to go, or is about to be claimed by another rule.
+    let changes_hands = match rules.iter().any(RuleDecision::will_hold) {
+        true => context.rules.is_unclaimed(taint, node),
+        false => rules.iter().any(|rule| rule.release().is_some()),
     };
+    for rule in rules
+        .iter_mut()
+        .filter(|rule| changes_hands && rule.ruling.decision == Decision::Undecided && !rule.will_hold())
+    {
+        rule.ruling.decision = Decision::Hold(Began::Adopted);
+    }
     // A node can forge a record, so outside the managed prefixes a record alone lifts nothing.
     let lifts = |rule: &RuleDecision| {
-        matches!(rule.decision, Decision::Release(_))
+        rule.release().is_some()
             && (syntax::is_managed_key(&taint.key) || rule.rule.is_some_and(|rule| rule.selects(node)))
     };
-    let removing = present && !rules.iter().any(stays) && rules.iter().any(lifts);
-    Outcome { rules, edit: adding.then_some(Edit::Add).or(removing.then_some(Edit::Remove)), wake_in }
+    let goes = !rules.iter().any(RuleDecision::will_hold) && rules.iter().any(lifts);
+    Outcome { rules, edit: goes.then_some(Edit::Remove) }
 }
 
-fn decide_each<'a>(
-    taint: &TaintId,
-    node: &'a Node,
-    memory: &Memory,
-    tainted: bool,
-    context: &Context<'a>,
-) -> (Vec<RuleDecision<'a>>, Option<Duration>) {
-    let mut rules = Vec::new();
-    let mut wake_in = None;
-    for rule in context.rules.iter().filter(|rule| taint_of(rule, node) == Some(taint)) {
-        let timed = decision::decide(rule, node, memory, tainted, context);
-        wake_in = sooner(wake_in, timed.wake_in);
-        rules.push(RuleDecision {
-            uid: &rule.uid,
-            name: &rule.name,
-            rule: Some(rule),
-            record: rule.record_on(node),
-            inherited: context.takeover.has_hold(rule, node) && node.has_taint(taint),
-            decision: timed.decision,
-        });
-    }
-    for (uid, record) in &node.records {
-        if let Some(record) = record.as_ref().filter(|r| r.taint == *taint && context.rules.by_uid(uid).is_none()) {
-            let decision = Decision::Release(ReleaseReason::Deleted);
-            rules.push(RuleDecision {
-                uid,
-                name: &record.rule,
-                rule: None,
-                record: Some(record),
-                inherited: false,
-                decision,
-            });
-        }
-    }
-    (rules, wake_in)
+fn decide_each<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &Context<'a>) -> Vec<RuleDecision<'a>> {
+    let sharers = context.rules.iter().filter(|rule| taint_of(rule, node) == Some(taint));
+    let of_rules = sharers.map(|rule| RuleDecision {
+        uid: &rule.uid,
+        name: &rule.name,
+        rule: Some(rule),
+        record: rule.record_on(node),
+        offered: handover::offered(rule, node, context),
+        inherited: context.takeover.has_hold(rule, node) && node.has_taint(taint),
+        ruling: decision::decide(rule, node, memory, context),
+    });
+    let of_gone_rules = node.records.iter().filter_map(|(uid, record)| {
+        let record = record.as_ref().filter(|record| record.taint == *taint && context.rules.by_uid(uid).is_none())?;
+        let ruling = Decision::Release(ReleaseReason::Deleted).into();
+        Some(RuleDecision {
+            uid,
+            name: &record.rule,
+            rule: None,
+            record: Some(record),
+            offered: None,
+            inherited: false,
+            ruling,
+        })
+    });
+    of_rules.chain(of_gone_rules).collect()
 }

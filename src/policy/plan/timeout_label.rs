@@ -1,16 +1,15 @@
 //! `timeoutAction: Label`: the one label that all rules share.
 
-use std::time::Duration;
-
 use super::{
     Context, Memory,
     change::{RuleChange, TaintChange},
-    decision::{Decision, time_left},
+    decision::Decision,
     plan_for,
+    timeout::has_timed_out,
 };
 use crate::policy::{node::Node, rule::Rule};
 
-pub const KEY: &str = "readiness.k8s.io/timed-out";
+pub const KEY: &str = crate::api::TIMED_OUT_LABEL;
 
 pub fn is_on(node: &Node) -> bool {
     node.labels.get(&KEY.into()).is_some_and(|value| &**value == "true")
@@ -18,7 +17,7 @@ pub fn is_on(node: &Node) -> bool {
 
 /// Whether the rule's hold has timed out in a way that calls for the label, for as long as it goes on.
 pub(super) fn is_due(rule: &Rule, node: &Node, context: &Context) -> bool {
-    rule.valid().is_some_and(|spec| spec.label_on_timeout) && time_left(rule, node, context) == Some(Duration::ZERO)
+    rule.valid().is_some_and(|spec| spec.label_on_timeout) && has_timed_out(rule, node, context)
 }
 
 /// Each rule adds the label for itself. Removing it takes them all, so that is a change of its own.

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
+use super::{Basis, Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
 use crate::{
     api::{ConditionStatus, RuleSpec, syntax},
     policy::{node::Node, text::Text},
@@ -50,7 +50,7 @@ impl Requirement for RequiredCondition {
         let verdict = |status| if status == Some(self.required) { Verdict::Met } else { Verdict::Unmet };
         let Some(condition) = node.condition(&self.type_) else {
             let missing = Finding::new(NOT_REPORTED, verdict(Some(self.default)));
-            return Finding { counts_as: Some(self.default), ..missing };
+            return Finding { counts_as: Some(self.default), ..missing.resting_on(Basis::Assumed) };
         };
         let reported = Finding::new(found(condition.status), verdict(condition.status)).since(condition.transition);
         let Some(max_age) = self.max_age.filter(|_| reported.is_met()) else { return reported };
@@ -82,6 +82,7 @@ impl Requirement for RequiredCondition {
             name: self.type_.clone(),
             stamp: found.stamp(),
             date: found.heartbeat.max(found.transition),
+            boot: found.boot,
         }))
     }
 

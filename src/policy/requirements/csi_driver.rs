@@ -82,10 +82,6 @@ impl Requirement for RequiredDriver {
         setting.sources.trouble(&SourceId::CsiNodes, "CSINodeUnreadable")
     }
 
-    fn brief_failure(&self) -> Option<&'static str> {
-        Some("a restart of the kubelet or a CSI driver unregisters the driver for a moment")
-    }
-
     fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
         let State::CsiNodes(all) = setting.sources.get(&SourceId::CsiNodes)? else { return None };
         warn_unless_among(all.0.values().flat_map(|found| &found.drivers), "has the CSI driver", &self.driver)
@@ -93,6 +89,10 @@ impl Requirement for RequiredDriver {
 }
 
 impl CsiNodes {
+    pub(super) fn agree_on(&self, other: &Self, node: &Text) -> bool {
+        self.0.get(node) == other.0.get(node)
+    }
+
     /// Returns the node's name, if the node now reads differently.
     pub(super) fn update(&mut self, (name, new): CsiNodeUpdate) -> Option<Text> {
         let before = match new.clone() {

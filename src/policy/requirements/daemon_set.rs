@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
-    known_daemon_set::{
-        self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, Query, known,
-    },
+    Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    known_daemon_set::{self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, Query, known},
     sources::SourceId,
 };
 use crate::{
@@ -44,8 +42,9 @@ impl RequiredDaemonSet {
         known(&self.source, setting).ok()?.first()
     }
 
-    fn waives(&self, daemon_set: &DaemonSet, node: &Node) -> bool {
-        self.where_scheduled && !daemon_set.placement.is_meant_for(node)
+    /// What the node's pass rests on, if it needs no pod.
+    fn waiver(&self, daemon_set: &DaemonSet, node: &Node, setting: &Setting) -> Option<Basis> {
+        self.where_scheduled.then(|| daemon_set.avoids(node, setting))?
     }
 }
 
@@ -58,8 +57,10 @@ impl Requirement for RequiredDaemonSet {
         match known(&self.source, setting) {
             Err(unknown) => unknown,
             Ok([]) => Finding::new(NO_DAEMON_SET, Verdict::Excused),
-            Ok([found, ..]) if self.waives(found, node) => Finding::new(NOT_MEANT, Verdict::Met),
-            Ok([found, ..]) => found.examine(node, setting),
+            Ok([found, ..]) => match self.waiver(found, node, setting) {
+                Some(basis) => Finding::new(NOT_MEANT, Verdict::Met).resting_on(basis),
+                None => found.examine(node, setting),
+            },
         }
     }
 
@@ -93,7 +94,7 @@ impl Requirement for RequiredDaemonSet {
     }
 
     fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
-        self.find(setting).filter(|found| !self.waives(found, node)).into_iter().collect()
+        self.find(setting).filter(|found| self.waiver(found, node, setting).is_none()).into_iter().collect()
     }
 
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
@@ -103,9 +104,5 @@ impl Requirement for RequiredDaemonSet {
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
         let found = self.find(setting)?;
         found.command_for_details(node).or_else(|| found.obstacle(node))
-    }
-
-    fn brief_failure(&self) -> Option<&'static str> {
-        Some(BRIEF_FAILURE)
     }
 }

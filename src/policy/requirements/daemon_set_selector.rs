@@ -4,10 +4,9 @@
 use std::sync::Arc;
 
 use super::{
-    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
     known_daemon_set::{
-        self, BRIEF_FAILURE, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY, Query,
-        known,
+        self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY, Query, known,
     },
     sources::SourceId,
 };
@@ -61,15 +60,19 @@ impl Requirement for RequiredDaemonSets {
             findings.insert(0, Finding::new(if all.is_empty() { NO_DAEMON_SET } else { TOO_FEW }, Verdict::Excused));
         }
         let worst = findings.iter().min_by_key(|finding| finding.verdict);
-        worst.map_or(Finding::new(NONE_MEANT, Verdict::Met), |worst| Finding {
-            transition: findings
-                .iter()
-                .filter(|other| other.verdict == worst.verdict)
-                .filter_map(|f| f.transition)
-                .max(),
-            expires_in: findings.iter().filter_map(|finding| finding.expires_in).min(),
-            ..*worst
-        })
+        let finding =
+            worst.map_or(Finding::new(NONE_MEANT, Verdict::Met).resting_on(Basis::Assumed), |worst| Finding {
+                transition: findings
+                    .iter()
+                    .filter(|other| other.verdict == worst.verdict)
+                    .filter_map(|f| f.transition)
+                    .max(),
+                expires_in: findings.iter().filter_map(|finding| finding.expires_in).min(),
+                ..*worst
+            });
+        let by_taints =
+            all.iter().filter_map(|found| found.avoids(node, setting)).filter(|basis| *basis == Basis::Taint);
+        findings.iter().map(|finding| finding.basis).chain(by_taints).fold(finding, Finding::resting_on)
     }
 
     fn how_to_meet(&self, found: Found) -> Option<String> {
@@ -100,7 +103,7 @@ impl Requirement for RequiredDaemonSets {
 
     fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
         let all = known(&self.source, setting).unwrap_or_default();
-        all.iter().filter(|found| found.placement.is_meant_for(node)).collect()
+        all.iter().filter(|found| found.avoids(node, setting).is_none()).collect()
     }
 
     fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
@@ -121,9 +124,5 @@ impl Requirement for RequiredDaemonSets {
             Some(command) => format!("DaemonSet {late}: {command}"),
             None => format!("DaemonSet {late} has no pod there."),
         })
-    }
-
-    fn brief_failure(&self) -> Option<&'static str> {
-        Some(BRIEF_FAILURE)
     }
 }

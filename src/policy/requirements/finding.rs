@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use crate::{
     api::ConditionStatus,
-    policy::{text::Text, time::Moment},
+    policy::{node::boot::NamedBoot, text::Text, time::Moment},
 };
 
 #[derive(Clone, Copy, Debug)]
 pub struct Finding {
     pub found: Found,
     pub verdict: Verdict,
+    pub basis: Basis,
     /// The status that stands in for a report which is absent.
     pub counts_as: Option<ConditionStatus>,
     /// When the thing that was examined last changed its status, if it says so.
@@ -23,13 +24,26 @@ pub struct Finding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Unmet,
-    /// The requirement is unmet through a fault of its source. That holds a joining node, but spares one in service.
+    /// Nothing shows that the requirement is met, and that may last. A joining node is held, and no other is changed.
+    Unproven,
+    /// The requirement is unmet through a fault of its DaemonSet, which no node can mend. A joining node is held, and
+    /// one in service is not.
     Excused,
     /// It is too early to tell, so the node is neither tainted nor released.
     Undecided,
-    /// The requirements cannot be examined, and that may last. A joining node is held, and no other is changed.
-    Unknowable,
     Met,
+}
+
+/// What a pass rests on, from the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    /// A taint that seems to be lasting keeps a DaemonSet away. It may yet turn out to be temporary.
+    Taint,
+    /// Nothing has been reported yet: a `defaultStatus` stands in, or no DaemonSet is meant for the node.
+    Assumed,
+    /// An old report has stood for long enough to count again.
+    Waited,
+    Shown,
 }
 
 /// What a node shows for a requirement. Each kind of requirement has a few of these as constants.
@@ -49,7 +63,7 @@ pub enum Presence {
     Absent,
     /// The source has not been read, and the whole rule waits for it.
     NotLoaded,
-    /// The requirement cannot be examined, which makes the verdict on the whole rule [`Verdict::Unknowable`].
+    /// The requirement cannot be examined, which makes the verdict on the whole rule [`Verdict::Unproven`].
     Unknowable,
 }
 
@@ -73,7 +87,12 @@ impl Found {
 
 impl Finding {
     pub fn new(found: Found, verdict: Verdict) -> Self {
-        Self { found, verdict, counts_as: None, transition: None, expires_in: None }
+        Self { found, verdict, basis: Basis::Shown, counts_as: None, transition: None, expires_in: None }
+    }
+
+    /// Keeps a weaker basis, if the finding has one.
+    pub fn resting_on(self, basis: Basis) -> Self {
+        Self { basis: self.basis.min(basis), ..self }
     }
 
     /// Adds the time of the last transition. The epoch stands for a time that is missing, and is left out.
@@ -99,6 +118,7 @@ pub enum Report {
         name: Text,
         stamp: i64,
         date: Moment,
+        boot: NamedBoot,
     },
 }
 

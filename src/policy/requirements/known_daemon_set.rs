@@ -1,9 +1,13 @@
 //! What is known of a DaemonSet and its pods, and what that means for a node. Two kinds of requirement read this.
 
-use std::{collections::HashMap, fmt, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    time::Duration,
+};
 
 use super::{
-    Finding, Found, Report, Setting, Trouble, Verdict,
+    Basis, Finding, Found, Report, Setting, Trouble, Verdict,
     sources::{SourceId, State},
 };
 use crate::{
@@ -24,7 +28,6 @@ const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
 const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
 
 pub(super) const OLD_POD_ADVICE: &str = "The pod may be left from a machine that had this name. It counts once it turns Ready anew, or the node has been Ready for 20s.";
-pub(super) const BRIEF_FAILURE: &str = "a restart of the kubelet makes its pods not Ready for a moment";
 
 /// The DaemonSets that a requirement asks about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -58,7 +61,7 @@ pub struct Pods(HashMap<Text, Vec<Pod>>);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub name: Text,
-    /// Whether the pod is Ready and is not being deleted.
+    /// Whether the pod is Ready, and has not ended and is not being deleted.
     pub ready: bool,
     pub transition: Moment,
     pub created: Moment,
@@ -92,7 +95,8 @@ pub(super) fn trouble(source: &SourceId, setting: &Setting, if_none: impl FnOnce
     }
 }
 
-/// The reports behind a requirement that waits for these DaemonSets. If it waits for none, that is because of labels.
+/// The reports behind a requirement that waits for these DaemonSets. If it waits for none, that is because of
+/// labels or taints.
 pub(super) fn reports(requirement: &Text, awaited: &[&DaemonSet], node: &Node) -> Vec<Report> {
     let of_pod = |daemon_set: &&DaemonSet| {
         let date = daemon_set.pods.best_on(node).filter(|pod| pod.ready).map(|pod| pod.transition).unwrap_or_default();
@@ -109,6 +113,22 @@ impl Pod {
 }
 
 impl DaemonSet {
+    /// If the DaemonSet is not meant for the node, this says what a pass without its pod rests on. A pod that is Ready
+    /// there shows that a taint has not kept it away.
+    pub fn avoids(&self, node: &Node, setting: &Setting) -> Option<Basis> {
+        if !self.placement.is_meant_for(node) {
+            return Some(Basis::Assumed);
+        }
+        let repels = |taint: &Taint| self.placement.is_kept_off_by(taint) && taint.is_lasting(setting.rule_keys);
+        let has_ready_pod = || self.pods.best_on(node).is_some_and(|pod| pod.ready);
+        (node.taints.iter().any(repels) && !has_ready_pod()).then_some(Basis::Taint)
+    }
+
+    /// Whether the node has no pod of the DaemonSet, and cannot get one while it has this taint.
+    pub fn waits_behind(&self, taint: &Taint, node: &Node) -> bool {
+        self.placement.is_kept_off_by(taint) && self.pods.best_on(node).is_none()
+    }
+
     /// Whether the DaemonSet has a Ready pod on the node.
     pub(super) fn examine(&self, node: &Node, setting: &Setting) -> Finding {
         let unmet = |found| {
@@ -125,9 +145,12 @@ impl DaemonSet {
         };
         let settles_in = node.settles_in(setting.now.wall);
         match self.pods.best_on(node) {
-            Some(pod) if pod.ready && pod.is_from_before(node) && settles_in != Some(Duration::ZERO) => {
-                Finding { expires_in: settles_in, ..Finding::new(OLD_POD, Verdict::Excused) }
-            }
+            Some(pod) if pod.ready && pod.is_from_before(node) => match settles_in {
+                Some(Duration::ZERO) => {
+                    Finding::new(POD_READY, Verdict::Met).since(pod.transition).resting_on(Basis::Waited)
+                }
+                _ => Finding { expires_in: settles_in, ..Finding::new(OLD_POD, Verdict::Unproven) },
+            },
             Some(pod) if pod.ready => Finding::new(POD_READY, Verdict::Met).since(pod.transition),
             Some(pod) => unmet(POD_NOT_READY).since(pod.transition),
             None => unmet(NO_POD),
@@ -180,6 +203,16 @@ impl Pods {
 
     fn best_by_name(&self, node: &Text) -> Option<&Pod> {
         self.0.get(node)?.iter().max_by_key(|pod| (pod.ready, pod.ready_since.max(pod.created)))
+    }
+
+    /// Whether both have the same pods on this node, in the same state.
+    pub(super) fn agree_on(&self, other: &Self, node: &Text) -> bool {
+        let reading = |pods: &Self| {
+            BTreeSet::from_iter(
+                pods.0.get(node).into_iter().flatten().map(|pod| (pod.name.clone(), pod.ready, pod.transition)),
+            )
+        };
+        reading(self) == reading(other)
     }
 
     /// Returns the pod's node, if that node now reads differently.

@@ -49,8 +49,4 @@ impl Requirement for RequiredLabel {
             node.labels.get(&self.expression.key).map(|value| format!(", and has {}={value}", self.expression.key));
         Some(format!("The node needs {}{}.", self.expression, has.unwrap_or_default()))
     }
-
-    fn brief_failure(&self) -> Option<&'static str> {
-        Some("an agent that restarts can drop its labels for a moment")
-    }
 }

@@ -16,7 +16,7 @@ mod unknown_field;
 
 use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
-pub use finding::{Finding, Found, Presence, Report, Verdict};
+pub use finding::{Basis, Finding, Found, Presence, Report, Verdict};
 use known_daemon_set::DaemonSet;
 use sources::{SourceId, Sources};
 
@@ -101,11 +101,6 @@ pub trait Requirement: Debug + Send + Sync {
         None
     }
 
-    /// Why the requirement can be unmet for a moment on a healthy node.
-    fn brief_failure(&self) -> Option<&'static str> {
-        None
-    }
-
     /// A sign, taken from the whole fleet, that the requirement is written wrongly.
     fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
         None
@@ -121,9 +116,12 @@ fn warn_unless_among<'a>(known: impl Iterator<Item = &'a Text>, verb: &str, want
 }
 
 /// All that a requirement may read besides the node.
+#[derive(Clone, Copy)]
 pub struct Setting<'a> {
     /// The taint of the rule that the requirement belongs to.
     pub taint: &'a Taint,
+    /// The keys of all rules' taints.
+    pub rule_keys: &'a [Text],
     pub join_window: Duration,
     pub sources: &'a Sources,
     pub now: Now,

@@ -59,10 +59,6 @@ impl Requirement for RequiredResource {
         Some(format!("The node has {}, and needs at least {}.", self.amount_on(node), self.at_least))
     }
 
-    fn brief_failure(&self) -> Option<&'static str> {
-        Some("a restart of the kubelet or a device plugin takes its devices away for a moment")
-    }
-
     fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {
         warn_unless_among(fleet.iter().flat_map(|node| node.allocatable.keys()), "advertises", &self.resource)
     }

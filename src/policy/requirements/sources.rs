@@ -30,7 +30,7 @@ pub enum State {
 #[derive(Clone, Debug)]
 pub enum Update {
     Whole(State),
-    /// The pods of the DaemonSet with this UID have been listed again.
+    /// The pods of the DaemonSet with this UID have been listed.
     Pods(Text, Pods),
     /// A pod of the DaemonSet with this UID has changed.
     Pod(Text, PodUpdate),
@@ -46,7 +46,8 @@ pub struct SourceUpdate {
 #[derive(Default)]
 pub struct Sources {
     states: BTreeMap<SourceId, State>,
-    /// The sources that have just failed, each with why. What was last known of them still stands.
+    /// The sources that have just failed or are being listed again, each with why. What was last known of them is still
+    /// shown, but it releases no node and taints none in service.
     doubted: BTreeMap<SourceId, String>,
 }
 
@@ -77,6 +78,20 @@ impl State {
         };
         affected.unwrap_or(Affected::NoNode)
     }
+
+    /// Whether both say the same of this node. What they say of other nodes plays no part.
+    pub fn agrees_on(&self, other: &Self, node: &Text) -> bool {
+        match (self, other) {
+            (Self::DaemonSets(these), Self::DaemonSets(those)) => {
+                let agree = |(this, that): (&DaemonSet, &DaemonSet)| {
+                    this.uid == that.uid && this.placement == that.placement && this.pods.agree_on(&that.pods, node)
+                };
+                these.len() == those.len() && these.iter().zip(those).all(agree)
+            }
+            (Self::CsiNodes(these), Self::CsiNodes(those)) => these.agree_on(those, node),
+            _ => false,
+        }
+    }
 }
 
 impl Sources {
@@ -105,6 +120,16 @@ impl Sources {
 
     pub fn is_in_doubt(&self, source: &SourceId) -> bool {
         self.doubted.contains_key(source)
+    }
+
+    /// Whether the source has been loaded, and is not in doubt. It may be known to be unreadable.
+    pub fn is_current(&self, source: &SourceId) -> bool {
+        self.states.contains_key(source) && !self.is_in_doubt(source)
+    }
+
+    /// Whether the source is current and can be read.
+    pub fn is_known(&self, source: &SourceId) -> bool {
+        self.is_current(source) && !matches!(self.get(source), Some(State::Unreadable(_)))
     }
 
     /// Stops relying on what was last known of a source that is in doubt.

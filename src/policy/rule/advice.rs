@@ -1,7 +1,7 @@
 //! What is worth saying about a rule before it is stored. The webhook and `kubectl readiness plan` both say it.
 
 use super::{Budget, Rule, RuleSet, ValidSpec};
-use crate::api::TaintEffect;
+use crate::policy::time::brief;
 
 /// Names the other live rules with the same taint that could select a node which this one selects.
 pub fn conflict(rule: &Rule, rules: &RuleSet) -> Option<String> {
@@ -21,19 +21,21 @@ pub fn conflict(rule: &Rule, rules: &RuleSet) -> Option<String> {
 
 /// What the spec allows, and its author may not expect.
 pub fn warnings(spec: &ValidSpec) -> impl Iterator<Item = String> {
-    eviction_warning(spec).map(str::to_owned).into_iter().chain(hold_after_warning(spec))
+    eviction_warning(spec).into_iter().chain(hold_after_warning(spec).map(str::to_owned))
 }
 
-pub fn hold_after_warning(spec: &ValidSpec) -> Option<String> {
+pub fn hold_after_warning(spec: &ValidSpec) -> Option<&'static str> {
     let spares_nodes_in_service = spec.is_bootstrap_only() || spec.budget.is_some_and(Budget::gates_new_nodes_only);
-    let cause = spec.requirements.iter().find_map(|requirement| requirement.brief_failure())?;
-    (spec.hold_after.is_zero() && !spares_nodes_in_service)
-        .then(|| format!("Set holdAfter, such as 30s: {cause}, which taints a healthy node"))
+    (spec.trusts_labels_to_stay && !spares_nodes_in_service).then_some(
+        "Set holdAfter, such as 30s: an agent that restarts can drop its labels for a moment, which taints a healthy node",
+    )
 }
 
-fn eviction_warning(spec: &ValidSpec) -> Option<&'static str> {
-    (spec.taint.effect == TaintEffect::NoExecute).then_some(match spec.is_bootstrap_only() {
-        true => "NoExecute evicts the pods on any selected node that has not met the rule yet",
-        false => "CAUTION: NoExecute with continuous evicts running pods whenever a requirement fails, however briefly",
+fn eviction_warning(spec: &ValidSpec) -> Option<String> {
+    let caution = "CAUTION: NoExecute with continuous evicts running pods whenever a requirement fails";
+    spec.evicts().then(|| match (spec.is_bootstrap_only(), spec.hold_after.is_zero()) {
+        (true, _) => "NoExecute evicts the pods on any selected node that has not met the rule yet".to_owned(),
+        (false, true) => format!("{caution}, however briefly"),
+        (false, false) => format!("{caution} for {}", brief(spec.hold_after)),
     })
 }

@@ -6,11 +6,11 @@ mod spec;
 
 use std::collections::BTreeSet;
 
-pub use budget::{Budget, Claim, Group, Usage};
+pub use budget::{Budget, Claim, Group, Places, Usage};
 pub use spec::ValidSpec;
 
 use super::{
-    node::{Node, Record, boot::Boot},
+    node::{Marker, MarkerKind, Node, Record, TaintId, boot::Boot},
     requirements::sources::SourceId,
     text::Text,
     time::Moment,
@@ -61,24 +61,20 @@ impl Rule {
         self.record_on(node).filter(|record| node.has_taint(&record.taint))
     }
 
-    /// The hold of an earlier rule with this name and taint, whose UID is gone. A rule that is restored from a backup
-    /// finds its holds like that.
-    pub fn hold_under_old_uid<'a>(&self, node: &'a Node) -> Option<&'a Record> {
-        let taint = &self.valid().filter(|spec| node.has_taint(&spec.taint))?.taint;
-        let others = node.records.iter().filter(|(uid, _)| *uid != self.uid);
-        others
-            .filter_map(|(_, record)| record.as_ref())
-            .find(|record| record.rule == self.name && record.taint == *taint)
+    pub fn markers_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Marker> {
+        node.markers.iter().filter(|marker| marker.rule == self.uid || marker.rule == self.name)
     }
 
-    pub fn markers_on<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Text> {
-        node.markers.iter().filter(|marker| **marker == self.uid || **marker == self.name)
+    /// The kind of marker that the rule gives. An invalid rule gives none.
+    pub fn marker_kind(&self) -> Option<MarkerKind> {
+        self.valid().map(|spec| if spec.is_bootstrap_only() { MarkerKind::Completed } else { MarkerKind::Passed })
     }
 
-    /// A reboot voids a marker from the moment that it shows, and before the marker has been removed.
-    pub fn has_completed(&self, node: &Node) -> bool {
-        self.valid().is_some_and(ValidSpec::is_bootstrap_only)
-            && self.markers_on(node).next().is_some()
+    /// Whether the node has the rule's marker, and that is of this kind. A reboot voids a marker from the moment that
+    /// it shows, and before the marker has been removed.
+    pub fn has_marked(&self, node: &Node, kind: MarkerKind) -> bool {
+        self.marker_kind() == Some(kind)
+            && self.markers_on(node).any(|marker| marker.kind == kind)
             && !self.has_unrecorded_reboot(node)
     }
 
@@ -94,16 +90,24 @@ impl Rule {
 
 /// Every rule in the cluster at one instant, in name order.
 #[derive(Clone, Debug, Default)]
-pub struct RuleSet(Vec<Rule>);
+pub struct RuleSet {
+    rules: Vec<Rule>,
+    taint_keys: Vec<Text>,
+}
 
 impl RuleSet {
     pub fn new(mut rules: Vec<Rule>) -> Self {
         rules.sort_by(|a, b| a.name.cmp(&b.name));
-        Self(rules)
+        let taint_keys = rules.iter().filter_map(Rule::valid).map(|spec| spec.taint.key.clone()).collect();
+        Self { rules, taint_keys }
+    }
+
+    pub fn taint_keys(&self) -> &[Text] {
+        &self.taint_keys
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, Rule> {
-        self.0.iter()
+        self.rules.iter()
     }
 
     pub fn by_uid(&self, uid: &Text) -> Option<&Rule> {
@@ -117,6 +121,15 @@ impl RuleSet {
     /// The sources that some rule needs. A rule that is being deleted needs none.
     pub fn sources(&self) -> BTreeSet<SourceId> {
         self.iter().filter(|rule| !rule.terminating).filter_map(Rule::valid).flat_map(ValidSpec::sources).collect()
+    }
+
+    /// Whether the node has this taint, and no record says on whose account. A record counts even if its rule is gone.
+    pub fn is_unclaimed(&self, taint: &TaintId, node: &Node) -> bool {
+        let claims = |(uid, record): &(Text, Option<Record>)| {
+            record.as_ref().is_some_and(|record| record.taint == *taint)
+                && self.by_uid(uid).is_none_or(|rule| rule.record_on(node).is_some())
+        };
+        node.has_taint(taint) && !node.records.iter().any(claims)
     }
 
     pub fn reads_heartbeats(&self) -> bool {

@@ -5,17 +5,22 @@ use std::{sync::Arc, time::Duration};
 use super::{Budget, Group};
 use crate::{
     api::{
-        ConditionPolicy, EnforcementMode, RejoinCause, RuleSpec, TimeoutAction, syntax,
+        ConditionPolicy, EnforcementMode, RejoinCause, RuleSpec, TaintEffect, TimeoutAction, syntax,
         validation::{self, message::NO_REQUIREMENT},
     },
     policy::{
         node::{Node, Selector, Taint, TaintId},
         requirements::{self, Requirement, sources::SourceId},
         text::{Text, shorten},
+        time::Moment,
     },
 };
 
 const DEFAULT_JOIN_WINDOW: Duration = Duration::from_secs(120);
+/// A restart of the kubelet or of an agent takes Ready pods, devices and drivers away for about this long at most.
+const DEFAULT_HOLD_AFTER: Duration = Duration::from_secs(30);
+/// An eviction cannot be undone, so it waits as long as Kubernetes does for a node that is not Ready.
+const DEFAULT_EVICT_AFTER: Duration = Duration::from_secs(300);
 /// The problems of a spec go into an event, whose note can be little longer than this.
 const PROBLEM_BYTES: usize = 1000;
 
@@ -30,13 +35,18 @@ pub struct ValidSpec {
     pub mode: EnforcementMode,
     pub dry_run: bool,
     pub suspend: bool,
+    pub bypass_until: Option<Moment>,
     pub join_window: Duration,
     pub hold_after: Duration,
     pub release_after: Duration,
+    /// Whether a label that is gone for a moment taints a node, and the spec does not say that this is meant.
+    pub trusts_labels_to_stay: bool,
+    /// This is `None` if there is no limit.
     pub budget: Option<Budget>,
     /// The key of the label that divides the nodes into groups, each with a budget of its own.
     pub budget_per: Option<Text>,
     pub rejoins_on_reboot: bool,
+    pub rejoins_on_drivers_alone: bool,
     pub reads_heartbeats: bool,
     pub hold_timeout: Option<Duration>,
     pub release_on_timeout: bool,
@@ -56,22 +66,32 @@ impl ValidSpec {
         }
         let duration = |text: &Option<String>| text.as_deref().and_then(syntax::parse_duration);
         let taint = TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect };
+        let requirements = requirements::from_spec(spec, unknown_fields);
+        let (conditions, labels) = (spec.conditions.iter().flatten().count(), spec.labels.iter().flatten().count());
+        let default_hold_after = match taint.effect {
+            _ if requirements.len() == conditions + labels => Duration::ZERO,
+            TaintEffect::NoExecute => DEFAULT_EVICT_AFTER,
+            TaintEffect::NoSchedule | TaintEffect::PreferNoSchedule => DEFAULT_HOLD_AFTER,
+        };
         Ok(Self {
             whole_taint: taint
                 .with_value(spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from)),
             taint,
             selector: Selector::from(&spec.node_selector),
-            requirements: requirements::from_spec(spec, unknown_fields),
+            requirements,
             any_of: spec.condition_policy == Some(ConditionPolicy::AnyOf),
             mode: spec.enforcement_mode,
             dry_run: spec.dry_run.unwrap_or(false),
             suspend: spec.suspend.unwrap_or(false),
+            bypass_until: spec.bypass_until.as_deref().and_then(syntax::parse_time).map(Moment::from),
             join_window: duration(&spec.join_window).unwrap_or(DEFAULT_JOIN_WINDOW),
-            hold_after: duration(&spec.hold_after).unwrap_or_default(),
+            hold_after: duration(&spec.hold_after).unwrap_or(default_hold_after),
+            trusts_labels_to_stay: labels > 0 && spec.hold_after.is_none() && default_hold_after.is_zero(),
             release_after: duration(&spec.release_after).unwrap_or_default(),
-            budget: spec.disruption_budget.as_ref().and_then(Budget::parse),
+            budget: Budget::of(spec),
             budget_per: spec.disruption_budget_per.as_deref().map(Text::from),
             rejoins_on_reboot: spec.rejoin_on.iter().flatten().any(|cause| *cause == RejoinCause::Reboot),
+            rejoins_on_drivers_alone: validation::rejoins_on_drivers_alone(spec),
             reads_heartbeats: duration(&spec.max_condition_age).is_some(),
             hold_timeout: duration(&spec.hold_timeout),
             release_on_timeout: spec.timeout_action == Some(TimeoutAction::Release),
@@ -85,6 +105,15 @@ impl ValidSpec {
 
     pub fn is_enforced(&self) -> bool {
         !self.dry_run && !self.suspend
+    }
+
+    pub fn evicts(&self) -> bool {
+        self.taint.effect == TaintEffect::NoExecute
+    }
+
+    /// For how much longer the rule is bypassed, if it is.
+    pub fn bypassed_for(&self, now: Moment) -> Option<Duration> {
+        Some(self.bypass_until?.since(now)).filter(|left| !left.is_zero())
     }
 
     /// The group whose budget the node falls under.

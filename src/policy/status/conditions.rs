@@ -7,7 +7,7 @@ use crate::{
     api::{NodeFailure, RuleStatus},
     policy::{
         plan::Context,
-        rule::{Rule, advice::hold_after_warning},
+        rule::{Budget, Rule, ValidSpec, advice::hold_after_warning},
         text::{counted, shorten},
         time::Moment,
     },
@@ -64,6 +64,15 @@ pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, co
         answer(false, NODES_FAILING, message)
     } else if rule.terminating {
         answer(true, "Enforcing", "The rule is being deleted, and is releasing its nodes.")
+    } else if let Some(until) = spec.bypass_until.filter(|_| spec.bypassed_for(context.now.wall).is_some()) {
+        let (until, failing) = (until.timestamp(), summary.matched - summary.passing);
+        let trouble = counts.trouble(spec, context).map(|trouble| format!(" After that: {}", trouble.message));
+        let message = format!(
+            "The rule holds no node until {until}. It selects {}, and {failing} of them fail.{}",
+            counted(summary.matched, "node"),
+            trouble.unwrap_or_default()
+        );
+        answer(true, "Bypassed", message)
     } else if let Some(trouble) = counts.trouble(spec, context) {
         answer(false, trouble.reason, trouble.message)
     } else if spec.dry_run {
@@ -76,12 +85,38 @@ pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, co
             let (limit, left) = (usage.limit, counted(usage.deferred(), "node"));
             format!("The disruption budget of {limit}{place} is spent, which leaves {left} failing and untainted.")
         });
-        answer(false, "DisruptionBudgetExhausted", sentences.collect::<Vec<_>>().join(" "))
+        answer(false, "DisruptionBudgetExhausted", Vec::from_iter(sentences.chain(about_default(spec))).join(" "))
     } else {
         // Most installs have no webhook, so this is where its author sees the warning.
         let warning = hold_after_warning(spec).map(|warning| format!(" {warning}.")).unwrap_or_default();
         answer(true, "Enforcing", format!("The rule selects {}.{warning}", counted(summary.matched, "node")))
     }
+}
+
+fn about_default(spec: &ValidSpec) -> Option<String> {
+    let Budget::Default { percent, at_least } = spec.budget? else { return None };
+    Some(format!(
+        "That is the default budget, which is {percent}% of the selected nodes but at least {at_least}. To raise it, \
+         set disruptionBudget, where 100% means no limit."
+    ))
+}
+
+/// Whether it is too early to say that the rule is Ready. That is so while its own sources are first loaded. A rule
+/// that was not Ready also waits for any source that is not current, because its trouble may lie with another rule's.
+pub fn awaits_sources(rule: &Rule, previous: &RuleStatus, context: &Context) -> bool {
+    let Some(spec) = rule.valid().filter(|spec| !rule.terminating && spec.sources().next().is_some()) else {
+        return false;
+    };
+    let was_not_ready = previous.conditions.iter().flatten().any(|old| old.type_ == "Ready" && old.status == "False");
+    let is_bypassed = spec.bypassed_for(context.now.wall).is_some();
+    let is_loading = spec.sources().any(|source| context.sources.get(&source).is_none());
+    let some_are_awaited = || context.rules.sources().iter().any(|source| !context.sources.is_current(source));
+    !is_bypassed && (is_loading || (was_not_ready && some_are_awaited()))
+}
+
+pub fn sources_loading() -> Answer {
+    let message = "DaemonSets, pods or CSINodes are still being loaded, so it is not known whether the rule works.";
+    answer(false, "SourcesLoading", message)
 }
 
 fn release(counts: &Counts) -> Answer {

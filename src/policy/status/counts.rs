@@ -16,7 +16,7 @@ use crate::{
             sharing::{self, Edit},
         },
         requirements::{Presence, Trouble},
-        rule::{Group, Rule, RuleSet, Usage, ValidSpec},
+        rule::{Group, Rule, Usage, ValidSpec},
         text::Text,
         time::Moment,
     },
@@ -44,17 +44,17 @@ pub struct Counts {
 
 impl Counts {
     pub fn of(rule: &Rule, tally: &Tally) -> Self {
-        let total = |count: fn(&Usage) -> usize| tally.usages(rule).map(|(_, usage)| count(&usage)).sum::<usize>();
         let full_groups = tally.usages(rule).filter(|(_, usage)| usage.deferred() > 0);
         let matched = |is_wanted: fn(&Standing) -> bool| tally.count(|node| node.is_matched && is_wanted(node));
         Self {
             summary: Summary {
                 matched: matched(|_| true),
+                passing: tally.count(|node| node.is_matched && rule.valid().is_some_and(|spec| node.passes(spec))),
                 held: tally.count(|node| node.is_held),
                 released: matched(|node| !node.is_held),
                 failed: tally.count(|node| node.has_failed),
                 omitted: 0,
-                deferred: total(Usage::deferred),
+                deferred: tally.usages(rule).map(|(_, usage)| usage.deferred()).sum(),
                 timed_out: tally.count(|node| node.is_timed_out),
                 exempt: matched(|node| node.is_exempt),
             },
@@ -63,7 +63,7 @@ impl Counts {
             full_groups: full_groups.map(|(group, usage)| (group.clone(), usage)).collect(),
             deadlock: tally.groups().filter_map(|(standing, _)| standing.deadlock.clone()).min(),
             lacking: matched(|node| node.findings.iter().any(|(found, _)| found.presence == Presence::Absent)),
-            to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + total(Usage::about_to_be_held),
+            to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + tally.about_to_be_tainted(rule),
             to_remove: tally.count(|node| node.dry_run_edit == Some(Edit::Remove)),
         }
     }
@@ -101,15 +101,18 @@ pub fn oldest_hold<'a>(rule: &Rule, nodes: impl Iterator<Item = &'a Node>, now: 
     nodes.filter_map(|node| Some(now.since(node.held_since(rule.hold_on(node)?)))).max().unwrap_or_default()
 }
 
-/// Taints under a managed prefix that no rule holds or selects, and that nothing will therefore lift.
-pub fn unowned_taints<'a>(node: &'a Node, rules: &'a RuleSet) -> impl Iterator<Item = &'a Taint> {
-    let owns = |rule: &Rule, taint: &Taint| {
+/// Our taints that no rule holds or acts on, and that nothing will therefore lift. A rule that is suspended or in dry
+/// run does not act on the nodes that it selects.
+pub fn unowned_taints<'a>(node: &'a Node, context: &Context<'a>) -> impl Iterator<Item = &'a Taint> + use<'a> {
+    let (rules, now) = (context.rules, context.now.wall);
+    let acts = move |spec: &ValidSpec| spec.is_enforced() || spec.bypassed_for(now).is_some();
+    let owns = move |rule: &Rule, taint: &Taint| {
         sharing::taint_of(rule, node).is_some_and(|id| taint.is(id))
-            && (rule.record_on(node).is_some() || rule.selects(node))
+            && (rule.record_on(node).is_some() || (rule.selects(node) && rule.valid().is_some_and(acts)))
     };
-    let is_ours = |taint: &Taint| match taint.key.starts_with(syntax::SHARED_PREFIX) {
-        true => rules.iter().filter_map(Rule::valid).any(|spec| spec.taint.key == taint.key),
-        false => syntax::is_managed_key(&taint.key),
+    let is_ours = |taint: &Taint| {
+        let is_shared = taint.key.starts_with(syntax::SHARED_PREFIX);
+        syntax::is_managed_key(&taint.key) && (!is_shared || rules.taint_keys().contains(&taint.key))
     };
-    node.taints.iter().filter(move |taint| is_ours(taint) && !rules.iter().any(|r| owns(r, taint)))
+    node.taints.iter().filter(move |taint| is_ours(taint) && !rules.iter().any(|rule| owns(rule, taint)))
 }

@@ -7,7 +7,7 @@ mod lists;
 mod standing;
 mod tally;
 
-pub use conditions::{Answer, readiness};
+pub use conditions::{Answer, awaits_sources, readiness};
 pub use counts::{Counts, oldest_hold, unowned_taints};
 pub use deadlock::deadlock;
 use lists::Lists;
@@ -30,7 +30,10 @@ pub fn status<'a>(
 ) -> (RuleStatus, Answer) {
     let counts = Counts::of(rule, tally);
     let lists = Lists::make(rule, tally, find, previous, node_limit, context);
-    let ready = readiness(rule, &counts, lists.failed.first(), context);
+    let ready = match readiness(rule, &counts, lists.failed.first(), context) {
+        ready if ready.is_true && awaits_sources(rule, previous, context) => conditions::sources_loading(),
+        ready => ready,
+    };
     let summary = Summary { omitted: lists.omitted, ..counts.summary };
     let status = RuleStatus {
         observed_generation: Some(rule.generation),

@@ -7,12 +7,13 @@ use crate::policy::{
     node::{Began, Node},
     plan::{
         Context, Forecast, Memory, RulePlan,
-        decision::{Decision, SkipReason, time_left},
-        plan_for,
+        decision::{Decision, SkipReason},
+        handover, plan_for, reboot,
         sharing::Edit,
+        timeout::time_left,
     },
     requirements::Found,
-    rule::{Claim, Group, Rule},
+    rule::{Claim, Group, Rule, ValidSpec},
     text::Text,
     time::{Moment, sooner},
 };
@@ -55,6 +56,7 @@ pub struct Standing {
     /// Whether the node carries the rule's taint, on whichever rule's account.
     pub is_tainted: bool,
     pub is_exempt: bool,
+    pub is_dead: bool,
     pub is_timed_out: bool,
     /// Whether the hold is upstream's, and has no record yet.
     pub is_inherited: bool,
@@ -79,15 +81,17 @@ impl Standing {
         let NodeState { node, memory, .. } = state;
         let (plan, time_left) = (plan_for(rule, node, memory, context), time_left(rule, node, context));
         let mut changes_in = sooner(plan.wake_in, time_left.filter(|left| !left.is_zero()));
+        changes_in = sooner(changes_in, reboot::settles_for_storing_in(rule, node, context.now.wall));
+        let is_held = rule.hold_on(node).is_some();
         let mut standing = Self {
             is_matched: rule.selects(node),
-            is_held: rule.hold_on(node).is_some(),
-            is_timed_out: time_left == Some(Duration::ZERO),
+            is_held,
+            is_timed_out: is_held && time_left == Some(Duration::ZERO),
             is_inherited: context.takeover.has_hold(rule, node),
             has_failed: state.failure(rule).is_some(),
             goes_last: state.failures.iter().any(|failure| failure.rule_uid == rule.uid),
             has_work: plan.has_work,
-            claim: claim(rule, state, &plan),
+            claim: claim(rule, state, &plan, context),
             ..Self::default()
         };
         let Some(spec) = rule.valid().filter(|_| standing != Self::default()) else { return (standing, changes_in) };
@@ -95,6 +99,7 @@ impl Standing {
         standing.group = spec.group_of(node);
         standing.is_tainted = node.has_taint(&spec.taint);
         standing.is_exempt = node.is_exempt_from(&rule.name);
+        standing.is_dead = node.is_dead();
         standing.deadlock = deadlock(rule, node, context).as_deref().map(Text::from);
         standing.findings.reserve_exact(spec.requirements.len());
         for (_, finding) in context.findings(rule, node) {
@@ -104,9 +109,9 @@ impl Standing {
         if spec.dry_run {
             let enforced =
                 plan_for(rule, node, memory, &Context { forecast: Forecast::Enforcing(&rule.uid), ..*context });
-            standing.claim = claim(rule, state, &enforced);
+            standing.claim = claim(rule, state, &enforced, context);
             standing.dry_run_edit = match enforced.decision {
-                Decision::Hold(Began::Joining | Began::InService) => Some(Edit::Add),
+                Decision::Hold(_) | Decision::Keep | Decision::AwaitingRelease => enforced.edit,
                 Decision::Release(_) => enforced.edit.filter(|edit| *edit == Edit::Remove),
                 _ => None,
             };
@@ -114,15 +119,29 @@ impl Standing {
         }
         (standing, changes_in)
     }
+
+    /// Whether the node meets the rule's requirements.
+    pub fn passes(&self, spec: &ValidSpec) -> bool {
+        let mut met = self.findings.iter().map(|(_, is_met)| *is_met);
+        if spec.any_of { met.any(|is_met| is_met) } else { met.all(|is_met| is_met) }
+    }
 }
 
-fn claim(rule: &Rule, state @ NodeState { node, memory, .. }: NodeState, plan: &RulePlan) -> Option<Claim> {
+fn claim(
+    rule: &Rule,
+    state @ NodeState { node, memory, .. }: NodeState,
+    plan: &RulePlan,
+    context: &Context,
+) -> Option<Claim> {
     let spec = rule.valid().filter(|spec| spec.budget.is_some())?;
     let has_failed = state.failure(rule).is_some();
-    let hold = rule.hold_on(node).or_else(|| rule.hold_under_old_uid(node));
-    let has_unrecorded_taint = node.has_taint(&spec.taint) && !node.has_record_for(&spec.taint);
+    let hold = handover::hold(rule, node, context);
+    let has_unrecorded_taint = context.rules.is_unclaimed(&spec.taint, node);
     if hold.is_some_and(|record| record.began == Began::InService) {
         Some(if matches!(plan.decision, Decision::Release(_)) { Claim::Returning } else { Claim::Spent })
+    } else if rule.record_on(node).is_some_and(|own| own.began == Began::InService) {
+        // An older hold that costs no budget is about to take the place of the rule's own.
+        Some(Claim::Returning)
     } else if memory.reservations.contains(&rule.uid) {
         Some(Claim::Reserved)
     } else if has_unrecorded_taint && (plan.has_work || plan.decision == Decision::Undecided) {

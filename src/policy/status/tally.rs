@@ -11,7 +11,7 @@ use std::{
 use super::{NodeState, Standing};
 use crate::policy::{
     plan::Context,
-    rule::{Claim, Group, Rule, Usage},
+    rule::{Claim, Group, Places, Rule, Usage},
     text::Text,
 };
 
@@ -57,7 +57,7 @@ impl Tally {
 
     fn change_usage(&mut self, standing: &Standing, change: fn(&mut usize)) {
         let usage = self.usages.entry(standing.group.clone()).or_default();
-        standing.claim.into_iter().for_each(|claim| change(usage.claiming(claim)));
+        standing.claim.into_iter().for_each(|claim| change(usage.claiming(claim, standing.is_dead)));
         if standing.is_matched {
             change(&mut usage.matched);
         }
@@ -95,28 +95,50 @@ impl Tally {
     /// The nodes that will be left failing and untainted, in a tally in which no place is reserved.
     pub fn deferred(&self, rule: &Rule) -> Vec<Text> {
         let of_group = |(group, usage): (&Group, Usage)| {
-            let waiting = self.first(usize::MAX, |node| node.claim == Some(Claim::Waiting) && node.group == *group);
-            waiting.into_iter().skip(usage.about_to_be_held())
+            let Places { live, dead } = usage.about_to_be_held();
+            let behind = |places, is_dead| self.in_line(usize::MAX, group, is_dead).into_iter().skip(places);
+            behind(live, false).chain(behind(dead, true))
         };
         self.usages(rule).flat_map(of_group).collect()
     }
 
-    /// The waiting nodes for which the rule's budget has a place, in name order. Places go in that order, except that
-    /// a node whose write has failed comes after those that have not been tried.
+    /// The waiting nodes for which the rule's budget has a place, in name order.
     pub fn next_in_budget(&self, rule: &Rule) -> Vec<Text> {
         let mut next = Vec::new();
-        for (group, usage) in self.usages(rule).filter(|(_, usage)| rule.live().is_some() && usage.places_to_give() > 0)
-        {
-            let waiting = |places, goes_last| {
-                self.first(places, |node| {
-                    node.claim == Some(Claim::Waiting) && node.group == *group && node.goes_last == goes_last
-                })
-            };
-            let untried = waiting(usage.places_to_give(), false);
-            next.extend(waiting(usage.places_to_give() - untried.len(), true));
-            next.extend(untried);
+        for (group, usage) in self.usages(rule).filter(|_| rule.live().is_some()) {
+            next.extend(
+                usage.places_to_give().each().flat_map(|(places, is_dead)| self.in_line(places, group, is_dead)),
+            );
         }
         next.sort();
         next
     }
+
+    /// How many of the nodes that are about to get a place have no taint yet.
+    pub fn about_to_be_tainted(&self, rule: &Rule) -> usize {
+        let of_group = |(group, usage): (&Group, Usage)| {
+            let tainted = |is_dead| self.count(|node| waits_in(node, group, is_dead) && node.is_tainted);
+            usage
+                .about_to_be_held()
+                .each()
+                .map(|(places, is_dead)| places.saturating_sub(tainted(is_dead)))
+                .sum::<usize>()
+        };
+        self.usages(rule).map(of_group).sum()
+    }
+
+    /// The first nodes that wait for a place. Those that another rule has already tainted come first, because holding
+    /// them takes no further node out of service. Those whose write has failed come last. Otherwise names decide.
+    fn in_line(&self, limit: usize, group: &Group, is_dead: bool) -> Vec<Text> {
+        let mut line = Vec::new();
+        for turn in [(false, true), (false, false), (true, true), (true, false)] {
+            let is_next = |node: &Standing| waits_in(node, group, is_dead) && (node.goes_last, node.is_tainted) == turn;
+            line.extend(self.first(limit - line.len(), is_next));
+        }
+        line
+    }
+}
+
+fn waits_in(node: &Standing, group: &Group, is_dead: bool) -> bool {
+    node.claim == Some(Claim::Waiting) && node.group == *group && node.is_dead == is_dead
 }

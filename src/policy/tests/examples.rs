@@ -6,10 +6,11 @@ use crate::{
     api::RuleStatus,
     policy::{
         fixtures::*,
-        node::Node,
+        node::{Node, Record},
         plan::{Context, Memory, change::Action, plan},
         preview::{self, NodeCopy},
         requirements::sources::State,
+        rule::Rule,
         status::{Failure, NodeState, Standing, Tally, status},
         takeover::UpstreamHolds,
         text::Text,
@@ -181,4 +182,123 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
     assert!(serde_json::to_string(&status).unwrap().replace('<', "\\u003c").len() < 1 << 20);
     let summary = status.summary.unwrap();
     assert_eq!((summary.failed, summary.omitted + status.node_evaluations.unwrap().len()), (5000, 5000));
+}
+
+#[test]
+fn what_an_omitted_budget_and_an_omitted_hold_after_mean() {
+    let label = json!([{"key": "a", "operator": "Exists"}]);
+    let cases = [
+        ("NoSchedule", json!({"labels": label}), 0, [10, 10, 11, 2500]),
+        ("PreferNoSchedule", json!({"resources": [{"name": "cpu"}]}), 30, [10, 10, 11, 2500]),
+        ("NoSchedule", json!({"csiDrivers": [{"name": "a"}]}), 30, [10, 10, 11, 2500]),
+        ("NoExecute", json!({}), 0, [1, 2, 3, 500]),
+        ("NoExecute", json!({"daemonSets": [{"namespace": "a", "name": "b"}]}), 300, [1, 2, 3, 500]),
+    ];
+    for (effect, mut changes, hold_after, limits) in cases {
+        changes["taint"] = json!({"effect": effect});
+        (changes["holdAfter"], changes["disruptionBudget"]) = (json!(null), json!(null));
+        let spec = rule("r", changes).spec.unwrap();
+        assert_eq!(spec.hold_after.as_secs(), hold_after, "{spec:?}");
+        assert_eq!([0, 20, 21, 5000].map(|matched| spec.budget.unwrap().limit(matched)), limits, "{spec:?}");
+    }
+}
+
+#[test]
+fn a_taint_that_was_removed_comes_back_unless_it_would_evict_from_a_node_that_is_not_known_to_fail() {
+    let unloaded = json!([{"namespace": "ns", "name": "ds"}]);
+    let cases = [
+        ("NoSchedule", false, None, true),
+        ("NoSchedule", true, None, true),
+        ("NoSchedule", true, Some(&unloaded), true),
+        ("NoExecute", false, None, true),
+        ("NoExecute", true, None, false),
+        ("NoExecute", true, Some(&unloaded), false),
+    ];
+    for (effect, up, daemon_sets, comes_back) in cases {
+        let changes = json!({"taint": {"effect": effect}, "releaseAfter": "1m", "daemonSets": daemon_sets});
+        let (scene, mut n) =
+            (Scene::new([rule("r", changes)]), NodeCopy::from(Node { created: NOW, ..node("n", "a", None) }));
+        assert_eq!(step(&mut n, &scene.at(0)), ["added"]);
+        n.node.taints.clear();
+        set_up(&mut n, up);
+        assert_eq!(step(&mut n, &scene.at(200)) == ["added"], comes_back, "{effect} {up} {daemon_sets:?}");
+    }
+}
+
+#[test]
+fn which_holds_pass_to_another_rule_when_theirs_is_deleted() {
+    let other = json!([{"type": "Other", "requiredStatus": "True"}]);
+    let cases = [
+        (json!({}), [true, true]),
+        (json!({"suspend": true}), [true, true]),
+        (json!({"conditions": other}), [true, false]),
+        (json!({"conditions": other, "suspend": true}), [false, false]),
+        (json!({"dryRun": true}), [false, false]),
+        (json!({"nodeSelector": {"matchLabels": {"pool": "b"}}}), [false, false]),
+    ];
+    for (mut changes, expected) in cases {
+        changes["disruptionBudget"] = json!(0);
+        let passes = [NOW, Moment(0)].map(|created| {
+            let mut n = NodeCopy::from(Node { created, ..node("n", "a", None) });
+            step(&mut n, &Scene::new([rule("old", json!({}))]).at(0));
+            let record = n.node.record(&"uid-old".into()).unwrap().clone();
+            let deleted = Rule { terminating: true, ..rule("old", json!({})) };
+            step(&mut n, &Scene::new([deleted, rule("new", changes.clone())]).at(600));
+            let passed = n.node.record(&"uid-new".into()) == Some(&Record { rule: "new".into(), ..record });
+            assert_eq!([n.node.taints.len(), n.node.records.len()], [usize::from(passed); 2], "{changes}");
+            passed
+        });
+        assert_eq!(passes, expected, "{changes}");
+    }
+}
+
+#[test]
+fn only_a_lasting_taint_makes_a_daemon_set_not_meant_for_a_node() {
+    let temporary = [
+        "readiness.k8s.io/a",
+        "startup-taint.cluster-autoscaler.kubernetes.io/a",
+        "node.kubernetes.io/not-ready",
+        "node.cloudprovider.kubernetes.io/uninitialized",
+        "node.cluster.x-k8s.io/uninitialized",
+        "karpenter.sh/unregistered",
+        "node.cilium.io/agent-not-ready",
+        "example.com/of-a-stored-rule",
+    ];
+    let needed = json!([{"namespace": "ns", "name": "ds", "whereScheduled": true}]);
+    let stored = rule("stored", json!({"taint": {"key": "example.com/of-a-stored-rule"}, "dryRun": true}));
+    let mut scene = Scene::new([rule("r", json!({"conditions": null, "daemonSets": needed})), stored]);
+    scene.sources.apply(news_of("ds", tolerating(json!([{"key": KEY, "operator": "Exists"}]))));
+    let is_held = |key, effect| {
+        !step(&mut Node { taints: vec![taint(key, effect)], ..node("n", "a", None) }.into(), &scene.at(0)).is_empty()
+    };
+    assert_eq!(temporary.map(|key| is_held(key, "NoSchedule")), [true; 8]);
+    let effects = ["NoSchedule", "NoExecute", "PreferNoSchedule"];
+    assert_eq!(effects.map(|effect| is_held("node-role.kubernetes.io/control-plane", effect)), [false, false, true]);
+}
+
+#[test]
+fn a_timeout_stands_still_behind_another_rules_taint_and_goes_on_from_where_it_was() {
+    let waits = json!({
+        "conditions": null,
+        "daemonSets": [{"namespace": "ns", "name": "ds"}],
+        "enforcementMode": "bootstrap-only",
+        "holdTimeout": "60s",
+        "timeoutAction": "Release",
+    });
+    let mut scene = Scene::new([rule("a", json!({"taint": {"key": "readiness.k8s.io/a"}})), rule("b", waits)]);
+    scene.sources.apply(news_of("ds", tolerating(json!([{"key": KEY, "operator": "Exists"}]))));
+    let mut n = NodeCopy::from(node("n", "a", Some(true)));
+    // It has used 20 s when the other taint comes. Nothing is evaluated from then until that taint can go.
+    let script: [(_, _, &[&str]); 6] = [
+        (0, true, &["added"]),
+        (20, false, &["added"]),
+        (500, true, &["removed"]),
+        (500, true, &[]),
+        (539, true, &[]),
+        (540, true, &["removed"]),
+    ];
+    for (second, up, actions) in script {
+        set_up(&mut n, up);
+        assert_eq!(step(&mut n, &scene.at(second)), actions, "at {second}s");
+    }
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use proptest::{
     collection::vec,
     option,
@@ -12,10 +14,10 @@ use crate::{
     policy::{
         fixtures::*,
         node::{
-            Began, Node, Record, Selector, Taint, TaintId,
+            Began, MarkerKind, Node, Record, Selector, Taint, TaintId,
             boot::{Boot, BootId},
         },
-        plan::{Memory, plan, timeout_label},
+        plan::{Evidence, Memory, plan, timeout_label},
         preview::{self, NodeCopy},
         requirements::Verdict,
         rule::Rule,
@@ -38,10 +40,14 @@ pub fn scenes() -> impl Strategy<Value = Vec<Rule>> {
         any::<bool>(),
     );
     let rails = (rarely(), rarely(), rarely(), option::weighted(0.3, 0..3));
-    vec((what, rails, (rarely(), rarely(), rarely(), any::<bool>())), 0..4).prop_map(|choices| {
+    vec((what, rails, (rarely(), rarely(), rarely(), any::<bool>()), rarely()), 0..4).prop_map(|choices| {
         let rules = choices.into_iter().enumerate().map(|(index, choice)| {
-            let ((key, type_, pool, once), (hold, release, timeout, budget), (dry_run, suspend, terminating, rejoins)) =
-                choice;
+            let (
+                (key, type_, pool, once),
+                (hold, release, timeout, budget),
+                (dry_run, suspend, terminating, rejoins),
+                bypassed,
+            ) = choice;
             let changes = json!({
                 "taint": {"key": key},
                 "conditions": [{"type": type_, "requiredStatus": "True"}],
@@ -57,6 +63,7 @@ pub fn scenes() -> impl Strategy<Value = Vec<Rule>> {
                 "disruptionBudget": budget,
                 "dryRun": dry_run,
                 "suspend": suspend,
+                "bypassUntil": bypassed.then(|| NOW.plus(Duration::from_secs(100))),
             });
             Rule { terminating, ..rule(&format!("r{index}"), changes) }
         });
@@ -77,14 +84,16 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             taint: TaintId { key: key.into(), effect: TaintEffect::NoSchedule },
             since,
             began,
+            timeout: None,
         };
+        let kinds = [MarkerKind::Completed, MarkerKind::Passed];
         let mut node = Node {
             boot_id: id.and_then(BootId::parse),
             created: if joining { NOW } else { Moment(0) },
             conditions: [condition("Up", up), condition("Other", other)].into(),
             taints,
             records: OWNERS.iter().zip(records).filter_map(|(uid, r)| Some(((*uid).into(), r?.map(record)))).collect(),
-            markers: markers.into_iter().map(Into::into).collect(),
+            markers: markers.into_iter().flat_map(|rule| kinds.iter().map(move |kind| kind.of(&rule.into()))).collect(),
             exempt_from: exempt.then(|| "r0, r2".into()),
             ..node("n", pool, None)
         };
@@ -132,12 +141,13 @@ proptest! {
     }
 
     #[test]
-    fn a_taint_stays_while_a_live_rule_is_unmet(rules in scenes(), node in nodes()) {
+    fn a_live_rule_that_is_unmet_keeps_its_hold_and_adopts_an_unclaimed_taint(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
         let after = written(&node, &scene);
         for (rule, spec) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
-            let is_unmet = rule.selects(&node) && scene.at(0).verdict(rule, &node).0 == Verdict::Unmet;
-            if is_unmet && node.has_taint(&spec.taint) && !node.is_exempt_from(&rule.name) && !spec.release_on_timeout {
+            let is_unmet = rule.selects(&node) && Evidence::of(rule, &node, &scene.at(0)).verdict == Verdict::Unmet;
+            let is_its = rule.hold_on(&node).is_some() || scene.rules.is_unclaimed(&spec.taint, &node);
+            if is_unmet && is_its && spec.bypass_until.is_none() && !node.is_exempt_from(&rule.name) && !spec.release_on_timeout {
                 prop_assert!(rule.hold_on(&after).is_some());
             }
         }
@@ -175,7 +185,7 @@ proptest! {
         let mut after = node.clone();
         preview::erase(&node, &scene.at(0)).iter().for_each(|change| change.apply_to(&mut after));
         prop_assert!(after.boots.annotations().is_empty() && !timeout_label::is_on(&after));
-        prop_assert_eq!((after.records, after.markers), (vec![], vec![]));
+        prop_assert_eq!((after.records, after.markers.to_vec()), (vec![], vec![]));
         prop_assert!(after.taints.iter().all(|taint| node.taints.contains(taint)));
     }
 

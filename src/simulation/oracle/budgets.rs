@@ -1,7 +1,10 @@
 //! No hold that begins in service may take a rule, or one of its zones, over its budget.
 
 use super::{Oracle, Write};
-use crate::simulation::model::{NODE_NAMES, Node, Rule, SHARED_KEY, Time};
+use crate::simulation::model::{NODE_NAMES, Node, Rule, SECOND, SHARED_KEY, Time};
+
+/// A watch can lag for this long, so a replica may take a node for dead that has come back.
+const LONGEST_LAG: Time = 45 * SECOND;
 
 /// A hold that the controller began in service. It goes by the rule's name, which outlives a restore of the rule.
 #[derive(Debug)]
@@ -13,29 +16,44 @@ pub struct Place {
     /// A webhook may have stripped the record. The taint then counts for as long as nothing about it changes.
     pub has_record: bool,
     node_changed: Time,
+    taken_at: Time,
+    /// Since when the node has been alive, unless it is dead.
+    alive_since: Option<Time>,
 }
 
 impl Place {
     pub fn is_kept_by(&self, node: &Node) -> bool {
         let record = node.records.values().find(|record| record.rule == self.rule);
-        node.has_taint(&self.key)
-            && record
-                .map_or(!self.has_record && node.changed == self.node_changed, |record| record.began == "in-service")
+        let is_unchanged = !self.has_record && node.has_taint(&self.key) && node.changed == self.node_changed;
+        record.map_or(is_unchanged, |record| record.began == "in-service")
+    }
+
+    pub fn note_health(&mut self, node: &Node) {
+        self.alive_since = (!node.is_dead).then_some(node.revived);
+    }
+
+    /// Whether the place was in the way of this write. A dead node's never keeps a live node from being held.
+    fn counts_against(&self, write: &Write) -> bool {
+        let planned_at = write.evidence.planned_at;
+        match write.before.is_dead {
+            // A live node may have been given a place while this write was on its way.
+            true => self.taken_at < planned_at,
+            false => self.alive_since.is_some_and(|since| since == 0 || since + LONGEST_LAG < planned_at),
+        }
     }
 }
 
 impl Oracle {
-    /// `fresh` has the sets of rules that the write may have been planned under. Returns whether it spent a place.
-    pub(super) fn check_budgets(&mut self, write: &Write, fresh: &[Vec<Rule>]) -> bool {
+    /// `fresh` has the sets of rules that the write may have been planned under. Returns what kinds of place
+    /// it took.
+    pub(super) fn check_budgets(&mut self, write: &Write, fresh: &[Vec<Rule>], now: Time) -> Vec<&'static str> {
         let Write { before, asked, after, .. } = *write;
-        let mut has_spent = false;
+        let mut taken = Vec::new();
         for (uid, record) in asked.records.iter().filter(|(_, record)| record.began == "in-service") {
             // The successor could not know of a hold that lands late, so it counts only from when it is seen.
-            if before.has_taint(&record.key)
-                || !after.has_taint(&record.key)
-                || write.is_late
-                || before.records.get(uid) == Some(record)
-            {
+            let is_old = before.records.values().any(|old| old.key == record.key && old.since == record.since);
+            let was_unclaimed = before.has_taint(&record.key) && !before.has_record_for(&record.key);
+            if is_old || was_unclaimed || !after.has_taint(&record.key) || write.is_late {
                 continue;
             }
             let versions = fresh.iter().flatten().filter(|rule| rule.uid == *uid);
@@ -44,12 +62,14 @@ impl Oracle {
                 let spent = self
                     .places
                     .iter()
-                    .filter(|place| place.rule == record.rule && is_in_group(place.node_name))
+                    .filter(|place| {
+                        place.rule == record.rule && is_in_group(place.node_name) && place.counts_against(write)
+                    })
                     .count();
                 let limit = rule.limit(NODE_NAMES.into_iter().filter(|node| is_in_group(node)).count());
                 limit.map_or(usize::MAX, |limit| limit.saturating_sub(spent))
             };
-            let Some(room) = versions.map(room_under).max() else { continue };
+            let Some(room) = versions.clone().map(room_under).max() else { continue };
             // A budget may have been lowered or set, and filled, while this write was on its way.
             let mut later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
             let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(|rule| rule.generation);
@@ -58,7 +78,14 @@ impl Oracle {
                 continue;
             }
             self.ensure(room > 0, "a budget is overspent", (&self.places, write));
-            has_spent |= room < usize::MAX;
+            let has_dead_holder =
+                self.places.iter().any(|place| place.rule == record.rule && place.alive_since.is_none());
+            taken.extend((room < usize::MAX).then_some("place spent"));
+            taken.extend((room == 1 && has_dead_holder).then_some("place beside a dead node's"));
+            taken.extend(
+                (room == 1 && versions.clone().all(|rule| rule.budget.is_none()))
+                    .then_some("place in a default budget"),
+            );
             // Without a record, nothing shows on whose account a taint is there, if it is shared or if the rule has
             // let go of the node since it was read.
             let mut current = self.rule_sets.last().into_iter().flat_map(|(_, rules)| rules);
@@ -71,8 +98,10 @@ impl Oracle {
                 node_uid: after.uid.clone(),
                 has_record,
                 node_changed: after.changed,
+                taken_at: now,
+                alive_since: (!after.is_dead).then_some(after.revived),
             }));
         }
-        has_spent
+        taken
     }
 }

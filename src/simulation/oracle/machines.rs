@@ -37,7 +37,11 @@ pub fn rests_on_old_report(rule: &Rule, write: &Write, told: Option<&Told>, has_
                 Need::Condition => {
                     node.heartbeat < reboot.at && reboot.came_after_a_pause && (reboot.is_evident || !has_faults)
                 }
-                _ => !has_faults && now < reboot.at + KUBELET_SETTLES && !has_new_pod_since(reboot.at),
+                _ => {
+                    let is_dead_since =
+                        node.is_dead && node.revived < reboot.at && node.ready_date < reboot.at.cast_signed();
+                    !has_faults && (now < reboot.at + KUBELET_SETTLES || is_dead_since) && !has_new_pod_since(reboot.at)
+                }
             }
         })
 }
@@ -51,7 +55,10 @@ pub fn condition_may_be_void(rule: &Rule, node: &Node) -> bool {
 
 /// Whether a reboot may fail a node that otherwise passes.
 pub fn may_be_void(rule: &Rule, node: &Node, now: Time) -> bool {
-    let is_settling = || has_unstored_reboot(rule, node) || now < node.boots[&rule.uid].seen + 21 * SECOND;
+    let is_settling = || {
+        let stored = &node.boots[&rule.uid];
+        has_unstored_reboot(rule, node) || stored.is_settling || now < stored.seen + 21 * SECOND
+    };
     condition_may_be_void(rule, node)
         || (rule.needs != Need::Condition && reboot(rule, node).is_some() && is_settling())
 }
@@ -63,7 +70,24 @@ pub fn may_doubt_pod(rule: &Rule, node: &Node) -> bool {
 /// Whether the node may count as joining because of a reboot.
 pub fn may_be_joining_again(rule: &Rule, node: &Node, now: Time) -> bool {
     reboot(rule, node).is_some_and(|reboot| match has_unstored_reboot(rule, node) {
-        true => now < reboot.at + LONGEST_RECENT,
+        // For a reboot that is found late, the last transition of Ready stands in.
+        true => {
+            now < reboot.at + LONGEST_RECENT
+                || (now.cast_signed() - node.ready_date).unsigned_abs() <= rule.join_window + SECOND
+        }
         false => now < node.boots[&rule.uid].seen + rule.join_window + SECOND,
     })
+}
+
+/// The time of the last reboot, if the controller is sure to have watched it, and otherwise zero.
+pub fn restarts_timeout_at(rule: &Rule, node: &Node, has_faults: bool) -> Time {
+    let known = reboot(rule, node).filter(|reboot| !has_faults && reboot.known_to.contains(&rule.uid));
+    known.map_or(0, |reboot| reboot.at)
+}
+
+/// Whether a report that is good may go on not counting: a condition that has not been written since the boot, or
+/// anything else on a node that died before it had been Ready for long enough.
+pub fn may_never_count(rule: &Rule, node: &Node) -> bool {
+    let is_settling = reboot(rule, node).is_some() && node.boots[&rule.uid].is_settling;
+    condition_may_be_void(rule, node) || (node.is_dead && (is_settling || may_doubt_pod(rule, node)))
 }

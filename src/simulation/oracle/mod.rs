@@ -1,6 +1,7 @@
-//! What must hold, worked out from the model alone. Each excuse here is a limit that `docs/faults.md` states.
+//! What must hold, worked out from the model alone. Each excuse here is a limit that the docs state.
 
 mod budgets;
+mod case;
 mod machines;
 mod needs;
 mod settled;
@@ -11,7 +12,7 @@ use std::{
     fmt::Debug,
 };
 
-use super::model::{KEYS, Node, Reports, Rule, SECOND, Source, Store, Time};
+use super::model::{KEYS, Node, Record, Reports, Rule, SECOND, Source, Store, Time};
 use budgets::Place;
 
 /// A replica, and how often it has stopped leading.
@@ -37,6 +38,8 @@ pub struct Write<'a> {
 pub struct Evidence {
     pub planned_at: Time,
     pub sources: BTreeMap<Source, Told>,
+    /// What the sources truly said at that time, if the replica read them before it wrote.
+    pub read_afresh: Option<Reports>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,6 +75,8 @@ pub struct Oracle {
     /// The node's version and the taint's key, for each write in which a webhook stripped a record. The replica that wrote it
     /// still knows whose taint that is.
     just_stripped: Vec<(u64, &'static str, Term)>,
+    /// The records that were to go with their taint, each with its node's UID. They are written back if the taint stayed.
+    lost_records: Vec<(String, Record)>,
     /// The UIDs of the rules for which a write has landed without its replica being told.
     written_unseen: BTreeSet<String>,
     restored_at: Option<Time>,
@@ -98,6 +103,7 @@ impl Oracle {
             self.missed_beats.remove(node.name);
         }
         self.places.retain(|place| place.node_uid != node.uid || place.is_kept_by(node));
+        self.places.iter_mut().filter(|place| place.node_uid == node.uid).for_each(|place| place.note_health(node));
     }
 
     pub fn note_deleted(&mut self, node: &Node) {
@@ -147,6 +153,7 @@ impl Oracle {
         for node in store.nodes.values() {
             let has_trace = node.records.contains_key(&rule.uid)
                 || node.markers.contains(&rule.uid)
+                || node.passes.contains(&rule.uid)
                 || node.boots.contains_key(&rule.uid);
             self.ensure(is_excused || !has_trace, "a finalizer went while its rule was on a node", (rule, node));
         }

@@ -1,21 +1,20 @@
 //! What must have come to hold once the faults have stopped.
 
 use super::{Oracle, Status, Term, machines, needs};
-use crate::simulation::model::{KEYS, Node, Rule, SECOND, Store, Time};
+use crate::simulation::model::{EVICTING_KEY, KEYS, Node, Rule, SECOND, Store, Time};
 
 impl Oracle {
     pub fn check_settled(&self, store: &Store, leader: Term, now: Time) {
         self.ensure(now > self.last_write + 20 * SECOND, "the controller is still writing", self.last_write);
-        store.rules.iter().for_each(|rule| self.check_rule(rule, store));
+        store.rules.iter().for_each(|rule| self.check_rule(rule, store, now));
         for node in store.nodes.values() {
             let exists = |uid: &String| store.rules.iter().any(|rule| rule.uid == *uid);
             self.ensure(
-                node.records.keys().chain(&node.markers).chain(node.boots.keys()).all(exists),
+                node.records.keys().chain(&node.markers).chain(&node.passes).chain(node.boots.keys()).all(exists),
                 "an annotation is stranded",
                 node,
             );
-            let holders =
-                store.rules.iter().filter(|rule| node.records.contains_key(&rule.uid) && node.has_taint(rule.key));
+            let holders = store.rules.iter().filter(|rule| node.records.contains_key(&rule.uid));
             let labelling =
                 Vec::from_iter(holders.filter(|rule| rule.labels_on_timeout && rule.hold_timeout.is_some()));
             let is_right = if node.has_timeout_label {
@@ -27,7 +26,7 @@ impl Oracle {
             for key in KEYS.into_iter().filter(|key| node.has_taint(key) && !node.has_record_for(key)) {
                 let is_excused =
                     |(uid, lost, term): &(_, String, _)| *uid == node.uid && lost == key && *term != Some(leader);
-                let is_gated = |rule: &Rule| rule.key == key && rule.gates(node) && !rule.has_unknown_field;
+                let is_gated = |rule: &Rule| rule.key == key && rule.gates(node);
                 self.ensure(
                     self.unrecorded.iter().any(is_excused) && !store.rules.iter().any(is_gated),
                     "a taint is stranded",
@@ -37,7 +36,7 @@ impl Oracle {
         }
     }
 
-    fn check_rule(&self, rule: &Rule, store: &Store) {
+    fn check_rule(&self, rule: &Rule, store: &Store, now: Time) {
         self.ensure(!rule.is_being_deleted, "a deleted rule is stuck", rule);
         let count = |is_counted: &dyn Fn(&Node) -> bool| store.nodes.values().filter(|node| is_counted(node)).count();
         let is_held = |node: &Node| node.records.contains_key(&rule.uid) && node.has_taint(rule.key);
@@ -45,11 +44,20 @@ impl Oracle {
         let expected = Status { matched, held: count(&is_held), failed: 0 };
         self.ensure(status == Some(&expected), "a status is wrong", (status, expected, rule));
 
+        if rule.is_bypassed(now) {
+            return self.ensure(
+                count(&|node| node.records.contains_key(&rule.uid)) == 0,
+                "a bypassed rule holds a node",
+                rule,
+            );
+        }
         for node in store.nodes.values().filter(|_| rule.is_live()) {
             let (has_record, has_completed) = (node.records.contains_key(&rule.uid), node.markers.contains(&rule.uid));
             let is_in_group = |other: &Node| rule.has_one_budget_for(node.name, other.name);
+            let began_in_service =
+                |other: &Node| other.records.get(&rule.uid).is_some_and(|record| record.began == "in-service");
             let spent =
-                count(&|other| is_in_group(other) && is_held(other) && other.records[&rule.uid].began == "in-service");
+                count(&|other| is_in_group(other) && began_in_service(other) && (node.is_dead || !other.is_dead));
             let has_room =
                 rule.limit(count(&|other| is_in_group(other) && rule.selects(other))).is_none_or(|limit| spent < limit);
             let is_fresh = rule.max_age.is_none() || self.has_live_reporter(node.name);
@@ -57,14 +65,18 @@ impl Oracle {
             let may_go_untainted = has_completed || !has_room || needs::is_spared(rule, node, Time::MAX);
             let (holds, wrong) = if !rule.gates(node) {
                 (!has_record, "a node is held by a rule that has no say")
-            } else if rule.has_unknown_field || (is_met && machines::condition_may_be_void(rule, node)) {
+            } else if has_record && !is_held(node) && rule.key != EVICTING_KEY {
+                (false, "a taint that was removed has not come back")
+            } else if rule.has_unknown_field || (is_met && machines::may_never_count(rule, node)) {
                 continue;
+            } else if began_in_service(node) && !is_met && needs::is_spared(rule, node, Time::MAX) {
+                (false, "a node is held for a fault of its DaemonSet")
             } else if is_met {
                 (!has_record && has_completed == rule.is_bootstrap_only, "a node that passes is not released")
             } else if rule.releases_on_timeout {
                 (!is_held(node) && may_go_untainted, "a hold has not timed out")
             } else {
-                (is_held(node) || may_go_untainted, "a failing node is not held")
+                (is_held(node) || (may_go_untainted && !has_record), "a failing node is not held")
             };
             self.ensure(holds, wrong, (rule, node));
         }

@@ -1,11 +1,7 @@
 //! What each write must be able to say for itself.
 
-use super::{Oracle, Told, Write, machines, needs};
-use crate::simulation::model::{FOREIGN_KEYS, KEYS, MILLISECOND, Node, Reports, Rule, SECOND, Signal, Time};
-
-/// The wall clock is cut to milliseconds on its way into the product.
-const ROUNDING: Time = 2 * MILLISECOND;
-const SOURCE_GRACE: Time = 30 * SECOND;
+use super::{Oracle, Write, case::Case, machines};
+use crate::simulation::model::{FOREIGN_KEYS, KEYS, Node, Record, Rule, Time};
 
 impl Oracle {
     /// Returns what kinds of thing the write did.
@@ -16,9 +12,9 @@ impl Oracle {
         let is_repeated = |key: &String| asked.taints.iter().filter(|other| *other == key).count() > 1;
         self.ensure(!asked.taints.iter().any(is_repeated), "a taint was added twice", write);
         for (_, new) in asked.records.iter().filter(|(uid, _)| !before.records.contains_key(*uid)) {
-            let earlier = before.records.values().filter(|old| old.rule == new.rule && before.has_taint(&old.key));
-            let began = Vec::from_iter(earlier.map(|old| &old.began));
-            self.ensure(began.is_empty() || began.contains(&&new.began), "a restored hold forgot how it began", write);
+            let mut earlier = before.records.values().filter(|old| old.rule == new.rule).peekable();
+            let is_as_it_was = earlier.peek().is_none() || earlier.any(|old| old == new);
+            self.ensure(is_as_it_was, "a restored hold forgot when or how it began", write);
         }
 
         // The rules must be no older than the node's last change.
@@ -32,7 +28,10 @@ impl Oracle {
             (&objections, write, fresh.last()),
         );
 
-        let mut done = Vec::from_iter(self.check_budgets(write, &fresh).then_some("place spent"));
+        let mut done = self.check_budgets(write, &fresh, now);
+        let lost =
+            before.records.iter().filter(|(uid, old)| !after.records.contains_key(*uid) && !asked.has_taint(&old.key));
+        self.lost_records.extend(lost.map(|(_, old)| (before.uid.clone(), old.clone())));
         for key in KEYS {
             if after.has_taint(key) && !after.has_record_for(key) {
                 // A replica that has seen its own write lose a record can write it back. A webhook's stripping is for good.
@@ -42,9 +41,26 @@ impl Oracle {
             }
             done.extend((!before.has_taint(key) && after.has_taint(key)).then_some("hold"));
             done.extend((before.has_taint(key) && !after.has_taint(key)).then_some("release"));
+            done.extend(
+                (!before.has_taint(key) && after.has_taint(key) && before.has_record_for(key))
+                    .then_some("taint put back"),
+            );
+            let is_bypassed = fresh.iter().flatten().any(|rule| rule.key == key && rule.is_bypassed(now));
+            done.extend(
+                (is_bypassed && before.has_taint(key) && !after.has_taint(key)).then_some("release under a bypass"),
+            );
         }
+        let is_passed_on = |new: &Record| {
+            before.records.values().any(|old| old.rule != new.rule && old.since == new.since && old.key == new.key)
+        };
+        let mut new_records = asked.records.iter().filter(|(uid, _)| !before.records.contains_key(*uid));
+        done.extend(new_records.any(|(_, new)| is_passed_on(new)).then_some("hold passed on"));
+        done.extend((after.passes.len() > before.passes.len()).then_some("young node marked"));
+        done.extend(write.evidence.read_afresh.as_ref().map(|_| "fresh read"));
         if write.is_late || !write.is_answered {
-            self.written_unseen.extend(after.records.keys().chain(&after.markers).chain(after.boots.keys()).cloned());
+            self.written_unseen.extend(
+                after.records.keys().chain(&after.markers).chain(&after.passes).chain(after.boots.keys()).cloned(),
+            );
         }
         self.last_write = now;
         done.extend((after.markers.len() > before.markers.len()).then_some("completion"));
@@ -62,16 +78,24 @@ impl Oracle {
     /// Why these rules would not have asked for the write.
     fn objection(&self, write: &Write, rules: &[Rule], now: Time) -> Option<&'static str> {
         let Write { before, asked, .. } = *write;
-        let case = |rule| Case { oracle: self, rule, write, now };
+        let case = |rule| Case { oracle: self, rule, rules, write, now };
         for key in KEYS {
             let mut sharers = rules.iter().filter(|rule| rule.key == key).map(case);
             let is_ours = before.has_record_for(key)
                 || self.just_stripped.contains(&(before.version, key, write.term))
-                || sharers.clone().any(|case| case.rule.selects(before) && !case.rule.is_dry_run);
+                || sharers
+                    .clone()
+                    .any(|case| case.rule.selects(before) && (!case.rule.is_dry_run || case.may_be_bypassed()));
             match (before.has_taint(key), asked.has_taint(key)) {
                 (false, true) if !sharers.any(|case| case.may_taint()) => return Some("tainted for no rule"),
                 (true, false) if !is_ours => return Some("removed a taint that no rule owns"),
                 (true, false) if !sharers.all(|case| case.may_let_go()) => return Some("released too early"),
+                (_, _) if sharers.clone().any(|case| case.begins_hold() && !case.may_begin_hold()) => {
+                    return Some("began a hold against its own guard rails");
+                }
+                (_, _) if sharers.any(|case| case.drops_record() && !case.may_let_go()) => {
+                    return Some("dropped a hold");
+                }
                 (true, true) if before.has_record_for(key) && !asked.has_record_for(key) => {
                     return Some("left no record");
                 }
@@ -80,9 +104,13 @@ impl Oracle {
         }
         let rule = |uid: &String| rules.iter().find(|rule| rule.uid == *uid);
         let mut marked = asked.markers.iter().filter(|uid| !before.markers.contains(uid));
-        let mut unmarked = before.markers.iter().filter(|uid| !asked.markers.contains(uid));
+        let mut passed = asked.passes.iter().filter(|uid| !before.passes.contains(uid));
+        let unmarked = before.markers.iter().filter(|uid| !asked.markers.contains(uid));
+        let mut unmarked = unmarked.chain(before.passes.iter().filter(|uid| !asked.passes.contains(uid)));
         if !marked.all(|uid| rule(uid).is_some_and(|rule| case(rule).may_complete())) {
             Some("completed while unmet")
+        } else if !passed.all(|uid| rule(uid).is_some_and(|rule| case(rule).has_really_passed())) {
+            Some("marked a young node that has not passed")
         } else if !unmarked.all(|uid| {
             rule(uid).is_none_or(|rule| rule.is_being_deleted || machines::has_unstored_reboot(rule, before))
         }) {
@@ -95,110 +123,5 @@ impl Oracle {
         } else {
             None
         }
-    }
-}
-
-/// One rule, and the node as a write found it.
-#[derive(Clone, Copy)]
-struct Case<'a> {
-    oracle: &'a Oracle,
-    rule: &'a Rule,
-    write: &'a Write<'a>,
-    now: Time,
-}
-
-impl Case<'_> {
-    fn has_lasted(&self, since: Time, period: Time) -> bool {
-        self.write.evidence.planned_at + ROUNDING >= since + period
-    }
-
-    fn told(&self) -> Option<&Told> {
-        self.write.evidence.sources.get(&self.rule.needs.source()?)
-    }
-
-    /// What the rule asks about, or `None` if that cannot be known.
-    fn signal(&self) -> Option<Signal> {
-        let is_known =
-            |told: &&Told| told.failing_since.is_none_or(|since| !self.has_lasted(since, SOURCE_GRACE + 2 * ROUNDING));
-        let reports = match self.rule.needs.source() {
-            _ if self.rule.has_unknown_field => return None,
-            Some(_) => self.told().filter(is_known)?.reports.as_ref()?,
-            None => &Reports::default(),
-        };
-        Some(needs::signal(self.rule, self.write.before, reports))
-    }
-
-    /// Whether the requirement has been met, or unmet, for the whole of `period`. No wait ends on a source in doubt.
-    fn has_been(&self, is_good: bool, period: Time) -> bool {
-        let is_in_doubt = period > 0 && self.told().is_some_and(|told| told.failing_since.is_some());
-        !is_in_doubt
-            && self.signal().is_some_and(|signal| signal.is_good == is_good && self.has_lasted(signal.since, period))
-    }
-
-    fn is_stale(&self) -> bool {
-        let node = self.write.before;
-        let could_have_spoken =
-            self.oracle.missed_beats.contains(node.name) || self.now < self.oracle.stale_holds_excused_until;
-        // A heartbeat from a clock that is far behind is stale by its date, until it has been seen to change.
-        let is_old = |age| {
-            node.heartbeat_date < 0 || (could_have_spoken && self.has_lasted(node.heartbeat / SECOND * SECOND, age))
-        };
-        !self.rule.has_unknown_field && self.rule.max_age.is_some_and(is_old)
-    }
-
-    fn has_completed(&self) -> bool {
-        self.write.before.markers.contains(&self.rule.uid)
-            && !machines::has_unstored_reboot(self.rule, self.write.before)
-    }
-
-    fn has_passed(&self, period: Time) -> bool {
-        self.has_been(true, period)
-            && !machines::rests_on_old_report(self.rule, self.write, self.told(), self.oracle.has_faults)
-    }
-
-    fn has_timed_out(&self) -> bool {
-        self.rule.releases_on_timeout && self.has_held_too_long()
-    }
-
-    fn has_held_too_long(&self) -> bool {
-        let hold = self.write.before.records.get(&self.rule.uid).zip(self.rule.hold_timeout);
-        hold.is_some_and(|(record, timeout)| self.has_lasted(record.since, timeout))
-    }
-
-    fn may_taint(&self) -> bool {
-        let (rule, node) = (self.rule, self.write.before);
-        let now = self.write.evidence.planned_at;
-        let is_joining =
-            now < node.created + rule.join_window + ROUNDING || machines::may_be_joining_again(rule, node, now);
-        // A wait that began with a stale heartbeat or a void report goes on when the condition turns false.
-        let has_other_cause = rule.max_age.is_some() || (rule.rejoins && node.boot > 0);
-        let hold_after = if is_joining || has_other_cause { 0 } else { rule.hold_after };
-        let is_void = machines::may_be_void(rule, node, now);
-        let is_in_doubt = self.signal().is_none() || machines::may_doubt_pod(rule, node);
-        let is_failing = self.has_been(false, hold_after) || self.is_stale() || is_void || (is_joining && is_in_doubt);
-        let began = self.write.asked.records.get(&rule.uid).map(|record| &*record.began);
-        let is_recorded = began == Some("in-service") || (is_joining && began == Some("joining"));
-        let is_spared =
-            !is_joining && !is_void && needs::is_spared(rule, node, self.write.evidence.planned_at + ROUNDING);
-        rule.gates(node) && !self.has_completed() && !is_spared && is_failing && is_recorded
-    }
-
-    fn may_let_go(&self) -> bool {
-        let (rule, node) = (self.rule, self.write.before);
-        let is_holding = node.records.contains_key(&rule.uid);
-        if rule.is_being_deleted || (node.is_exempt && !rule.is_dry_run) {
-            true
-        } else if !rule.is_live() {
-            !is_holding
-        } else {
-            let has_given_way = rule.releases_on_timeout && self.has_completed() && !is_holding;
-            !rule.selects(node) || self.has_passed(rule.release_after) || self.has_timed_out() || has_given_way
-        }
-    }
-
-    fn may_complete(&self) -> bool {
-        self.rule.is_bootstrap_only
-            && self.rule.gates(self.write.before)
-            && (self.has_passed(0) || self.has_timed_out())
     }
 }

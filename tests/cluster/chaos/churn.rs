@@ -99,7 +99,7 @@ impl<'a> Churn<'a> {
     fn create_rule(&mut self, name: &str) {
         let kind = match name {
             "once" => json!({"enforcementMode": "bootstrap-only"}),
-            "budget" => json!({"disruptionBudget": 3, "joinWindow": "0s"}),
+            "budget" => in_service(json!({})),
             "agent" => needs_agent(),
             "delays" => in_service(json!({"holdAfter": "3s", "releaseAfter": "3s"})),
             "timeout" => json!({"enforcementMode": "bootstrap-only", "holdTimeout": "4s", "timeoutAction": "Release"}),
@@ -107,7 +107,9 @@ impl<'a> Churn<'a> {
             _ => json!({}),
         };
         let key = format!("readiness.k8s.io/{}", name.split('-').next().unwrap());
-        let mut wanted = rule(name, kind.with(json!({"taint": {"key": key}})));
+        // The oracle knows only a budget that is a count. The simulation has those that follow the size of the fleet.
+        let budget = if name == "budget" { json!(3) } else { json!("100%") };
+        let mut wanted = rule(name, kind.with(json!({"taint": {"key": key}, "disruptionBudget": budget})));
         json_patch::merge(&mut wanted["spec"], &self.editable(name));
         let stored = self.cluster.api.create(RULES, &wanted);
         let life = Life { specs: vec![(stored.version(), stored["spec"].clone())], ended: None };

@@ -26,9 +26,8 @@ pub fn is_fresh(spec: &Value, node: &Value) -> bool {
     spec["maxConditionAge"].is_null() || node.name() == LIVE_REPORTER
 }
 
-pub fn has_timed_out(spec: &Value, record: Option<Value>, node: &Value) -> bool {
-    spec["timeoutAction"] == "Release"
-        && record.is_some_and(|record| has_passed(&spec["holdTimeout"], &record["since"], node))
+pub fn has_timed_out(spec: &Value, record: &Value, node: &Value) -> bool {
+    spec["timeoutAction"] == "Release" && has_passed(&spec["holdTimeout"], &record["since"], node)
 }
 
 /// `turned` is when the condition `Up` last became true, or stopped being so.

@@ -128,7 +128,9 @@ impl Ledger {
             let was_live = life.ended.is_none_or(|ended| ended > after.version());
             let (had, has) = (before.has_taint(key_of(spec)), after.has_taint(key_of(spec)));
             let was_completed = before.annotated(MARKER).contains(&uid.as_str());
-            let has_timed_out = has_timed_out(spec, before.record(uid), after);
+            // A rule that is created again takes over its predecessor's hold, with the age that this has.
+            let mut records = before.annotated(RECORD).into_iter().filter_map(|holder| before.record(holder));
+            let has_timed_out = records.any(|hold| hold["key"] == key_of(spec) && has_timed_out(spec, &hold, after));
             if !had && has && after.record(uid).is_some() {
                 ensure(may_hold(spec, turned, after), &format!("held too early by {uid}"), after)?;
             } else if had && !has && was_known && was_live && !was_completed {

@@ -40,7 +40,7 @@ fn the_oracle_fails_a_wait_that_is_cut_short() {
         let up = json!({"type": "Up", "status": up, "lastTransitionTime": at(turned)});
         json!({"status": {"conditions": [up]}, "seenAt": at(seen), "metadata": {"name": LIVE_REPORTER, "labels": {"pool": "a"}}})
     };
-    let record = json!({"since": at(0)}).to_string();
+    let record = json!({"key": KEY, "since": at(0)}).to_string();
     let held =
         |node: Value| node.with(json!({"metadata": {"annotations": {format!("{RECORD}u"): record}}})).tainted(&[KEY]);
     let check = |changes: Value, states: &[Value]| {

@@ -30,7 +30,7 @@ fn a_joining_node_does_not_wait_for_slow_writes_to_nodes_in_service() {
     let cluster = Cluster::new();
     let (proxy, gate) = (Proxy::to(&cluster), Arc::new(RwLock::new(())));
     cluster.add_nodes(30, "False");
-    cluster.add_rule("r", in_service(json!({})));
+    cluster.add_rule("r", in_service(json!({"disruptionBudget": "100%"})));
     let waiting = gate.clone();
     let _webhook = cluster.mutate_node_updates(move |_, new| {
         if new.name() != "joining" {

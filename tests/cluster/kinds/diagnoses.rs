@@ -86,7 +86,7 @@ fn explain_and_plan_name_the_label_or_the_taint_that_keeps_a_pod_away() {
 }
 
 #[test]
-fn plan_warns_of_a_name_that_no_node_has_and_of_each_kind_without_hold_after() {
+fn plan_warns_of_a_name_that_no_node_has() {
     let cluster = Cluster::disposable();
     let stored = cluster.add_node(node("n", "True"));
     cluster.api.create(CSI_NODES, &csi_node(&stored, &["disk.example.com"]));
@@ -101,28 +101,11 @@ fn plan_warns_of_a_name_that_no_node_has_and_of_each_kind_without_hold_after() {
     ];
     assert_has(&asking("memroy", "disc.example.com", "up"), &warnings);
     assert!(!asking("memory", "disk.example.com", "Up").contains("The nearest"));
-
-    let kinds = [
-        json!({"resources": [{"name": "cpu"}]}),
-        json!({"csiDrivers": [{"name": "a"}]}),
-        json!({"labels": [{"key": "a", "operator": "Exists"}]}),
-        json!({"daemonSetSelectors": [agents()]}),
-    ];
-    for kind in kinds {
-        let warns = |changes| plan(&cluster, &[rule("r", changes)]).contains("Set holdAfter");
-        assert!(warns(kind.clone()) && !warns(kind.with(json!({"holdAfter": "30s"}))));
-    }
 }
 
 #[test]
 fn a_bad_entry_that_a_looser_crd_has_let_through_is_named_and_touches_no_node() {
-    let cluster = Cluster::bare();
-    let mut crd = objects_in("crds/nodereadinessrules.yaml").remove(0);
-    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
-        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    crd["spec"]["versions"][0]["selectableFields"] = json!([]);
-    cluster.install_crd(&cluster.scratch.write("crd.json", crd.to_string()));
-    cluster.kubectl("apply -k config/default").ok();
+    let cluster = Cluster::with_a_loose_crd();
     cluster.add_node(node("n", "False"));
     let _controller = cluster.controller();
     let cases = [

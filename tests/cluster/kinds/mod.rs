@@ -11,10 +11,10 @@ use crate::{daemon_sets::*, support::*};
 
 pub const CSI_NODES: &str = "/apis/storage.k8s.io/v1/csinodes";
 
-/// The changes that make these a rule's only requirements, with every node in service.
-fn needing(mut requirements: Value) -> Value {
+/// The changes that make these a rule's only requirements, with every node in service and no delay.
+pub fn needing(mut requirements: Value) -> Value {
     requirements["conditions"] = Value::Null;
-    requirements["joinWindow"] = json!("0s");
+    (requirements["joinWindow"], requirements["holdAfter"]) = (json!("0s"), json!("0s"));
     requirements
 }
 
@@ -24,7 +24,7 @@ pub fn agents() -> Value {
 }
 
 /// Adds a DaemonSet whose pods tolerate everything, unless the changes to their spec say otherwise.
-fn add_agent(cluster: &Cluster, name: &str, pod: Value) -> Value {
+pub fn add_agent(cluster: &Cluster, name: &str, pod: Value) -> Value {
     let labels = json!({"app": name});
     let own = json!({
         "metadata": {"name": name, "labels": {"role": "agent"}},
@@ -34,7 +34,7 @@ fn add_agent(cluster: &Cluster, name: &str, pod: Value) -> Value {
 }
 
 /// Adds a Ready pod named `DAEMONSET-NODE`.
-fn add_ready_pod(cluster: &Cluster, daemon_set: &Value, node: &str) {
+pub fn add_ready_pod(cluster: &Cluster, daemon_set: &Value, node: &str) {
     let name = format!("{}-{node}", daemon_set.name());
     cluster.api.create(PODS, &pod_of(daemon_set, node).with(json!({"metadata": {"name": name}})));
     set_ready(cluster, &name, "True");
@@ -46,7 +46,7 @@ pub fn csi_node(node: &Value, drivers: &[&str]) -> Value {
     json!({"metadata": {"name": node.name(), "ownerReferences": [owner]}, "spec": {"drivers": drivers}})
 }
 
-fn labelled(name: &str, labels: Value) -> Value {
+pub fn labelled(name: &str, labels: Value) -> Value {
     node(name, "").with(json!({"metadata": {"labels": labels}}))
 }
 
@@ -54,10 +54,10 @@ fn wait_blockers(cluster: &Cluster, expected: &str) {
     wait_eq(|| cluster.rule("r").condition("NodesReleased")["message"].clone(), expected);
 }
 
-fn explain(cluster: &Cluster, node: &str) -> String {
+pub fn explain(cluster: &Cluster, node: &str) -> String {
     cluster.kubectl(&format!("readiness explain {node}")).ok()
 }
 
-fn plan(cluster: &Cluster, rules: &[Value]) -> String {
+pub fn plan(cluster: &Cluster, rules: &[Value]) -> String {
     cluster.kubectl_with("readiness plan -f -", &json!({"kind": "List", "items": rules}).to_string()).ok()
 }

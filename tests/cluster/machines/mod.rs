@@ -16,7 +16,7 @@ fn ago(seconds: i64) -> String {
     (Timestamp::now() - SignedDuration::from_secs(seconds)).strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
-fn dated(type_: &str, status: &str, seconds_ago: i64) -> Value {
+pub fn dated(type_: &str, status: &str, seconds_ago: i64) -> Value {
     json!({"type": type_, "status": status, "lastHeartbeatTime": ago(seconds_ago), "lastTransitionTime": ago(seconds_ago)})
 }
 
@@ -35,7 +35,7 @@ pub fn rejoining(changes: Value) -> Value {
 }
 
 /// What the rule has stored of the node's boot.
-fn stored_boot(cluster: &Cluster, node: &str, rule_uid: &str) -> Value {
+pub fn stored_boot(cluster: &Cluster, node: &str, rule_uid: &str) -> Value {
     serde_json::from_str(cluster.node(node)["metadata"]["annotations"][format!("{BOOT}{rule_uid}")].text())
         .unwrap_or_default()
 }
@@ -45,6 +45,6 @@ pub fn wait_for_boot(cluster: &Cluster, node: &str, rule_uid: &str, id: &str) {
 }
 
 /// Dates are in whole seconds, so only what is made after this is younger than the object.
-fn wait_until_older(object: &Value, seconds: i64) {
+pub fn wait_until_older(object: &Value, seconds: i64) {
     wait_until("the clock", || ago(seconds).as_str() >= object["metadata"]["creationTimestamp"].text());
 }

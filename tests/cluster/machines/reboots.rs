@@ -60,7 +60,7 @@ fn a_pod_counts_once_it_turns_ready_anew_and_what_has_no_date_counts_after_twent
     let kinds = [
         ("pod", needs_agent()),
         ("resource", json!({"resources": [{"name": "cpu"}]})),
-        ("driver", json!({"csiDrivers": [{"name": "disk"}]})),
+        ("driver", json!({"csiDrivers": [{"name": "disk"}], "resources": [{"name": "cpu", "atLeast": 0}]})),
         ("label", json!({"labels": [{"key": "pool", "operator": "Exists"}]})),
     ];
     for (name, mut changes) in kinds {

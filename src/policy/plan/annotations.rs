@@ -1,0 +1,90 @@
+//! The annotations, and the label, that go with each rule's decision.
+
+use super::{
+    Context,
+    change::{RuleChange, TaintChange},
+    decision::{Decision, ReleaseReason},
+    reboot,
+    sharing::{self, RuleDecision},
+    timeout, timeout_label,
+};
+use crate::policy::{
+    node::{Began, Marker, Node, Record, TaintId, boot::Rejoined},
+    rule::Rule,
+};
+
+pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> RuleChange {
+    // A rule that is not live forgets the boot, so that it holds no node for a reboot that it has slept through.
+    let keeps_boot = |own: &Rule| {
+        own.valid()
+            .map_or(!own.terminating, |spec| spec.rejoins_on_reboot && (own.live().is_some() || rule.will_hold()))
+    };
+    let change = RuleChange {
+        drop_boot: node.boots.has_annotation(rule.uid) && rule.rule.is_some_and(|own| !keeps_boot(own)),
+        set_record: rule
+            .offered
+            .filter(|_| rule.will_hold())
+            .map(|old| Record { rule: rule.name.clone(), ..old.clone() }),
+        ..RuleChange::for_rule(rule.uid, rule.name)
+    };
+    if rule.ruling.decision == Decision::Frozen {
+        return change;
+    }
+    let change = RuleChange {
+        set_record: change.set_record.or_else(|| own_record(rule, taint, node, context)),
+        drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
+        timed_out: rule.release() == Some(ReleaseReason::TimedOut),
+        ends_hold: rule.release().filter(|_| rule.record.is_some() && node.has_taint(taint)),
+        ..change
+    };
+    let Some(own) = rule.rule else { return change };
+
+    let set_boot = reboot::boot_to_store(own, node, change.drop_record, context).map(Box::new);
+    let stores_reboot = set_boot.is_some() && own.has_unrecorded_reboot(node);
+    let earned = own.marker_kind().filter(|_| rule.ruling.earns_marker);
+    let drops_markers = own.terminating || (stores_reboot && earned.is_none());
+    let is_current = own.valid().is_some_and(|spec| context.is_current(spec));
+    let needs_label = rule.will_hold() && timeout_label::is_due(own, node, context) && !timeout_label::is_on(node);
+    RuleChange {
+        mark: earned.filter(|kind| own.markers_on(node).all(|marker| marker.kind != *kind)),
+        drop_markers: own.markers_on(node).filter(|_| drops_markers).cloned().collect(),
+        rejoined: set_boot.as_ref().filter(|_| stores_reboot).map_or(Rejoined::No, |boot| boot.rejoined),
+        set_boot,
+        set_label: (needs_label && is_current).then_some(true),
+        rests_on_wait: rule.ruling.rests_on_wait,
+        ..change
+    }
+}
+
+/// The record to write for a hold that begins, or whose timeout is paused or resumed.
+fn own_record(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> Option<Record> {
+    let began = match (rule.record, rule.ruling.decision) {
+        _ if !rule.will_hold() => return None,
+        (Some(record), _) => return timeout::paused_or_resumed(rule.rule?, record, node, context),
+        (None, Decision::Hold(began)) => began,
+        (None, _) => Began::Adopted,
+    };
+    Some(Record { rule: rule.name.clone(), taint: taint.clone(), since: Some(context.now.wall), began, timeout: None })
+}
+
+/// Removes those annotations of deleted rules that name no taint. A marker under a name stays while no rule has that
+/// name, because it may have been put there for a rule that is yet to come.
+pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
+    let unplaced = context.rules.iter().filter(|rule| rule.terminating && sharing::taint_of(rule, node).is_none());
+    let of_invalid_rules = unplaced.map(|rule| RuleChange {
+        drop_record: node.has_record_annotation(&rule.uid),
+        drop_boot: node.boots.has_annotation(&rule.uid),
+        drop_markers: rule.markers_on(node).cloned().collect(),
+        ..RuleChange::for_rule(&rule.uid, &rule.name)
+    });
+    let malformed = node.records.iter().filter(|(uid, record)| record.is_none() && context.rules.by_uid(uid).is_none());
+    let records = malformed.map(|(uid, _)| RuleChange { drop_record: true, ..RuleChange::for_rule(uid, uid) });
+    let is_orphan = |marker: &&Marker| {
+        !context.rules.iter().any(|rule| rule.uid == marker.rule || rule.name == marker.rule) && marker.has_uid()
+    };
+    let markers = node.markers.iter().filter(is_orphan).map(RuleChange::dropping);
+    let of_gone_rules = node.boots.annotations().iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
+    let boots = of_gone_rules.map(|(uid, _)| RuleChange { drop_boot: true, ..RuleChange::for_rule(uid, uid) });
+    let rules = of_invalid_rules.chain(records).chain(markers).chain(boots).filter(|change| !change.is_empty());
+    TaintChange { taint: None, rules: rules.collect() }
+}
