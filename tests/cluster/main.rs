@@ -35,3 +35,4 @@ mod takeover;
 mod upgrade;
 mod upstream_faults;
 mod webhook;
+mod week;
