@@ -5,6 +5,7 @@ mod handover;
 mod helm;
 mod interface;
 mod newer_fields;
+mod safe_defaults;
 
 use build::Build;
 
@@ -49,4 +50,16 @@ fn the_first_release_treats_newer_requirements_as_the_upgrade_page_says() {
 #[ignore = "builds earlier releases; `make test-upgrade` runs it"]
 fn stored_boots_and_the_timeout_label_come_through_the_first_release_whole() {
     newer_fields::boots_there_and_back(&Build::release(RELEASES[0]));
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn the_upgrade_to_safe_defaults_lifts_only_the_taints_that_the_changelog_names() {
+    safe_defaults::only_useless_holds_end(&Build::release(RELEASES[1]), &Build::today());
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn a_rollback_from_safe_defaults_goes_as_the_upgrade_page_says_and_loses_nothing_stored() {
+    safe_defaults::there_and_back(&Build::release(RELEASES[1]));
 }
