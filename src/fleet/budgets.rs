@@ -128,16 +128,11 @@ impl Fleet {
     }
 
     /// A place that is in doubt cannot be taken back, but once the room for it has gone, no new write may use it.
-    /// Returns whether that is so for this node, whose retry is then put off until the doubt has run out.
-    pub(super) fn wait_if_place_has_gone(&mut self, name: &Text) -> bool {
-        let Some((doubt, entry)) = self.work.doubts.get(name).zip(self.nodes.get(name)) else { return false };
-        let is_dead = entry.node.is_dead();
-        let has_gone =
-            self.has_place_in(&entry.node, |usage| usage.places_to_take_back().each().any(|(_, dead)| dead == is_dead));
-        if has_gone {
-            self.work.retries.postpone(name, doubt.until.unwrap_or(self.now.instant) + AFTER_DOUBT);
-        }
-        has_gone
+    /// If that is so for this node, this is when the doubt will have run out.
+    pub(super) fn may_not_write_until(&self, name: &Text) -> Option<Instant> {
+        let (doubt, node) = (self.work.doubts.get(name)?, &self.nodes.get(name)?.node);
+        let is_over = |usage: &Usage| usage.places_to_take_back().each().any(|(_, is_dead)| is_dead == node.is_dead());
+        self.has_place_in(node, is_over).then(|| doubt.until.unwrap_or(self.now.instant) + AFTER_DOUBT)
     }
 
     /// Whether the node has a place reserved in a budget of which this is true.

@@ -30,8 +30,9 @@ impl Fleet {
         self.enqueue(name, Lane::Retry);
     }
 
-    /// Ends the turn of a node whose retry has been put off. Its failures stand.
-    pub(super) fn conclude_put_off(&mut self, name: &Text) {
+    /// Ends the turn of a node that may not be written yet. Its failures stand.
+    pub(super) fn put_off(&mut self, name: &Text, until: Instant) {
+        self.work.retries.postpone(name, until);
         self.finish(name, Evaluation::Requeued, self.now.instant);
     }
 

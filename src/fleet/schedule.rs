@@ -140,8 +140,8 @@ impl Fleet {
         self.report(Report::Dequeued(self.now.since(waiting_since)));
         if starves {
             self.conclude_starved(&name);
-        } else if self.wait_if_place_has_gone(&name) {
-            self.conclude_put_off(&name);
+        } else if let Some(until) = self.may_not_write_until(&name) {
+            self.put_off(&name, until);
         } else {
             self.evaluate(&name);
         }
