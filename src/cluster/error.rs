@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{LEASE_NAME, pacing::LONGEST_RETRY};
+use crate::{LEASE_NAME, fleet::Refusal, pacing::LONGEST_RETRY};
 
 /// The reason that our client gives to the API server's 404 for a whole kind, which comes with none.
 pub(super) const NOT_SERVED: &str = "NotServed";
@@ -176,6 +176,21 @@ impl RequestError for kube::Error {
             _ => return self.describe(),
         };
         format!("{}. {advice}", self.describe())
+    }
+}
+
+impl From<&kube::Error> for Refusal {
+    fn from(cause: &kube::Error) -> Self {
+        Self {
+            code: cause.code(),
+            message: cause.describe(),
+            with_advice: cause.with_advice(),
+            retry_after: cause.retry_after(),
+            leaves_doubt: cause.leaves_doubt(),
+            stops_any_write: cause.stops_any_write(),
+            is_about_content: cause.objects_to_content(),
+            needs_new_plan: false,
+        }
     }
 }
 

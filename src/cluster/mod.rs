@@ -22,6 +22,8 @@ pub mod watch;
 
 use std::time::Instant;
 
+#[cfg(test)]
+pub use error::NotLeader;
 pub use error::{Error, RequestError, root_cause};
 use k8s_openapi::jiff::Timestamp;
 

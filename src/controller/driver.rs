@@ -14,13 +14,13 @@ use tokio::{sync::mpsc::UnboundedReceiver, time::sleep_until};
 use super::Operator;
 use crate::{
     cluster::{
-        self, RequestError,
+        self,
         nodes::{self, SlimNode},
         rule_cache::Snapshot,
         sources::{self, Supervisor},
         watch::Watched,
     },
-    fleet::{Effect, Fleet, Input, Refusal, RulesRead},
+    fleet::{Effect, Fleet, Input, Refusal, RulesRead, Settings, Wave},
     policy::text::Text,
 };
 
@@ -59,8 +59,9 @@ pub struct Driver {
 
 impl Driver {
     pub(super) fn new(operator: Arc<Operator>, messages: UnboundedReceiver<Message>, watch_client: Client) -> Self {
+        let settings = Settings { workers: operator.settings.node_workers.into(), wave: Wave::default() };
         Self {
-            fleet: Fleet::new(operator.settings.node_workers.into(), fastrand::u64(..), cluster::now()),
+            fleet: Fleet::new(settings, fastrand::u64(..), cluster::now()),
             messages,
             node_events: nodes::watch(&watch_client).boxed(),
             catch_up: None,
@@ -218,15 +219,5 @@ fn rules_input(snapshot: &Snapshot) -> Input {
 fn refusal(error: cluster::Error) -> Refusal {
     // The fleet reports a failure only once it stands, and a conflict that is put right at once never does.
     tracing::debug!("{error}");
-    let cause = error.cause();
-    Refusal {
-        code: cause.code(),
-        message: cause.describe(),
-        with_advice: cause.with_advice(),
-        retry_after: cause.retry_after(),
-        leaves_doubt: cause.leaves_doubt(),
-        stops_any_write: cause.stops_any_write(),
-        is_about_content: cause.objects_to_content(),
-        needs_new_plan: false,
-    }
+    Refusal::from(error.cause())
 }

@@ -15,8 +15,6 @@ use crate::{
     },
 };
 
-/// With this many nodes waiting, status gives way, because one write of it costs the API server as much as 70 taints.
-const WAVE: usize = 250;
 /// In a wave a status waits this long for each rule that there is, up to [`LONGEST_PATIENCE`].
 const WAVE_PATIENCE: Duration = Duration::from_secs(10);
 const NEW_SPEC_PATIENCE: Duration = Duration::from_secs(1);
@@ -47,7 +45,8 @@ impl Fleet {
     }
 
     pub(super) fn is_in_wave(&self) -> bool {
-        self.work.queue.backlog() >= WAVE || self.work.pace.wave_ends(self.now.instant).is_some()
+        self.work.queue.backlog() >= self.settings.wave.nodes_in_line
+            || self.work.pace.wave_ends(self.now.instant).is_some()
     }
 
     pub fn queue_depth(&self) -> usize {

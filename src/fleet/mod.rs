@@ -42,6 +42,7 @@ pub use messages::{Effect, Evaluation, Input, Refusal, Report, RulesRead};
 use nodes::Nodes;
 use observe::Versions;
 use pace::Pace;
+pub use pace::Wave;
 use queue::Queue;
 use retries::Retries;
 use schedule::Timer;
@@ -59,13 +60,19 @@ pub struct Fleet {
     role: Role,
     work: Work,
     deadlines: Deadlines<Timer>,
-    /// How many nodes may be written at the same time.
-    workers: usize,
+    settings: Settings,
     /// Whether the process is shutting down, and so starts no more writes.
     is_stopping: bool,
     jitter: fastrand::Rng,
     /// What the present call of [`Fleet::handle`] will return.
     effects: Vec<Effect>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// How many nodes may be written at the same time.
+    pub workers: usize,
+    pub wave: Wave,
 }
 
 /// `alone_since` is the instant since which no other replica has written.
@@ -108,7 +115,7 @@ struct Work {
 
 impl Fleet {
     /// `seed` picks the jitter of retries.
-    pub fn new(workers: usize, seed: u64, now: Now) -> Self {
+    pub fn new(settings: Settings, seed: u64, now: Now) -> Self {
         Self {
             now,
             nodes: Nodes::default(),
@@ -117,7 +124,7 @@ impl Fleet {
             role: Role::Standby,
             work: Work::default(),
             deadlines: Deadlines::default(),
-            workers,
+            settings,
             is_stopping: false,
             jitter: fastrand::Rng::with_seed(seed),
             effects: Vec::new(),

@@ -5,12 +5,24 @@
 
 use std::time::{Duration, Instant};
 
-/// Each write counts for this long, so a wave takes more than 50 writes a second.
-const WEIGHT: Duration = Duration::from_millis(20);
-/// A wave begins once the writes are this far ahead of that rate.
+/// A wave begins once the writes are this far ahead of [`Wave::writes_per_second`].
 const THRESHOLD: Duration = Duration::from_secs(1);
 /// A wave is over no later than this after its last write.
 const AFTERMATH: Duration = Duration::from_millis(500);
+
+/// How much work counts as a wave. Either figure is enough.
+#[derive(Clone, Copy)]
+pub struct Wave {
+    pub nodes_in_line: usize,
+    pub writes_per_second: u32,
+}
+
+impl Default for Wave {
+    /// Status gives way from here on, because one write of it costs the API server as much as 70 taints.
+    fn default() -> Self {
+        Self { nodes_in_line: 250, writes_per_second: 50 }
+    }
+}
 
 #[derive(Default)]
 pub struct Pace {
@@ -19,8 +31,9 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn note_write(&mut self, now: Instant) {
-        let booked_until = self.booked_until.map_or(now, |until| until.max(now)) + WEIGHT;
+    pub fn note_write(&mut self, wave: Wave, now: Instant) {
+        let weight = Duration::from_secs(1) / wave.writes_per_second;
+        let booked_until = self.booked_until.map_or(now, |until| until.max(now)) + weight;
         self.booked_until = Some(booked_until.min(now + THRESHOLD + AFTERMATH));
     }
 

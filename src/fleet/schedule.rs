@@ -133,7 +133,7 @@ impl Fleet {
             }
             starves
         };
-        let next = self.work.queue.pop(self.workers, is_ready);
+        let next = self.work.queue.pop(self.settings.workers, is_ready);
         let next = next.map(|(name, waiting_since)| (changed_since_rules(&name).is_some(), name, waiting_since));
         parked.into_iter().for_each(|(after, lane)| self.ask_for_rules(after, lane));
         let Some((starves, name, waiting_since)) = next else { return false };

@@ -116,7 +116,7 @@ impl Fleet {
             refused: Vec::new(),
         };
         self.work.writes.insert(name.clone(), write);
-        self.work.pace.note_write(self.now.instant);
+        self.work.pace.note_write(self.settings.wave, self.now.instant);
         if sources.is_empty() {
             self.send(name, changes);
         } else {

@@ -12,8 +12,10 @@ pub enum Fault {
     Outage,
     /// etcd takes no writes. Reads and watches work.
     ReadOnly,
-    /// A gateway answers half of the controller's writes and reads of nodes with this code.
-    Gateway(u16),
+    /// A gateway answers half of the controller's writes and reads of nodes with this code and `Retry-After`.
+    Gateway(u16, u32),
+    /// The controller's role does not let it patch nodes.
+    NoPermission,
     /// Every third read of the rules gets a 429. This one lasts to the end.
     ThrottledReads,
     LostAnswers,
@@ -26,9 +28,10 @@ pub enum Fault {
     /// A webhook puts back the taints that a write removes.
     WebhookKeepsTaints,
     WebhookDropsTaint(&'static str),
-    PolicyRefusesNode(&'static str),
-    /// A policy refuses any write that adds or removes this taint.
-    PolicyRefusesTaint(&'static str),
+    /// A policy refuses any write to this node, with this code.
+    PolicyRefusesNode(&'static str, u16),
+    /// A policy refuses any write that adds or removes this taint, with this code.
+    PolicyRefusesTaint(&'static str, u16),
     /// Another controller keeps adding this taint to this node, or keeps removing it.
     Rival(&'static str, &'static str, bool),
     /// An agent changes a label of this node all the time.
@@ -69,17 +72,18 @@ impl World {
             _ => {}
         });
         self.plan_series(|world, length| {
-            let (name, key) = (world.pick(&NODE_NAMES), world.pick(&KEYS));
+            let (name, key, code) = (world.pick(&NODE_NAMES), world.pick(&KEYS), world.pick(&[400, 403, 413, 422]));
             let faults = [
-                Fault::Gateway(world.pick(&[404, 429, 502])),
+                Fault::Gateway(world.pick(&[404, 429, 429, 502]), world.pick(&[0, 2, 9])),
+                Fault::NoPermission,
                 Fault::LostAnswers,
                 Fault::SlowWrites,
                 Fault::SlowWrites,
                 Fault::WebhookStripsRecords,
                 Fault::WebhookKeepsTaints,
                 Fault::WebhookDropsTaint(key),
-                Fault::PolicyRefusesNode(name),
-                Fault::PolicyRefusesTaint(key),
+                Fault::PolicyRefusesNode(name, code),
+                Fault::PolicyRefusesTaint(key, code),
                 Fault::Rival(name, key, world.random.bool()),
                 Fault::LabelStorm(name),
             ];
@@ -149,7 +153,9 @@ impl World {
         let leader = self.running().into_iter().find(|id| self.may_write(*id));
         let length = length.min(29 * SECOND);
         self.begin(Fault::LaggingWatches(leader), length);
-        leader.into_iter().for_each(|id| self.after(length / 2..length, move |world| world.stop_replica(id)));
+        if let Some(id) = leader {
+            self.after(length / 2..length, move |world| world.stop_replica(id));
+        }
     }
 
     /// Takes a snapshot now, and restores it during an outage at the end of `length`.
@@ -166,18 +172,20 @@ impl World {
         });
     }
 
-    /// What admission makes of a write, or `None` if it refuses it.
-    pub fn admit(&self, before: &Node, mut node: Node) -> Option<Node> {
+    /// What admission makes of a write, or the code with which it refuses it.
+    pub fn admit(&self, before: &Node, mut node: Node) -> Result<Node, u16> {
         for fault in &self.faults {
             match *fault {
                 Fault::WebhookStripsRecords => node.records.clear(),
                 Fault::WebhookKeepsTaints => before.taints.iter().for_each(|key| node.set_taint(key, true)),
                 Fault::WebhookDropsTaint(key) if !before.has_taint(key) => node.set_taint(key, false),
-                Fault::PolicyRefusesNode(name) if name == node.name => return None,
-                Fault::PolicyRefusesTaint(key) if node.has_taint(key) != before.has_taint(key) => return None,
+                Fault::PolicyRefusesNode(name, code) if name == node.name => return Err(code),
+                Fault::PolicyRefusesTaint(key, code) if node.has_taint(key) != before.has_taint(key) => {
+                    return Err(code);
+                }
                 _ => {}
             }
         }
-        Some(node)
+        Ok(node)
     }
 }

@@ -73,6 +73,14 @@ fn many_seeds() {
         "place in a default budget",
         "release under a bypass",
         "fresh read",
+        "eviction",
+        "hold for several requirements",
+        "release under anyOf",
+        "delayed hold under maxConditionAge",
+        "delayed hold after a reboot",
+        "place in a percentage",
+        "Retry-After",
+        "status held back",
     ] {
         assert!(last < 1000 || happened.contains_key(what), "no seed had a {what}");
     }

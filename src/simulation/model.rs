@@ -106,7 +106,8 @@ pub struct Rule {
     pub is_being_deleted: bool,
     pub key: &'static str,
     pub pool: &'static str,
-    pub needs: Need,
+    pub needs: Vec<Need>,
+    pub is_any_of: bool,
     pub is_bootstrap_only: bool,
     pub is_dry_run: bool,
     pub is_suspended: bool,
@@ -125,10 +126,9 @@ pub struct Rule {
     pub rejoins: bool,
 }
 
-/// A rule's one requirement.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+/// A requirement.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Need {
-    #[default]
     Condition,
     Device,
     Label,
@@ -246,11 +246,24 @@ impl Rule {
     }
 
     pub fn delay(&self) -> Time {
-        self.hold_after.unwrap_or(match self.needs {
-            Need::Condition | Need::Label => 0,
-            _ if self.key == EVICTING_KEY => 300 * SECOND,
-            _ => 30 * SECOND,
-        })
+        let is_instant = self.needs.iter().all(|need| matches!(need, Need::Condition | Need::Label));
+        let default = if self.key == EVICTING_KEY { 300 * SECOND } else { 30 * SECOND };
+        self.hold_after.unwrap_or(if is_instant { 0 } else { default })
+    }
+
+    /// Whether the rule is met, if `is_met` says which of its requirements are.
+    pub fn is_met(&self, is_met: impl FnMut(Need) -> bool) -> bool {
+        let mut needs = self.needs.iter().copied();
+        if self.is_any_of { needs.any(is_met) } else { needs.all(is_met) }
+    }
+
+    /// Whether the rule fails, if `fails` says which of its requirements do.
+    pub fn fails(&self, mut fails: impl FnMut(Need) -> bool) -> bool {
+        !self.is_met(|need| !fails(need))
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = Source> {
+        self.needs.iter().filter_map(|need| need.source())
     }
 
     /// Whether the rule has a say in whether the node is tainted.

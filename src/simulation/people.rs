@@ -36,7 +36,7 @@ impl World {
             return;
         }
         let (name, rule) = (self.pick(&NODE_NAMES), self.pick(&RULES));
-        match self.random.u8(..112) {
+        match self.random.u8(..115) {
             0..84 if !self.store.nodes.contains_key(name) => self.join(name),
             0..20 => self.flip(name),
             20..24 => self.edit_node(name, |node| node.has_device ^= true),
@@ -62,7 +62,7 @@ impl World {
                 let key = self.pick(&FOREIGN_KEYS);
                 self.edit_node(name, |node| node.set_taint(key, !node.has_taint(key)));
             }
-            66..68 => self.oracle.kill_or_revive_reporter(name),
+            66..68 | 87..90 => self.oracle.kill_or_revive_reporter(name),
             68..70 => self.delete_node(name),
             70..75 => {
                 self.delete_node(name);
@@ -95,7 +95,9 @@ impl World {
             // The control plane dates a death, and the node's own clock its return.
             node.ready_date = now.cast_signed() + if node.is_dead { 0 } else { node.clock_error };
             node.revived = if node.is_dead { node.revived } else { now };
-            node.last_reboot.iter_mut().for_each(|reboot| reboot.is_evident &= node.clock_error == 0);
+            if let Some(reboot) = &mut node.last_reboot {
+                reboot.is_evident &= node.clock_error == 0;
+            }
         });
     }
 
@@ -188,27 +190,31 @@ impl World {
         format!("00000000-0000-0000-0000-{:012x}", self.random.u32(..))
     }
 
+    /// Most rules have one requirement, and the others have two or three different ones.
+    fn pick_needs(&mut self) -> Vec<Need> {
+        use Need::*;
+        let (mut needs, others) = (Vec::new(), [Device, Label, Driver, Pod, Pod, PodWhereScheduled, PodBySelector]);
+        for _ in 0..self.pick(&[1, 1, 1, 2, 3]) {
+            let need = if self.chance(2) { Condition } else { self.pick(&others) };
+            if needs.iter().all(|other: &Need| other.subject() != need.subject()) {
+                needs.push(need);
+            }
+        }
+        needs
+    }
+
     fn create_rule(&mut self, (name, key): (&'static str, &'static str)) {
-        let others = [
-            Need::Device,
-            Need::Label,
-            Need::Driver,
-            Need::Pod,
-            Need::Pod,
-            Need::PodWhereScheduled,
-            Need::PodBySelector,
-        ];
-        let (needs, is_bootstrap_only) =
-            (if self.chance(2) { Need::Condition } else { self.pick(&others) }, self.chance(4));
+        let (needs, is_bootstrap_only) = (self.pick_needs(), self.chance(4));
         let hold_timeout = self.chance(3).then_some(25 * SECOND);
         let releases_on_timeout = is_bootstrap_only && hold_timeout.is_some() && self.chance(2);
         let rule = Rule {
             name,
             key: if self.evicts && key != SHARED_KEY { EVICTING_KEY } else { key },
             uid: self.new_rule_uid(),
-            needs,
+            is_any_of: needs.len() > 1 && self.chance(2),
             is_bootstrap_only,
-            max_age: (self.has_heartbeats && needs == Need::Condition && self.chance(2)).then_some(18 * SECOND),
+            max_age: (self.has_heartbeats && needs.contains(&Need::Condition) && self.chance(2)).then_some(18 * SECOND),
+            needs,
             hold_timeout,
             releases_on_timeout,
             ..Rule::default()

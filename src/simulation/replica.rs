@@ -8,15 +8,15 @@ use std::{
 use super::{
     election::Candidate,
     model::{MILLISECOND, SECOND, Time},
-    oracle::{Evidence, Term},
+    oracle::{Evidence, Term, Way},
     requests::RuleReads,
     translate,
     watches::Watches,
     world::World,
 };
 use crate::{
-    fleet::{Effect, Fleet, Input, Report},
-    policy::{text::Text, time::Now},
+    fleet::{Effect, Fleet, Input, Report, Settings, Wave},
+    policy::{node::Node, text::Text, time::Now},
 };
 
 /// A replica's place in [`World::replicas`].
@@ -48,7 +48,9 @@ impl World {
     pub fn start_replica(&mut self) {
         let (id, workers) = (self.replicas.len(), self.pick(&[2, 4, 16]));
         self.tell(format_args!("replica {id} starts"));
-        let fleet = Fleet::new(workers, self.random.u64(..), self.clocks());
+        // Six nodes make no wave of the usual size.
+        let wave = self.pick(&[Wave::default(), Wave { nodes_in_line: 3, writes_per_second: 1 }]);
+        let fleet = Fleet::new(Settings { workers, wave }, self.random.u64(..), self.clocks());
         self.replicas.push(Replica {
             fleet,
             is_running: true,
@@ -84,7 +86,9 @@ impl World {
     }
 
     pub fn stop_a_replica(&mut self) {
-        self.pick_replica().into_iter().for_each(|id| self.stop_replica(id));
+        if let Some(id) = self.pick_replica() {
+            self.stop_replica(id);
+        }
     }
 
     pub fn stop_replica(&mut self, id: Id) {
@@ -120,12 +124,29 @@ impl World {
     pub fn feed(&mut self, id: Id, input: Input) {
         self.now += 1;
         self.tell(format_args!("    {id} <- {input:?}"));
+        self.note_shown(id, &input);
         let now = self.clocks();
         for effect in self.replicas[id].fleet.handle(input, now) {
             self.tell(format_args!("    {id} -> {effect:?}"));
             self.carry_out(id, effect);
         }
         self.set_alarm(id);
+    }
+
+    /// Tells the oracle which states of nodes the input shows to the replica.
+    fn note_shown(&mut self, id: Id, input: &Input) {
+        let mut show = |node: &Node, way| self.oracle.note_shown(id, node.version, way, self.now);
+        match input {
+            Input::NodeListed(node) => show(node, Way::List),
+            Input::NodeSeen(node) => show(node, Way::Watch),
+            Input::CatchUpListed(page) => page.iter().for_each(|node| show(node, Way::Watch)),
+            Input::Patched { result: Ok(node), .. }
+            | Input::Fetched { result: Ok(Some(node)), .. }
+            | Input::Checked { node: Some(node), .. } => show(node, Way::Answer),
+            Input::NodeGone(node) => self.oracle.note_shown_gone(id, &node.name, Some(&node.uid), self.now),
+            Input::Fetched { name, result: Ok(None) } => self.oracle.note_shown_gone(id, name, None, self.now),
+            _ => {}
+        }
     }
 
     fn set_alarm(&mut self, id: Id) {

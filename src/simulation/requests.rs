@@ -1,6 +1,6 @@
 //! A replica's requests, and how the model API server answers them.
 
-use std::{rc::Rc, sync::Arc, time::Instant};
+use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Instant};
 
 use serde_json::Value;
 
@@ -9,11 +9,12 @@ use super::{
     model::{Node, Rule, SECOND, Time},
     oracle::{Evidence, Status, Term, Write},
     replica::Id,
-    translate,
+    translate::{self, no_answer, refusal},
     world::World,
 };
 use crate::{
     api::RuleStatus,
+    cluster::NotLeader,
     fleet::{Input, Refusal, RulesRead},
     policy::{
         self,
@@ -33,6 +34,8 @@ pub struct RuleReads {
     is_wanted: bool,
     count: u32,
     last: (Vec<Rule>, Arc<RuleSet>),
+    /// Since when the fleet has had each rule's status held back, by name.
+    held_back_since: BTreeMap<Text, Time>,
 }
 
 impl World {
@@ -46,21 +49,25 @@ impl World {
         let (latency, was_restored) = (self.latency(), self.was_restored);
         self.on_replica(id, latency, move |world| {
             if world.replicas[id].term == term {
-                world.feed(
-                    id,
-                    input(if world.was_restored == was_restored { result } else { Err(Refusal::with_code(None)) }),
-                );
+                world.feed(id, input(if world.was_restored == was_restored { result } else { Err(no_answer()) }));
             }
         });
     }
 
+    /// The code and the `Retry-After` with which a gateway refuses a request, if it does.
+    fn gateway_refusal(&mut self) -> Option<(u16, u32)> {
+        let gateway = self.faults.iter().find_map(|fault| match *fault {
+            Fault::Gateway(code, retry_after) => Some((code, retry_after)),
+            _ => None,
+        });
+        gateway.filter(|_| self.random.bool())
+    }
+
     /// Fails if a request about a node does not get as far as the API server.
-    fn reach_server(&mut self) -> Result<(), Refusal> {
-        let gateway =
-            self.faults.iter().find_map(|fault| if let Fault::Gateway(code) = fault { Some(*code) } else { None });
-        match gateway.filter(|_| self.random.bool()) {
-            _ if self.has(Fault::Outage) => Err(Refusal::with_code(None)),
-            Some(code) => Err(Refusal::with_code(Some(code))),
+    fn reach_server(&mut self, gateway_refusal: Option<(u16, u32)>) -> Result<(), Refusal> {
+        match gateway_refusal {
+            _ if self.has(Fault::Outage) => Err(no_answer()),
+            Some((code, retry_after)) => Err(refusal(code, "refused by a gateway", retry_after)),
             None => Ok(()),
         }
     }
@@ -73,7 +80,9 @@ impl World {
     ) {
         let (term, latency) = (self.replicas[id].term, self.latency());
         self.at(self.now + latency, move |world| {
-            let result = world.reach_server().map(|()| world.store.nodes.get(&*name).map(|node| translate::node(node)));
+            let refused = world.gateway_refusal();
+            let result =
+                world.reach_server(refused).map(|()| world.store.nodes.get(&*name).map(|node| translate::node(node)));
             world.answer(term, result, move |result| input(name, result));
         });
     }
@@ -91,17 +100,26 @@ impl World {
             let name = name.clone();
             |result| Input::Patched { name, result }
         };
+        self.oracle.check_not_throttled(term, &node.uid, self.now);
         if !self.may_write(id) {
-            return self.answer(term, Err(Refusal::default()), input);
+            return self.answer(term, Err(Refusal::from(&kube::Error::Service(NotLeader.into()))), input);
         }
         let evidence = self.evidence_for(id, &name).clone();
 
         let took = if self.has(Fault::SlowWrites) { self.random.u64(..34 * SECOND) } else { self.latency() };
         let is_answered = took < DEADLINE && !(self.has(Fault::LostAnswers) && self.chance(2));
-        let was_restored = self.was_restored;
-        let land = move |world: &mut Self| match world.was_restored == was_restored {
-            true => world.land(&name, &patch, term, is_answered, evidence),
-            false => Err(Refusal::with_code(None)),
+        let (was_restored, uid) = (self.was_restored, node.uid.clone());
+        let land = move |world: &mut Self| {
+            if world.was_restored != was_restored {
+                return Err(no_answer());
+            }
+            let refused = world.gateway_refusal();
+            if let Some((429, seconds @ 1..)) = refused.filter(|_| is_answered && !world.has(Fault::Outage)) {
+                world.trace.count("Retry-After");
+                world.oracle.note_throttled(term, &uid, world.now + Time::from(seconds) * SECOND);
+            }
+            world.reach_server(refused)?;
+            world.land(&name, &patch, term, is_answered, evidence)
         };
         if is_answered {
             self.at(self.now + took, move |world| {
@@ -110,9 +128,7 @@ impl World {
             });
         } else {
             self.at(self.now + took, |world| drop(land(world)));
-            self.at(self.now + took.min(DEADLINE), move |world| {
-                world.answer(term, Err(Refusal::with_code(None)), input)
-            });
+            self.at(self.now + took.min(DEADLINE), move |world| world.answer(term, Err(no_answer()), input));
         }
     }
 
@@ -124,12 +140,14 @@ impl World {
         is_answered: bool,
         evidence: Evidence,
     ) -> Result<Rc<Node>, Refusal> {
-        self.reach_server()?;
-        let before = self.store.nodes.get(name).ok_or(Refusal::with_code(Some(404)))?.clone();
-        let asked = translate::patched(&before, patch).ok_or(Refusal::with_code(Some(409)))?;
-        let admitted = self.admit(&before, asked.clone()).ok_or(Refusal::with_code(Some(422)))?;
+        if self.has(Fault::NoPermission) {
+            return Err(refusal(403, r#"cannot patch resource "nodes" in API group """#, 0));
+        }
+        let before = self.store.nodes.get(name).ok_or_else(|| refusal(404, "not found", 0))?.clone();
+        let asked = translate::patched(&before, patch).ok_or_else(|| refusal(409, "the node has changed", 0))?;
+        let admitted = self.admit(&before, asked.clone()).map_err(|code| refusal(code, "denied by a policy", 0))?;
         if !self.takes_writes() {
-            return Err(Refusal::with_code(Some(500)));
+            return Err(refusal(500, "etcd is full", 0));
         }
         let is_late = !(self.replicas[id].is_running && self.replicas[id].term == term && self.may_write(id));
         self.tell(format_args!("a write of {term:?} lands: {patch}"));
@@ -177,20 +195,29 @@ impl World {
     /// Does what `controller::rule_reconciler` does, but only when the fleet asks. So news that is not sent is missed.
     pub fn reconcile_rule(&mut self, id: Id, name: Text, delay: Time) {
         self.on_replica(id, delay, move |world| {
-            let (replica, previous) = (&world.replicas[id], RuleStatus::default());
+            let replica = &world.replicas[id];
             let Some(rule) = replica.rule_reads.last.1.by_name(&name).filter(|_| world.may_write(id)) else { return };
             let is_this =
                 |stored: &&Rule| *stored.uid == *rule.uid && stored.generation.cast_signed() == rule.generation;
             let Some(stored) = world.store.rules.iter().find(is_this) else { return };
+            let previous = RuleStatus { observed_generation: Some(rule.generation), ..RuleStatus::default() };
+            let since = replica.rule_reads.held_back_since.get(&name).copied().unwrap_or(world.now);
+            let patience = Time::try_from(replica.fleet.status_patience(rule, &previous).as_micros()).unwrap();
+            let patience_left = (since + patience).checked_sub(world.now).filter(|left| *left > 0);
             if !world.takes_writes() {
                 world.reconcile_rule(id, name, 2 * SECOND);
             } else if rule.terminating && replica.fleet.is_done_with(rule) {
-                world.oracle.check_finalizer_may_go(stored, &world.store, world.now);
+                world.oracle.check_finalizer_may_go(id, stored, &world.store);
                 world.trace.count("finalizer removed");
                 world.put_rule(&name, None);
+            } else if let Some(left) = patience_left {
+                world.replicas[id].rule_reads.held_back_since.insert(name.clone(), since);
+                world.trace.count("status held back");
+                world.reconcile_rule(id, name, left);
             } else if let Some(summary) =
                 replica.fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary)
             {
+                world.replicas[id].rule_reads.held_back_since.remove(&name);
                 let status = Status { matched: summary.matched, held: summary.held, failed: summary.failed };
                 world.oracle.note_status(stored, status);
             }

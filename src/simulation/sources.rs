@@ -68,6 +68,7 @@ impl World {
         for source in SOURCES {
             let Some(told) = self.replicas[id].watches.sources.get_mut(&source) else { continue };
             let updates = if is_readable {
+                self.oracle.note_source_shown(id, source, &self.store.reports, self.now);
                 let (before, had_failed) =
                     (told.reports.replace(self.store.reports.clone()), told.failing_since.take().is_some());
                 match before.filter(|_| !had_failed) {

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
+use kube::core::Status;
 use serde_json::{Value, json};
 
 use super::model::{Budget, Need, Node, Record, Rule, SECOND, StoredBoot, Time, effect_of, zone_of};
 use crate::{
     api::ConditionStatus,
     cluster::rules::StoredRule,
+    fleet::Refusal,
     policy::{
         self, fixtures,
         node::{
@@ -118,7 +120,9 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
                     StoredBoot { boot, seen, is_settling: stored["settling"] == true, annotation: annotation.into() },
                 )
             }));
-            node.last_reboot.iter_mut().for_each(|reboot| reboot.known_to.retain(|uid| node.boots.contains_key(uid)));
+            if let Some(reboot) = &mut node.last_reboot {
+                reboot.known_to.retain(|uid| node.boots.contains_key(uid));
+            }
             continue;
         }
         let lists = [(MARKER, &mut node.markers), (PASSED, &mut node.passes)];
@@ -140,9 +144,8 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
     Some(node)
 }
 
-pub fn rule(rule: &Rule) -> policy::rule::Rule {
-    let duration = |time: Time| format!("{}s", time / SECOND);
-    let mut spec = match rule.needs {
+fn requirement(need: Need) -> Value {
+    match need {
         Need::Condition => json!({"conditions": [{"type": "Up", "requiredStatus": "True"}]}),
         Need::Device => json!({"resources": [{"name": "device", "atLeast": 2}]}),
         Need::Label => json!({"labels": [{"key": "labelled", "operator": "In", "values": ["true"]}]}),
@@ -155,11 +158,18 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
             let selector = json!({"matchLabels": {"app": "agent"}});
             json!({"daemonSetSelectors": [{"name": "agents", "namespace": "default", "selector": selector}]})
         }
-    };
+    }
+}
+
+pub fn rule(rule: &Rule) -> policy::rule::Rule {
+    let duration = |time: Time| format!("{}s", time / SECOND);
+    let mut spec = json!({});
+    rule.needs.iter().for_each(|need| json_patch::merge(&mut spec, &requirement(*need)));
     let fields = json!({
         "enforcementMode": if rule.is_bootstrap_only { "bootstrap-only" } else { "continuous" },
         "taint": {"key": rule.key, "effect": effect_of(rule.key)},
         "nodeSelector": {"matchLabels": {"pool": rule.pool}},
+        "conditionPolicy": rule.is_any_of.then_some("anyOf"),
         "dryRun": rule.is_dry_run,
         "suspend": rule.is_suspended,
         "joinWindow": duration(rule.join_window),
@@ -190,4 +200,14 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
     let compiled = stored.compile();
     assert!(compiled.spec.is_ok(), "{compiled:?}");
     compiled
+}
+
+/// What the product makes of an answer with this code. `retry_after` is in seconds, and 0 stands for none.
+pub fn refusal(code: u16, message: &str, retry_after: u32) -> Refusal {
+    let status = json!({"code": code, "message": message, "details": {"retryAfterSeconds": retry_after}});
+    Refusal::from(&kube::Error::Api(serde_json::from_value::<Status>(status).unwrap().boxed()))
+}
+
+pub fn no_answer() -> Refusal {
+    Refusal::from(&kube::Error::Service("no answer".into()))
 }

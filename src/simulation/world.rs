@@ -50,7 +50,7 @@ pub struct World {
     pub has_tight_budgets: bool,
     /// In a sixth of the seeds nothing goes wrong, so that the controller watches every reboot.
     pub has_faults: bool,
-    /// In a quarter of the seeds one rule's taint is NoExecute.
+    /// In a third of the seeds one rule's taint is NoExecute.
     pub evicts: bool,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
@@ -89,7 +89,7 @@ impl World {
             has_heartbeats: random.bool(),
             has_tight_budgets: random.u8(..3) == 0,
             has_faults: random.u8(..6) > 0,
-            evicts: random.u8(..4) == 0,
+            evicts: random.u8(..3) == 0,
             random,
             store: Store::default(),
             node_log: Vec::new(),
@@ -114,7 +114,7 @@ impl World {
             task(&mut world);
         }
         let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.leads());
-        world.oracle.check_settled(&world.store, leader.expect("a replica leads").term, end);
+        world.oracle.check_at_rest(&world.store, leader.expect("a replica leads").term, end);
         world.trace
     }
 

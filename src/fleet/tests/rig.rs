@@ -13,7 +13,7 @@ pub use crate::{
     policy::{fixtures::*, node::Node},
 };
 use crate::{
-    fleet::{Fleet, RulesRead},
+    fleet::{Fleet, RulesRead, Settings, Wave},
     policy::{
         plan::change::TaintChange,
         requirements::sources::Sources,
@@ -66,7 +66,11 @@ impl Rig {
     pub fn standby(rules: impl IntoIterator<Item = Rule>, nodes: impl IntoIterator<Item = Node>) -> Self {
         let began = Instant::now();
         let mut rig = Self {
-            fleet: Fleet::new(WORKERS + 1, 1, Now { wall: NOW, instant: began }),
+            fleet: Fleet::new(
+                Settings { workers: WORKERS + 1, wave: Wave::default() },
+                1,
+                Now { wall: NOW, instant: began },
+            ),
             effects: Vec::new(),
             rules_are_slow: false,
             rules: Arc::default(),

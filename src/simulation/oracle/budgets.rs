@@ -1,10 +1,7 @@
 //! No hold that begins in service may take a rule, or one of its zones, over its budget.
 
-use super::{Oracle, Write};
-use crate::simulation::model::{NODE_NAMES, Node, Rule, SECOND, SHARED_KEY, Time};
-
-/// A watch can lag for this long, so a replica may take a node for dead that has come back.
-const LONGEST_LAG: Time = 45 * SECOND;
+use super::{Oracle, Write, shown::Shown};
+use crate::simulation::model::{Budget, NODE_NAMES, Node, Rule, SHARED_KEY, Time};
 
 /// A hold that the controller began in service. It goes by the rule's name, which outlives a restore of the rule.
 #[derive(Debug)]
@@ -17,8 +14,6 @@ pub struct Place {
     pub has_record: bool,
     node_changed: Time,
     taken_at: Time,
-    /// Since when the node has been alive, unless it is dead.
-    alive_since: Option<Time>,
 }
 
 impl Place {
@@ -28,18 +23,19 @@ impl Place {
         record.map_or(is_unchanged, |record| record.began == "in-service")
     }
 
-    pub fn note_health(&mut self, node: &Node) {
-        self.alive_since = (!node.is_dead).then_some(node.revived);
-    }
-
     /// Whether the place was in the way of this write. A dead node's never keeps a live node from being held.
-    fn counts_against(&self, write: &Write) -> bool {
+    fn counts_against(&self, write: &Write, shown: &Shown) -> bool {
         let planned_at = write.evidence.planned_at;
         match write.before.is_dead {
             // A live node may have been given a place while this write was on its way.
             true => self.taken_at < planned_at,
-            false => self.alive_since.is_some_and(|since| since == 0 || since + LONGEST_LAG < planned_at),
+            false => !self.seemed_dead(write, shown),
         }
+    }
+
+    /// A node that has come back counts again only from when the replica is shown that.
+    fn seemed_dead(&self, write: &Write, shown: &Shown) -> bool {
+        shown.node(self.node_name, write.evidence.planned_at).is_some_and(|node| node.is_dead)
     }
 }
 
@@ -48,7 +44,7 @@ impl Oracle {
     /// it took.
     pub(super) fn check_budgets(&mut self, write: &Write, fresh: &[Vec<Rule>], now: Time) -> Vec<&'static str> {
         let Write { before, asked, after, .. } = *write;
-        let mut taken = Vec::new();
+        let (mut taken, shown) = (Vec::new(), &self.shown[&write.term.0]);
         for (uid, record) in asked.records.iter().filter(|(_, record)| record.began == "in-service") {
             // The successor could not know of a hold that lands late, so it counts only from when it is seen.
             let is_old = before.records.values().any(|old| old.key == record.key && old.since == record.since);
@@ -63,29 +59,33 @@ impl Oracle {
                     .places
                     .iter()
                     .filter(|place| {
-                        place.rule == record.rule && is_in_group(place.node_name) && place.counts_against(write)
+                        place.rule == record.rule && is_in_group(place.node_name) && place.counts_against(write, shown)
                     })
                     .count();
-                let limit = rule.limit(NODE_NAMES.into_iter().filter(|node| is_in_group(node)).count());
+                let known = NODE_NAMES.into_iter().filter_map(|name| shown.node(name, write.evidence.planned_at));
+                let limit = rule.limit(known.filter(|node| is_in_group(node.name) && rule.selects(node)).count());
                 limit.map_or(usize::MAX, |limit| limit.saturating_sub(spent))
             };
             let Some(room) = versions.clone().map(room_under).max() else { continue };
             // A budget may have been lowered or set, and filled, while this write was on its way.
             let mut later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
-            let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(|rule| rule.generation);
+            let budget = |rule: &Rule| (rule.budget, rule.has_budget_per_zone, rule.pool);
+            let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(budget);
             let planned_under = fresh.last().and_then(|rules| find(rules));
             if later.any(|(_, rules)| find(rules) != planned_under) {
                 continue;
             }
             self.ensure(room > 0, "a budget is overspent", (&self.places, write));
             let has_dead_holder =
-                self.places.iter().any(|place| place.rule == record.rule && place.alive_since.is_none());
+                self.places.iter().any(|place| place.rule == record.rule && place.seemed_dead(write, shown));
             taken.extend((room < usize::MAX).then_some("place spent"));
             taken.extend((room == 1 && has_dead_holder).then_some("place beside a dead node's"));
             taken.extend(
                 (room == 1 && versions.clone().all(|rule| rule.budget.is_none()))
                     .then_some("place in a default budget"),
             );
+            let is_percentage = |rule: &Rule| matches!(rule.budget, Some(Budget::Percent(..100)));
+            taken.extend(versions.clone().all(is_percentage).then_some("place in a percentage"));
             // Without a record, nothing shows on whose account a taint is there, if it is shared or if the rule has
             // let go of the node since it was read.
             let mut current = self.rule_sets.last().into_iter().flat_map(|(_, rules)| rules);
@@ -99,7 +99,6 @@ impl Oracle {
                 has_record,
                 node_changed: after.changed,
                 taken_at: now,
-                alive_since: (!after.is_dead).then_some(after.revived),
             }));
         }
         taken

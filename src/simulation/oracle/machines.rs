@@ -7,8 +7,8 @@ const KUBELET_SETTLES: Time = 20 * SECOND - 2 * MILLISECOND;
 /// A reboot can pass for recent for as long as a watch lags, and then for 30 s.
 const LONGEST_RECENT: Time = 80 * SECOND;
 
-fn waits_for_pod(rule: &Rule, node: &Node) -> bool {
-    rule.needs == Need::Pod || (matches!(rule.needs, Need::PodWhereScheduled | Need::PodBySelector) && node.is_labelled)
+fn waits_for_pod(need: Need, node: &Node) -> bool {
+    need == Need::Pod || (matches!(need, Need::PodWhereScheduled | Need::PodBySelector) && node.is_labelled)
 }
 
 /// The last reboot, if it is of any concern to the rule.
@@ -21,50 +21,50 @@ pub fn has_unstored_reboot(rule: &Rule, node: &Node) -> bool {
 }
 
 /// Whether the node passes only on what was reported before its boot, or by the machine before it.
-pub fn rests_on_old_report(rule: &Rule, write: &Write, told: Option<&Told>, has_faults: bool) -> bool {
+pub fn rests_on_old_report(need: Need, rule: &Rule, write: &Write, told: Option<&Told>, has_faults: bool) -> bool {
     let (node, now) = (write.before, write.evidence.planned_at);
     let has_new_pod_since = |time: Time| {
         let heard = |told: &Told| {
             told.reports.as_ref().map(|all| all.pods[node.name].since).max(told.pods_heard.get(node.name).copied())
         };
-        waits_for_pod(rule, node) && told.and_then(heard).is_some_and(|heard| heard + MILLISECOND >= time)
+        waits_for_pod(need, node) && told.and_then(heard).is_some_and(|heard| heard + MILLISECOND >= time)
     };
     let is_replaced =
-        waits_for_pod(rule, node) && now < node.created + KUBELET_SETTLES && !has_new_pod_since(node.created);
+        waits_for_pod(need, node) && now < node.created + KUBELET_SETTLES && !has_new_pod_since(node.created);
     is_replaced
-        || reboot(rule, node).filter(|reboot| reboot.known_to.contains(&rule.uid)).is_some_and(|reboot| {
-            match rule.needs {
-                Need::Condition => {
-                    node.heartbeat < reboot.at && reboot.came_after_a_pause && (reboot.is_evident || !has_faults)
-                }
-                _ => {
-                    let is_dead_since =
-                        node.is_dead && node.revived < reboot.at && node.ready_date < reboot.at.cast_signed();
-                    !has_faults && (now < reboot.at + KUBELET_SETTLES || is_dead_since) && !has_new_pod_since(reboot.at)
-                }
+        || reboot(rule, node).filter(|reboot| reboot.known_to.contains(&rule.uid)).is_some_and(|reboot| match need {
+            Need::Condition => {
+                node.heartbeat < reboot.at && reboot.came_after_a_pause && (reboot.is_evident || !has_faults)
+            }
+            _ => {
+                let is_dead_since =
+                    node.is_dead && node.revived < reboot.at && node.ready_date < reboot.at.cast_signed();
+                !has_faults && (now < reboot.at + KUBELET_SETTLES || is_dead_since) && !has_new_pod_since(reboot.at)
             }
         })
 }
 
 /// Whether a controller may take the condition for one from before the boot.
-pub fn condition_may_be_void(rule: &Rule, node: &Node) -> bool {
+fn condition_may_be_void(rule: &Rule, node: &Node) -> bool {
     let is_dated_before = node.heartbeat_date.max(node.transition_date) < node.ready_date;
-    rule.needs == Need::Condition
-        && reboot(rule, node).is_some_and(|reboot| node.heartbeat < reboot.at + SECOND || is_dated_before)
+    reboot(rule, node).is_some_and(|reboot| node.heartbeat < reboot.at + SECOND || is_dated_before)
 }
 
 /// Whether a reboot may fail a node that otherwise passes.
-pub fn may_be_void(rule: &Rule, node: &Node, now: Time) -> bool {
+pub fn may_be_void(need: Need, rule: &Rule, node: &Node, now: Time) -> bool {
     let is_settling = || {
         let stored = &node.boots[&rule.uid];
         has_unstored_reboot(rule, node) || stored.is_settling || now < stored.seen + 21 * SECOND
     };
-    condition_may_be_void(rule, node)
-        || (rule.needs != Need::Condition && reboot(rule, node).is_some() && is_settling())
+    match need {
+        Need::Condition => condition_may_be_void(rule, node),
+        _ => reboot(rule, node).is_some() && is_settling(),
+    }
 }
 
-pub fn may_doubt_pod(rule: &Rule, node: &Node) -> bool {
-    waits_for_pod(rule, node) && node.created > 0
+/// Whether the pod may be taken for that of an earlier machine with the node's name.
+pub fn pod_may_be_old(need: Need, node: &Node) -> bool {
+    waits_for_pod(need, node) && node.created > 0
 }
 
 /// Whether the node may count as joining because of a reboot.
@@ -87,7 +87,10 @@ pub fn restarts_timeout_at(rule: &Rule, node: &Node, has_faults: bool) -> Time {
 
 /// Whether a report that is good may go on not counting: a condition that has not been written since the boot, or
 /// anything else on a node that died before it had been Ready for long enough.
-pub fn may_never_count(rule: &Rule, node: &Node) -> bool {
+pub fn may_never_count(need: Need, rule: &Rule, node: &Node) -> bool {
     let is_settling = reboot(rule, node).is_some() && node.boots[&rule.uid].is_settling;
-    condition_may_be_void(rule, node) || (node.is_dead && (is_settling || may_doubt_pod(rule, node)))
+    match need {
+        Need::Condition => condition_may_be_void(rule, node),
+        _ => node.is_dead && (is_settling || pod_may_be_old(need, node)),
+    }
 }

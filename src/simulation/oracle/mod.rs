@@ -1,19 +1,24 @@
 //! What must hold, worked out from the model alone. Each excuse here is a limit that the docs state.
 
+mod at_rest;
 mod budgets;
 mod case;
 mod machines;
 mod needs;
-mod settled;
+mod reading;
+mod shown;
 mod writes;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Debug,
+    rc::Rc,
 };
 
-use super::model::{KEYS, Node, Record, Reports, Rule, SECOND, Source, Store, Time};
+use super::model::{KEYS, Node, Record, Reports, Rule, Source, Store, Time};
 use budgets::Place;
+use shown::Shown;
+pub use shown::Way;
 
 /// A replica, and how often it has stopped leading.
 pub type Term = (usize, u32);
@@ -77,9 +82,16 @@ pub struct Oracle {
     just_stripped: Vec<(u64, &'static str, Term)>,
     /// The records that were to go with their taint, each with its node's UID. They are written back if the taint stayed.
     lost_records: Vec<(String, Record)>,
-    /// The UIDs of the rules for which a write has landed without its replica being told.
-    written_unseen: BTreeSet<String>,
-    restored_at: Option<Time>,
+    /// The rules and nodes, by UID, for which a write has landed unseen after the rule had been deleted.
+    written_after_deletion: BTreeSet<(String, String)>,
+    /// When etcd was restored, and the versions that were lost in that.
+    restore: Option<(Time, BTreeSet<u64>)>,
+    /// Every state of every node, by version.
+    states: BTreeMap<u64, Rc<Node>>,
+    /// By replica.
+    shown: BTreeMap<usize, Shown>,
+    /// Until when a term may not write the node with this UID, because it was given a `Retry-After`.
+    throttled: BTreeMap<(Term, String), Time>,
     last_write: Time,
 }
 
@@ -98,12 +110,35 @@ impl Oracle {
         self.places.retain(|place| place.has_record);
     }
 
-    pub fn note_node(&mut self, before: Option<&Node>, node: &Node) {
+    pub fn note_node(&mut self, before: Option<&Node>, node: &Rc<Node>) {
+        self.states.insert(node.version, node.clone());
         if before.is_none_or(|before| before.heartbeat != node.heartbeat) {
             self.missed_beats.remove(node.name);
         }
         self.places.retain(|place| place.node_uid != node.uid || place.is_kept_by(node));
-        self.places.iter_mut().filter(|place| place.node_uid == node.uid).for_each(|place| place.note_health(node));
+    }
+
+    pub fn note_shown(&mut self, replica: usize, version: u64, way: Way, now: Time) {
+        let is_lost = |node: &Node| self.restore.as_ref().is_some_and(|(_, lost)| lost.contains(&node.version));
+        self.shown.entry(replica).or_default().note_node(&self.states[&version], way, is_lost, now);
+    }
+
+    /// Without a UID, whichever node has the name is gone.
+    pub fn note_shown_gone(&mut self, replica: usize, name: &str, uid: Option<&str>, now: Time) {
+        self.shown.entry(replica).or_default().note_gone(name, uid, now);
+    }
+
+    pub fn note_source_shown(&mut self, replica: usize, source: Source, reports: &Reports, now: Time) {
+        self.shown.entry(replica).or_default().note_source(source, reports, now);
+    }
+
+    pub fn note_throttled(&mut self, term: Term, node_uid: &str, until: Time) {
+        self.throttled.insert((term, node_uid.to_owned()), until);
+    }
+
+    pub fn check_not_throttled(&self, term: Term, node_uid: &str, now: Time) {
+        let until = self.throttled.get(&(term, node_uid.to_owned()));
+        self.ensure(until <= Some(&now), "a write did not wait out Retry-After", (node_uid, until));
     }
 
     pub fn note_deleted(&mut self, node: &Node) {
@@ -112,7 +147,9 @@ impl Oracle {
 
     pub fn note_restore(&mut self, store: &Store, now: Time) {
         self.note_rules(&store.rules, now);
-        (self.places, self.restored_at) = (Vec::new(), Some(now));
+        let lost = self.states.range(store.revision..).map(|(version, _)| *version).collect();
+        (self.places, self.restore) = (Vec::new(), Some((now, lost)));
+        self.throttled.clear();
         self.missed_beats.extend(store.nodes.keys());
         for (node, key) in store.nodes.values().flat_map(|node| KEYS.map(|key| (node, key))) {
             if node.has_taint(key) && !node.has_record_for(key) {
@@ -147,10 +184,11 @@ impl Oracle {
         self.unrecorded.push((node.uid.clone(), key.to_owned(), None));
     }
 
-    pub fn check_finalizer_may_go(&self, rule: &Rule, store: &Store, now: Time) {
-        let is_excused =
-            self.written_unseen.contains(&rule.uid) || self.restored_at.is_some_and(|at| now < at + 60 * SECOND);
+    pub fn check_finalizer_may_go(&self, replica: usize, rule: &Rule, store: &Store) {
+        let has_missed_restore = self.restore.as_ref().is_some_and(|(at, _)| self.shown[&replica].last_listed < *at);
         for node in store.nodes.values() {
+            let is_excused =
+                has_missed_restore || self.written_after_deletion.contains(&(rule.uid.clone(), node.uid.clone()));
             let has_trace = node.records.contains_key(&rule.uid)
                 || node.markers.contains(&rule.uid)
                 || node.passes.contains(&rule.uid)

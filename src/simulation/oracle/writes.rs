@@ -1,7 +1,7 @@
 //! What each write must be able to say for itself.
 
 use super::{Oracle, Write, case::Case, machines};
-use crate::simulation::model::{FOREIGN_KEYS, KEYS, Node, Record, Rule, Time};
+use crate::simulation::model::{EVICTING_KEY, FOREIGN_KEYS, KEYS, Node, Record, Rule, Time};
 
 impl Oracle {
     /// Returns what kinds of thing the write did.
@@ -58,10 +58,11 @@ impl Oracle {
         done.extend((after.passes.len() > before.passes.len()).then_some("young node marked"));
         done.extend(write.evidence.read_afresh.as_ref().map(|_| "fresh read"));
         if write.is_late || !write.is_answered {
-            self.written_unseen.extend(
-                after.records.keys().chain(&after.markers).chain(&after.passes).chain(after.boots.keys()).cloned(),
-            );
+            let deleted =
+                self.rule_sets.last().into_iter().flat_map(|(_, rules)| rules).filter(|rule| rule.is_being_deleted);
+            self.written_after_deletion.extend(deleted.map(|rule| (rule.uid.clone(), after.uid.clone())));
         }
+        done.extend(fresh.last().into_iter().flatten().flat_map(|rule| rare_cases(rule, before, after)));
         self.last_write = now;
         done.extend((after.markers.len() > before.markers.len()).then_some("completion"));
         done.extend(
@@ -124,4 +125,19 @@ impl Oracle {
             None
         }
     }
+}
+
+/// The rarer kinds of thing that a write has done for this rule.
+fn rare_cases(rule: &Rule, before: &Node, after: &Node) -> impl Iterator<Item = &'static str> + use<> {
+    let (old, new) = (before.records.get(&rule.uid), after.records.get(&rule.uid));
+    let leaves_service = old.is_none() && new.is_some_and(|record| record.began == "in-service");
+    let is_delayed = leaves_service && rule.delay() > 0;
+    let cases = [
+        (leaves_service && rule.key == EVICTING_KEY, "eviction"),
+        (leaves_service && rule.needs.len() > 1, "hold for several requirements"),
+        (old.is_some() && new.is_none() && rule.is_any_of, "release under anyOf"),
+        (is_delayed && rule.max_age.is_some(), "delayed hold under maxConditionAge"),
+        (is_delayed && rule.rejoins && before.boot > 0, "delayed hold after a reboot"),
+    ];
+    cases.into_iter().filter_map(|(has_happened, what)| has_happened.then_some(what))
 }

@@ -1,10 +1,10 @@
 //! What must have come to hold once the faults have stopped.
 
 use super::{Oracle, Status, Term, machines, needs};
-use crate::simulation::model::{EVICTING_KEY, KEYS, Node, Rule, SECOND, Store, Time};
+use crate::simulation::model::{EVICTING_KEY, KEYS, Need, Node, Rule, SECOND, Store, Time};
 
 impl Oracle {
-    pub fn check_settled(&self, store: &Store, leader: Term, now: Time) {
+    pub fn check_at_rest(&self, store: &Store, leader: Term, now: Time) {
         self.ensure(now > self.last_write + 20 * SECOND, "the controller is still writing", self.last_write);
         store.rules.iter().for_each(|rule| self.check_rule(rule, store, now));
         for node in store.nodes.values() {
@@ -60,16 +60,25 @@ impl Oracle {
                 count(&|other| is_in_group(other) && began_in_service(other) && (node.is_dead || !other.is_dead));
             let has_room =
                 rule.limit(count(&|other| is_in_group(other) && rule.selects(other))).is_none_or(|limit| spent < limit);
-            let is_fresh = rule.max_age.is_none() || self.has_live_reporter(node.name);
-            let is_met = needs::signal(rule, node, &store.reports).is_good && is_fresh;
-            let may_go_untainted = has_completed || !has_room || needs::is_spared(rule, node, Time::MAX);
+            let is_fresh =
+                |need| need != Need::Condition || rule.max_age.is_none() || self.has_live_reporter(node.name);
+            let is_good = |need| needs::is_good(need, node, &store.reports) && is_fresh(need);
+            let is_met = rule.is_met(is_good);
+            let may_never_count = |need: &Need| machines::may_never_count(*need, rule, node);
+            let is_spared = !rule.fails(|need| !is_good(need) && !needs::is_excused(need, rule, node, Time::MAX));
+            let may_go_untainted = has_completed || !has_room || is_spared;
+            // A report that does not count is neither a pass nor a sure failure, which leaves it to the other requirements.
+            let is_open = match rule.is_any_of {
+                true => rule.needs.iter().any(|need| may_never_count(need) && is_good(*need)),
+                false => is_spared && rule.needs.iter().any(may_never_count),
+            };
             let (holds, wrong) = if !rule.gates(node) {
                 (!has_record, "a node is held by a rule that has no say")
             } else if has_record && !is_held(node) && rule.key != EVICTING_KEY {
                 (false, "a taint that was removed has not come back")
-            } else if rule.has_unknown_field || (is_met && machines::may_never_count(rule, node)) {
+            } else if rule.has_unknown_field || is_open {
                 continue;
-            } else if began_in_service(node) && !is_met && needs::is_spared(rule, node, Time::MAX) {
+            } else if began_in_service(node) && !is_met && is_spared {
                 (false, "a node is held for a fault of its DaemonSet")
             } else if is_met {
                 (!has_record && has_completed == rule.is_bootstrap_only, "a node that passes is not released")

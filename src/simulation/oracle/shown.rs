@@ -1,0 +1,80 @@
+//! What each replica has been shown of nodes and sources, and when.
+//!
+//! A wait or a percentage cannot be judged by the truth alone, because a watch may lag or have a gap. But a replica must
+//! never act against what it has been shown.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use crate::simulation::model::{Node, Reports, Source, Time};
+
+/// How a state of a node reached a replica.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    List,
+    Watch,
+    Answer,
+}
+
+/// Each state in order, with the time from which it stood.
+type Timeline<T> = Vec<(Time, T)>;
+
+#[derive(Default)]
+pub struct Shown {
+    /// `None` stands for a node that is gone.
+    nodes: BTreeMap<&'static str, Timeline<Option<Rc<Node>>>>,
+    sources: BTreeMap<Source, Timeline<Reports>>,
+    pub last_listed: Time,
+}
+
+fn at<T>(timeline: &Timeline<T>, time: Time) -> Option<&T> {
+    timeline[..timeline.partition_point(|(since, _)| *since <= time)].last().map(|(_, state)| state)
+}
+
+impl Shown {
+    /// An older state than the last is no news, unless the last was lost in a restore.
+    pub fn note_node(&mut self, node: &Rc<Node>, way: Way, is_lost: impl Fn(&Node) -> bool, now: Time) {
+        let is_news = match self.node(node.name, now) {
+            Some(last) => node.version > last.version || (way != Way::Answer && is_lost(last) && !is_lost(node)),
+            None => way != Way::Answer,
+        };
+        if is_news {
+            self.nodes.entry(node.name).or_default().push((now, Some(node.clone())));
+        }
+        if way == Way::List {
+            self.last_listed = now;
+        }
+    }
+
+    pub fn note_gone(&mut self, name: &str, uid: Option<&str>, now: Time) {
+        if self.node(name, now).is_some_and(|last| uid.is_none_or(|uid| uid == last.uid)) {
+            self.nodes.get_mut(name).unwrap().push((now, None));
+        }
+    }
+
+    pub fn note_source(&mut self, source: Source, reports: &Reports, now: Time) {
+        self.sources.entry(source).or_default().push((now, reports.clone()));
+    }
+
+    pub fn node(&self, name: &str, time: Time) -> Option<&Node> {
+        at(self.nodes.get(name)?, time)?.as_deref()
+    }
+
+    pub fn reports(&self, source: Source, time: Time) -> Option<&Reports> {
+        at(self.sources.get(&source)?, time)
+    }
+
+    /// `from`, and each later time up to `to` at which the node or a source was shown anew.
+    pub fn moments(&self, name: &str, from: Time, to: Time) -> impl Iterator<Item = Time> {
+        let of_node = self.nodes.get(name).into_iter().flatten().map(|(time, _)| *time);
+        let of_sources = self.sources.values().flatten().map(|(time, _)| *time);
+        of_node.chain(of_sources).filter(move |time| (from..=to).contains(time)).chain([from])
+    }
+
+    /// When the replica was first shown the report that the node had at this time.
+    pub fn first_sight_of_report(&self, node: &Node, time: Time) -> Time {
+        let report = |node: &Node| (node.condition.is_good, node.heartbeat_date, node.transition_date);
+        let is_same = |old: &Rc<Node>| old.uid == node.uid && report(old) == report(node);
+        let earlier = self.nodes[node.name].iter().rev().skip_while(|(since, _)| *since > time);
+        earlier.take_while(|(_, old)| old.as_ref().is_some_and(is_same)).last().map_or(time, |(since, _)| *since)
+    }
+}
