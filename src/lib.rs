@@ -16,6 +16,7 @@ mod server;
 #[cfg(test)]
 mod simulation;
 mod telemetry;
+mod trust;
 
 pub use manager::run_controller;
 pub use plugin::run_plugin;

@@ -45,7 +45,7 @@ impl RateLimit {
     }
 
     /// Takes a turn only if one is free now.
-    pub fn allow(&mut self, now: Instant) -> bool {
+    pub fn try_take_turn(&mut self, now: Instant) -> bool {
         let is_free = self.booked_until.saturating_duration_since(now) + self.interval <= self.burst;
         is_free && self.book(now).is_zero()
     }
@@ -102,8 +102,8 @@ mod tests {
         let mut limit = RateLimit::new(Duration::from_secs(1), 2);
         let now = Instant::now();
         assert_eq!([(); 4].map(|()| limit.book(now).as_secs()), [0, 0, 1, 2]);
-        assert!(!limit.allow(now + Duration::from_secs(2)));
-        assert!(limit.allow(now + Duration::from_secs(3)));
+        assert!(!limit.try_take_turn(now + Duration::from_secs(2)));
+        assert!(limit.try_take_turn(now + Duration::from_secs(3)));
     }
 
     #[test]

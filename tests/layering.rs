@@ -6,12 +6,12 @@ use std::{fs, path::Path};
 
 /// The modules in each folder, in order. A module may import only those before it.
 const ORDERS: [(&str, &str); 3] = [
-    ("", "api pacing process policy fleet telemetry cluster controller server manager reporter plugin simulation"),
-    ("policy", "text time node requirements rule takeover plan status preview waits fixtures tests"),
     (
-        "cluster",
-        "error kubeconfig client metadata list quick_list watch nodes pods rules rule_cache sources events lease join_gate reviews",
+        "",
+        "api pacing process trust policy fleet telemetry cluster controller server manager reporter plugin simulation",
     ),
+    ("policy", "text time node requirements rule takeover plan status preview waits fixtures tests"),
+    ("cluster", "error kubeconfig client metadata list watch nodes rules rule_cache sources events lease"),
 ];
 
 /// Every path that a `use` tree names. Each path is a list of its segments.

@@ -4,6 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer, de};
 
+use crate::policy::time::Moment;
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Wire {
@@ -42,4 +44,8 @@ pub(super) fn parse_version<'de, D: Deserializer<'de>>(deserializer: D) -> Resul
 /// The `resourceVersion` as a number. [`slim`] has already refused any that is not one.
 pub fn version(metadata: &ObjectMeta) -> u64 {
     metadata.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or_default()
+}
+
+pub fn created(metadata: &ObjectMeta) -> Moment {
+    metadata.creation_timestamp.as_ref().map(|time| time.0.into()).unwrap_or_default()
 }

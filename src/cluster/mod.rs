@@ -6,15 +6,11 @@
 pub mod client;
 mod error;
 pub mod events;
-pub mod join_gate;
 pub mod kubeconfig;
 pub mod lease;
-mod list;
+pub mod list;
 pub mod metadata;
 pub mod nodes;
-pub mod pods;
-mod quick_list;
-pub mod reviews;
 pub mod rule_cache;
 pub mod rules;
 pub mod sources;
@@ -24,7 +20,7 @@ use std::time::Instant;
 
 #[cfg(test)]
 pub use error::NotLeader;
-pub use error::{Error, RequestError, root_cause};
+pub use error::{Error, RequestError, cannot, optional, root_cause};
 use k8s_openapi::jiff::Timestamp;
 
 use crate::policy::time::Now;

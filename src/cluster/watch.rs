@@ -4,7 +4,6 @@
 //! opens and when it breaks. It backs off after a failure, and it lists again when the cluster may have been restored.
 
 use std::{
-    collections::HashMap,
     fmt::Debug,
     time::{Duration, Instant},
 };
@@ -30,10 +29,6 @@ use crate::pacing::Retry;
 /// A server that is shutting down, or a proxy, can end every watch at once, and kube reopens it without a pause.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_SHORT_WATCH: Duration = Duration::from_millis(250);
-
-/// The page size of every list but the first. kube holds a page several times over while it decodes it, and a later
-/// list comes on top of all that is already in memory.
-pub(super) const RELIST_PAGE: u32 = 64;
 
 pub enum Watched<K> {
     Event(Event<K>),
@@ -87,7 +82,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> State<K> {
 
     fn recover(&mut self, error: watcher::Error) -> Watched<K> {
         if !can_resume_after(&error) {
-            self.events = watcher(self.api.clone(), self.config.clone().page_size(RELIST_PAGE)).boxed();
+            self.events = watcher(self.api.clone(), self.config.clone()).boxed();
         }
         let cause = cause_of(error);
         tracing::debug!(url = self.api.resource_url(), "a watch was interrupted: {}", cause.describe());
@@ -124,8 +119,7 @@ fn is_silence(error: &(dyn std::error::Error + 'static)) -> bool {
 fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Client {
     let (namespace, mut last_began) = (client.default_namespace().to_owned(), None);
     let service = tower::service_fn(move |request: Request<Body>| {
-        // `Api` marks each request with the name of its verb.
-        let is_watch = request.extensions().get::<&str>() == Some(&"watch");
+        let is_watch = parameter(request.uri(), "watch").is_some();
         let last_began = std::mem::replace(&mut last_began, is_watch.then(Instant::now));
         let (client, announce) = (client.clone(), announce.clone());
         async move {
@@ -146,23 +140,66 @@ fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Cl
     Client::new(service, namespace)
 }
 
+fn parameter(address: &Uri, name: &str) -> Option<String> {
+    let mut all = form_urlencoded::parse(address.query()?.as_bytes());
+    all.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
 /// Fails if the watch at this address would resume from a version that the cluster has not reached, as after a restore
 /// of etcd. The API server accepts such a watch, and says nothing until that version comes round again.
 async fn refuse_lost_version(client: &Client, watch: Uri) -> kube::Result<()> {
-    let parameters: HashMap<_, _> = form_urlencoded::parse(watch.query().unwrap_or_default().as_bytes()).collect();
-    let wanted = parameters.get("resourceVersion").and_then(|version| version.parse().ok());
-    // A list by name reads one key of etcd, and gives the present version even if nothing has that name. A watch of
-    // one object keeps its own name, which may be the only one that its role allows.
-    let by_name = ListParams::default().fields(parameters.get("fieldSelector").map_or("metadata.name=-", |own| own));
-    let request = kube::core::Request::new(watch.path()).list(&by_name);
+    let request = kube::core::Request::new(watch.path()).list(&cheapest_list(&watch));
     let listed: ObjectList<PartialObjectMeta> = client.request(request.map_err(kube::Error::BuildRequest)?).await?;
-    let present: u64 =
-        listed.metadata.resource_version.and_then(|version| version.parse().ok()).ok_or_else(not_a_list)?;
-    match wanted.filter(|wanted: &u64| *wanted > present) {
-        Some(wanted) => {
-            let message = format!("the cluster is back at version {present} from {wanted}, as after a restore of etcd");
-            Err(kube::Error::Api(Status::failure(&message, "").with_code(409).boxed()))
-        }
-        None => Ok(()),
+    let present = listed.metadata.resource_version.and_then(|version| version.parse().ok());
+    check_version(&watch, present.ok_or_else(not_a_list)?)
+}
+
+/// A list by name reads one key of etcd, and gives the present version even if nothing has that name. A watch of one
+/// object keeps its own name, which may be the only one that its role allows.
+fn cheapest_list(watch: &Uri) -> ListParams {
+    ListParams::default().fields(parameter(watch, "fieldSelector").as_deref().unwrap_or("metadata.name=-"))
+}
+
+fn check_version(watch: &Uri, present: u64) -> kube::Result<()> {
+    let wanted = parameter(watch, "resourceVersion").and_then(|version| version.parse::<u64>().ok());
+    let Some(wanted) = wanted.filter(|wanted| *wanted > present) else { return Ok(()) };
+    let message = format!("the cluster is back at version {present} from {wanted}, as after a restore of etcd");
+    Err(kube::Error::Api(Status::failure(&message, "").with_code(409).boxed()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(code: u16) -> Box<Status> {
+        Status::failure("", "").with_code(code).boxed()
+    }
+
+    #[test]
+    fn a_watch_resumes_only_if_it_was_refused_for_load_or_permission() {
+        let could_not_start =
+            |code| can_resume_after(&watcher::Error::WatchStartFailed(kube::Error::Api(refusal(code))));
+        assert_eq!(
+            [401, 403, 429, 404, 409, 410, 500].map(could_not_start),
+            [true, true, true, false, false, false, false]
+        );
+        assert!(!can_resume_after(&watcher::Error::WatchError(refusal(429))), "the watch had begun");
+        assert!(!can_resume_after(&watcher::Error::WatchStartFailed(kube::Error::Service("reset".into()))));
+        assert!(!can_resume_after(&watcher::Error::NoResourceVersion));
+    }
+
+    #[test]
+    fn a_watch_is_renewed_only_from_a_version_that_the_cluster_has_reached() {
+        let watch = Uri::from_static("/api/v1/nodes?&watch=true&resourceVersion=20");
+        assert_eq!([19, 20, 21].map(|present| check_version(&watch, present).is_ok()), [false, true, true]);
+        let lost = check_version(&watch, 19).unwrap_err();
+        assert!(!can_resume_after(&watcher::Error::WatchStartFailed(lost)));
+    }
+
+    #[test]
+    fn the_version_is_checked_under_the_name_that_is_watched() {
+        let selector = |address| cheapest_list(&Uri::from_static(address)).field_selector.unwrap();
+        assert_eq!(selector("/daemonsets?watch=true&fieldSelector=metadata.name%3Dagent"), "metadata.name=agent");
+        assert_eq!(selector("/pods?watch=true&labelSelector=app"), "metadata.name=-");
     }
 }

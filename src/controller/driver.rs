@@ -14,9 +14,9 @@ use tokio::{sync::mpsc::UnboundedReceiver, time::sleep_until};
 use super::Operator;
 use crate::{
     cluster::{
-        self,
+        self, RequestError,
         nodes::{self, SlimNode},
-        rule_cache::Snapshot,
+        rule_cache::{Answer, Snapshot},
         sources::{self, Supervisor},
         watch::Watched,
     },
@@ -83,7 +83,8 @@ impl Driver {
     }
 
     async fn feed_fleet(&mut self, operator: &Operator) {
-        let (watchdog, mut rule_reads) = (operator.health.watchdog("node watch"), pin!(operator.rules.reads()));
+        let (watchdog, mut rule_reads) =
+            (operator.health.watchdog("node watch"), pin!(operator.rules.reads(&operator.client)));
         loop {
             let deadline = self.fleet.next_deadline();
             tokio::select! {
@@ -99,11 +100,12 @@ impl Driver {
                     None => self.catch_up = None,
                 },
                 Some(read) = rule_reads.next() => match read {
-                    Ok(snapshot) => {
+                    Ok(Answer::Probe { began }) => self.handle(Input::Probed { began }),
+                    Ok(Answer::Rules(snapshot)) => {
                         operator.recorder.metrics.keep_only(&snapshot.rules);
                         self.handle(rules_input(&snapshot));
                     }
-                    Err(error) => self.handle(Input::RuleReadFailed { was_refused: error.code().is_some() }),
+                    Err(error) => self.handle(Input::RuleReadFailed { was_refused: error.cause.code().is_some() }),
                 },
                 Some(update) = self.sources.next() => self.handle(Input::SourceChanged(update)),
                 () = sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => {
@@ -133,7 +135,7 @@ impl Driver {
         }
         let activity = Activity {
             is_ready: self.fleet.is_ready(),
-            leads: self.fleet.leads(),
+            leads: self.fleet.overview().is_some(),
             has_nodes_in_line: self.fleet.has_nodes_in_line(),
             has_stopped: self.fleet.has_stopped(),
         };
@@ -164,12 +166,14 @@ impl Driver {
             }),
             Effect::AbandonRequests => self.requests.clear(),
             Effect::CatchUp => {
-                let pages = nodes::pages(&self.watch_client).map(Input::CatchUpListed);
+                let pages =
+                    nodes::list_again(&self.watch_client).ready_chunks(nodes::PAGE as usize).map(Input::CatchUpListed);
                 self.catch_up = Some(pages.chain(stream::iter([Input::CatchUpEnded])).boxed());
             }
             Effect::AbandonCatchUp => self.catch_up = None,
-            Effect::WatchAfresh => self.node_events = nodes::watch_afresh(&self.watch_client).boxed(),
+            Effect::WatchAfresh => self.node_events = nodes::watch(&self.watch_client).boxed(),
             Effect::ReadRules { after } => self.operator.rules.request(after),
+            Effect::Probe => self.operator.rules.request_probe(),
             Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),
             Effect::FollowSources(needed) => self.sources.follow_only(needed),
             Effect::ReconcileRule(name) => {
@@ -188,7 +192,7 @@ impl Driver {
                     Input::TimePassed
                 });
             }
-            Effect::Report(report) => self.operator.recorder.record(report, &self.fleet),
+            Effect::Tell(notice) => self.operator.recorder.record(notice, &self.fleet),
         }
     }
 
@@ -212,12 +216,11 @@ fn node_input(watched: Watched<SlimNode>) -> Input {
 
 fn rules_input(snapshot: &Snapshot) -> Input {
     let Snapshot { as_of, statuses_as_of, .. } = *snapshot;
-    let (rules, upstream_holds) = (snapshot.rules.clone(), snapshot.upstream_holds.clone());
-    Input::RulesRead(RulesRead { rules, upstream_holds, as_of, statuses_as_of })
+    Input::RulesRead(RulesRead { rules: snapshot.rules.clone(), as_of, statuses_as_of })
 }
 
 fn refusal(error: cluster::Error) -> Refusal {
     // The fleet reports a failure only once it stands, and a conflict that is put right at once never does.
     tracing::debug!("{error}");
-    Refusal::from(error.cause())
+    Refusal::from(&error.cause)
 }

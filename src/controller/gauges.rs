@@ -7,7 +7,7 @@ use prometheus::{Gauge, GaugeVec, Opts, Registry, proto::MetricFamily};
 use super::{Operator, rule_metrics::opts};
 use crate::{
     api::EnforcementMode,
-    fleet::Fleet,
+    fleet::{Fleet, Overview},
     policy::{
         rule::{Rule, RuleSet},
         status::{Counts, Tally, oldest_hold, unowned_taints},
@@ -21,19 +21,19 @@ impl Operator {
     }
 
     fn gather_from(&self, fleet: &Fleet) -> Vec<MetricFamily> {
-        METRICS.nodes.depth.set(fleet.queue_depth().try_into().unwrap_or(i64::MAX));
+        METRICS.nodes.depth.set(fleet.overview().map_or(0, Overview::queue_depth).try_into().unwrap_or(i64::MAX));
         let (mut families, gauges) = (METRICS.registry.gather(), Registry::new());
         let can_read = Opts::new("node_readiness_can_read", "1 while this replica can list and watch them, else 0.");
         let can_read = declare(&gauges, GaugeVec::new(can_read, &["resource"]));
         can_read.with_label_values(&["nodes"]).set(fleet.is_watching_nodes().into());
         can_read.with_label_values(&["rules"]).set(self.rules.is_current().into());
-        if fleet.leads() {
-            count_rules(&gauges, fleet.context().rules);
+        if let Some(fleet) = fleet.overview() {
+            count_rules(&gauges, fleet.context.rules);
             count_unowned(&gauges, fleet);
-        }
-        for (rule, tally) in fleet.tallies() {
-            count_nodes(&gauges, rule, tally, fleet);
-            families.extend(self.recorder.metrics.of(rule).gather());
+            for (rule, tally) in fleet.tallies() {
+                count_nodes(&gauges, rule, tally, fleet);
+                families.extend(self.recorder.metrics.of(rule).gather());
+            }
         }
         merge(families.into_iter().chain(gauges.gather()))
     }
@@ -67,15 +67,15 @@ fn count_rules(gauges: &Registry, rules: &RuleSet) {
     }
 }
 
-fn count_unowned(gauges: &Registry, fleet: &Fleet) {
-    let unowned = fleet.nodes().flat_map(|node| unowned_taints(node, &fleet.context())).count();
+fn count_unowned(gauges: &Registry, fleet: Overview) {
+    let unowned = fleet.nodes().flat_map(|node| unowned_taints(node, &fleet.context)).count();
     let gauge =
         Gauge::new("node_readiness_unowned_taints", "Taints under a managed prefix that no rule holds or acts on.");
     declare(gauges, gauge).set(unowned as f64);
 }
 
-fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: &Fleet) {
-    let (counts, oldest_hold) = (Counts::of(rule, tally), oldest_hold(rule, fleet.nodes(), fleet.context().now.wall));
+fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: Overview) {
+    let (counts, oldest_hold) = (Counts::of(rule, tally), oldest_hold(rule, fleet.nodes(), fleet.context.now.wall));
     let gauge = |name, help, value: f64| declare(gauges, Gauge::with_opts(opts(rule, name, help))).set(value);
     let split = |name, help, label, counts: &[(&str, usize)]| {
         let series = declare(gauges, GaugeVec::new(opts(rule, name, help), &[label]));
@@ -91,7 +91,7 @@ fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: &Fleet) {
     gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", oldest_hold.as_secs_f64());
 
     let Some(spec) = rule.valid() else { return };
-    let is_bypassed = spec.bypassed_for(fleet.context().now.wall).is_some();
+    let is_bypassed = spec.bypassed_for(fleet.context.now.wall).is_some();
     gauge("bypassed", "1 until the rule's bypassUntil, else 0.", is_bypassed.into());
     if !spec.dry_run {
         split(

@@ -60,7 +60,7 @@ impl Operator {
         let (inbox, messages) = mpsc::unbounded_channel();
         let operator = Arc::new(Self {
             settings,
-            rules: RuleCache::new(client.clone()),
+            rules: RuleCache::default(),
             client,
             health: Health::default(),
             recorder: Recorder::new(),

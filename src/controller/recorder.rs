@@ -1,4 +1,4 @@
-//! Turning the fleet's reports into events, log lines and counters.
+//! Turning the fleet's notices into events, log lines and counters.
 
 use std::{
     sync::Mutex,
@@ -8,7 +8,7 @@ use std::{
 use super::rule_metrics::RuleMetrics;
 use crate::{
     cluster::events::{Outbox, Reason},
-    fleet::{Evaluation, Fleet, Refusal, Report},
+    fleet::{Evaluation, Fleet, Notice, Refusal},
     pacing::RateLimit,
     policy::{
         node::{Began, MarkerKind, Node, boot::Rejoined},
@@ -16,11 +16,13 @@ use crate::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
             decision::ReleaseReason,
+            timeout_label,
         },
         requirements::Verdict,
         rule::{Rule, RuleSet},
         text::printable,
         time::brief,
+        waits::Decisive,
     },
     process::lock,
     telemetry::metrics::{METRICS, Reconciled},
@@ -41,27 +43,26 @@ impl Recorder {
         }
     }
 
-    /// Nothing is said of a node that has been deleted since the report was made.
-    pub fn record(&self, report: Report, fleet: &Fleet) {
-        let (context, find) = (&fleet.context(), |name| fleet.node(&name).map(|state| state.node));
-        match report {
-            Report::Queued(count) => METRICS.nodes.adds.inc_by(count),
-            Report::Dequeued(waited) => METRICS.nodes.queue_duration.observe(waited.as_secs_f64()),
-            Report::Evaluated { node, result, took } => self.evaluated(find(node), result, took, context),
-            Report::Written { before, changes, rules, came_last } => {
-                self.written(&before, &changes, &Context { rules: &rules, ..*context });
-                for (rule, requirement) in came_last.iter().filter_map(|(uid, name)| Some((rules.by_uid(uid)?, name))) {
-                    self.metrics.of(rule).last_requirements.with_label_values(&[&**requirement]).inc();
-                }
+    /// Nothing is said of a node that has been deleted since the notice was given.
+    pub fn record(&self, notice: Notice, fleet: &Fleet) {
+        let (context, find) = (&fleet.context(), |name| fleet.node(&name));
+        match notice {
+            Notice::Queued(count) => METRICS.nodes.adds.inc_by(count),
+            Notice::Dequeued(waited) => METRICS.nodes.queue_duration.observe(waited.as_secs_f64()),
+            Notice::Evaluated { node, result, took } => self.evaluated(find(node), result, took, context),
+            Notice::Written { before, changes, rules, decisive } => {
+                self.written(&before, &changes, &decisive, &Context { rules: &rules, ..*context });
             }
-            Report::TimedOut { node, rule_uid } => {
+            Notice::TimedOut { node, rule_uid } => {
                 if let Some((node, rule)) = find(node).zip(context.rules.by_uid(&rule_uid)) {
                     self.tell_timeout(node, rule, "and goes on holding it", context);
                 }
             }
-            Report::Conflict(change) => self.conflict(&change, context),
-            Report::Failed { node, change, refusal, tries } => {
-                find(node).into_iter().for_each(|node| self.failed(node, &change, &refusal, tries, context));
+            Notice::Conflict(change) => change.rules.iter().for_each(|change| self.conflict(change, context)),
+            Notice::Failed { node, change, refusal, tries } => {
+                if let Some(node) = find(node) {
+                    self.failed(node, &change, &refusal, tries, context);
+                }
             }
         }
     }
@@ -85,11 +86,13 @@ impl Recorder {
         for RuleChange { uid, name, .. } in change.rules.iter().filter(|rule| rule.action.is_some()) {
             let note =
                 format!("{rival} keeps {keeps} taint '{taint}', which rule '{name}' now {ours} ever more slowly");
-            if lock(&self.failure_log).allow(Instant::now()) {
+            if lock(&self.failure_log).try_take_turn(Instant::now()) {
                 tracing::warn!(node = &*node.name, rule = &**name, cause = note, "{}", reason.name);
             }
             self.outbox.post(node, reason, &note);
-            rules.by_uid(uid).into_iter().for_each(|rule| self.outbox.summarize(rule, reason, &node.name, &note));
+            if let Some(rule) = rules.by_uid(uid) {
+                self.outbox.summarize(rule, reason, &node.name, &note);
+            }
         }
     }
 
@@ -114,7 +117,7 @@ impl Recorder {
     }
 
     /// `node` is as it was before the write.
-    fn written(&self, node: &Node, changes: &[TaintChange], context: &Context) {
+    fn written(&self, node: &Node, changes: &[TaintChange], decisive: &Decisive, context: &Context) {
         for change in changes.iter().flat_map(|change| &change.rules) {
             let rule = context.rules.by_uid(&change.uid);
             self.tell_rejoining(node, change);
@@ -125,6 +128,11 @@ impl Recorder {
             if let Some((reason, began, lasted)) = ended_hold(node, change, context) {
                 let labels = [began.label(), reason.label()];
                 self.metrics.of(rule).hold_duration.with_label_values(&labels).observe(lasted.as_secs_f64());
+            }
+            if change.ends_hold == Some(ReleaseReason::Met)
+                && let Some(requirement) = decisive.came_last(rule, node, context)
+            {
+                self.metrics.of(rule).last_requirements.with_label_values(&[&*requirement]).inc();
             }
             if change.timed_out {
                 self.tell_timeout(node, rule, "and has released it", context);
@@ -204,23 +212,34 @@ impl Recorder {
         }
     }
 
-    fn failed(&self, node: &Node, change: &RuleChange, refusal: &Refusal, tries: u32, context: &Context) {
-        let (reason, name, error) = (Reason::failed(change.operation()), &change.name, &refusal.message);
-        let note = match &change.action {
-            Some(Action::Added(taint)) => format!("Cannot add taint '{taint}' for rule '{name}': {error}"),
-            Some(Action::Removed(taint, _)) => format!("Cannot remove taint '{taint}' for rule '{name}': {error}"),
-            Some(Action::Adopted(_)) | None => format!("Cannot update the annotations of rule '{name}': {error}"),
+    fn failed(&self, node: &Node, change: &TaintChange, refusal: &Refusal, tries: u32, context: &Context) {
+        let cause = refusal.cause();
+        let tell = |reason: Reason, rule: Option<&str>, what: String| {
+            let note = format!("Cannot {what}: {}", cause.message);
+            // The event is repeated ever more rarely, but often enough to outlive the hour for which it is stored.
+            if tries.is_power_of_two() || tries.is_multiple_of(32) {
+                self.outbox.post(node, reason, &note);
+            }
+            if lock(&self.failure_log).try_take_turn(Instant::now()) {
+                tracing::error!(node = &*node.name, rule, tries, cause = cause.with_advice, "{}", reason.name);
+            }
+            note
         };
-        // The event is repeated ever more rarely, but often enough to outlive the hour for which it is stored.
-        if tries.is_power_of_two() || tries.is_multiple_of(32) {
-            self.outbox.post(node, reason, &note);
+        if change.removes_label {
+            tell(Reason::failed(Operation::Annotate), None, format!("remove the label {}", timeout_label::KEY));
         }
-        if lock(&self.failure_log).allow(Instant::now()) {
-            tracing::error!(node = &*node.name, rule = &**name, tries, cause = refusal.with_advice, "{}", reason.name);
-        }
-        if let Some(rule) = context.rules.by_uid(&change.uid) {
-            self.outbox.summarize(rule, reason, &node.name, &note);
-            self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
+        for change @ RuleChange { uid, name, .. } in &change.rules {
+            let what = match &change.action {
+                Some(Action::Added(taint)) => format!("add taint '{taint}' for rule '{name}'"),
+                Some(Action::Removed(taint, _)) => format!("remove taint '{taint}' for rule '{name}'"),
+                Some(Action::Adopted(_)) | None => format!("update the annotations of rule '{name}'"),
+            };
+            let reason = Reason::failed(change.operation());
+            let note = tell(reason, Some(name), what);
+            if let Some(rule) = context.rules.by_uid(uid) {
+                self.outbox.summarize(rule, reason, &node.name, &note);
+                self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
+            }
         }
     }
 }

@@ -111,24 +111,24 @@ fn error_policy(object: Arc<RuleMetadata>, error: &Error, context: Arc<Context>)
         tracing::debug!(rule = object.metadata.name, "the rule was deleted while it was reconciled: {error}");
         return Action::await_change();
     };
-    if matches!(error, Error::UpdateFinalizer(_) | Error::UpdateRuleStatus(_)) && error.cause().stops_any_write() {
+    if matches!(error.action, rules::UPDATE_FINALIZER | rules::UPDATE_STATUS) && error.cause.stops_any_write() {
         context.operator.note_write(false);
     }
-    let (reason, part) = match error {
-        Error::UpdateFinalizer(_) => (Reason::FINALIZER_ERROR, "finalizer"),
+    let (reason, part) = match error.action {
+        rules::UPDATE_FINALIZER => (Reason::FINALIZER_ERROR, "finalizer"),
         _ => (Reason::STATUS_UPDATE_ERROR, "status"),
     };
     let mut states = lock(&context.states);
     let state = states.entry(uid).or_default();
     state.count_failure();
-    if error.is_conflict_or_gone() && state.failures <= CONFLICT_LIMIT {
+    if error.cause.is_conflict_or_gone() && state.failures <= CONFLICT_LIMIT {
         recorder.metrics.of(rule).conflicts.with_label_values(&[format!("update_{part}")]).inc();
         METRICS.rules.count(Reconciled::Requeue);
         return Action::requeue(CONFLICT_RETRY);
     }
-    recorder.warn_about(rule, reason, &format!("Cannot update the {part}: {}", error.cause().with_advice()));
+    recorder.warn_about(rule, reason, &format!("Cannot update the {part}: {}", error.cause.with_advice()));
     METRICS.rules.count(Reconciled::Error);
-    let asked_for = error.cause().retry_after().unwrap_or_default();
+    let asked_for = error.cause.retry_after().unwrap_or_default();
     let delay = backoff(state.failures, LONGEST_RETRY, fastrand::u64(..)).max(asked_for);
     state.retry_at = Some(Instant::now() + delay);
     Action::requeue(delay)
@@ -137,7 +137,8 @@ fn error_policy(object: Arc<RuleMetadata>, error: &Error, context: Arc<Context>)
 /// Yields each rule whose version has changed, and keeps the `Controller`'s store filled.
 fn changed_rules(context: Arc<Context>, mut store: Writer<RuleMetadata>) -> impl Stream<Item = RuleMetadata> {
     let snapshots = stream::unfold((context.operator.clone(), None::<Arc<Snapshot>>), async |(operator, before)| {
-        let snapshot = operator.rules.published_after(before.as_ref().map(|before| before.as_of)).await;
+        let snapshot =
+            operator.rules.published(|next| before.as_ref().is_none_or(|before| !Arc::ptr_eq(before, next))).await;
         Some(((before, snapshot.clone()), (operator, Some(snapshot))))
     });
     snapshots.flat_map(move |(before, snapshot)| {
@@ -147,9 +148,9 @@ fn changed_rules(context: Arc<Context>, mut store: Writer<RuleMetadata>) -> impl
             events.for_each(|event| store.apply_watcher_event(&event));
         }
         let old_version = |uid: &Text| before.as_ref().and_then(|before| before.versions.get(uid));
-        // A version goes down when etcd is restored, and what was remembered of that rule is then no longer stored.
-        lock(&context.states)
-            .retain(|uid, _| snapshot.versions.get(uid).is_some_and(|new| old_version(uid) <= Some(new)));
+        // After a restore of etcd, what was remembered of a rule is no longer what is stored.
+        let is_restored = |uid: &Text, version| before.as_ref().is_some_and(|before| before.is_ahead_of(uid, version));
+        lock(&context.states).retain(|uid, _| snapshot.versions.get(uid).is_some_and(|new| !is_restored(uid, *new)));
         let changed = snapshot.rules.iter().filter(|rule| old_version(&rule.uid) != snapshot.versions.get(&rule.uid));
         stream::iter(changed.inspect(|rule| context.note_triggered(&rule.name)).map(object).collect::<Vec<_>>())
     })

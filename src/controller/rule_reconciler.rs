@@ -11,7 +11,7 @@ use super::Operator;
 use crate::{
     api::RuleStatus,
     cluster::{
-        self, Error,
+        self, Error, RequestError,
         events::Reason,
         metadata,
         rules::{self, StoredRule},
@@ -79,7 +79,7 @@ impl Reconciler<'_> {
         match self.keep_finalizer(&metadata).await {
             Ok(Finalizer::Removed) => Ok(None),
             Ok(Finalizer::InPlace) => self.keep_status().await,
-            Err(error) if error.is_conflict_or_gone() => Err(error),
+            Err(error) if error.cause.is_conflict_or_gone() => Err(error),
             // A finalizer that cannot be written must not keep the status from saying how the nodes are.
             Err(error) => match self.keep_status().await {
                 Ok(_) => Err(error),
@@ -107,7 +107,12 @@ impl Reconciler<'_> {
         let (client, rule) = (&self.operator.client, self.rule.clone());
         match (rule.terminating, rules::has_our_finalizer(metadata)) {
             (false, false) => self.state.remember(rules::set_finalizer(client, metadata, true).await?),
-            (true, true) if self.operator.ask(move |fleet| fleet.is_done_with(&rule)).await => {
+            (true, true)
+                if self
+                    .operator
+                    .ask(move |fleet| fleet.overview().is_some_and(|fleet| fleet.is_done_with(&rule)))
+                    .await =>
+            {
                 rules::set_finalizer(client, metadata, false).await?;
                 tracing::info!(rule = &*self.rule.name, "the rule is deleted, and its nodes are released");
                 self.state.metadata = None;
@@ -125,16 +130,25 @@ impl Reconciler<'_> {
         let (rule, previous, limit) =
             (self.rule.clone(), self.state.status.clone(), self.operator.settings.status_node_limit);
         // There is no answer if the rule has just been edited, and that edit triggers another reconcile.
-        let Some((status, ready)) = self.operator.ask(move |fleet| fleet.status(&rule, &previous, limit)).await else {
+        let Some((status, ready)) =
+            self.operator.ask(move |fleet| fleet.overview()?.status(&rule, &previous, limit)).await
+        else {
             return Ok(None);
         };
         self.warn_unless_ready(&ready);
-        let has_new_crd = self.state.old_crd.take_due_check(Instant::now())
-            && rules::keeps_whole_status(&self.operator.client, &self.rule.name).await?;
-        if has_new_crd || status != *self.state.status {
+        if self.check_for_new_crd().await? || status != *self.state.status {
             self.write_status(status).await?;
         }
         Ok(self.state.old_crd.next_check())
+    }
+
+    /// Whether upstream's CRD has been replaced since it pruned the status. That is checked only now and then.
+    async fn check_for_new_crd(&mut self) -> Result<bool, Error> {
+        if self.state.old_crd.next_check().is_none_or(|at| at > Instant::now()) {
+            return Ok(false);
+        }
+        self.state.old_crd.note(true, Instant::now());
+        rules::keeps_whole_status(&self.operator.client).await
     }
 
     /// Until when the status should wait, if it should.
@@ -144,7 +158,11 @@ impl Reconciler<'_> {
             return self.state.status_not_before;
         }
         let (rule, previous) = (self.rule.clone(), self.state.status.clone());
-        let patience = self.operator.ask(move |fleet| fleet.status_patience(&rule, &previous)).await;
+        let patience = self
+            .operator
+            .ask(move |fleet| Some(fleet.overview()?.status_patience(&rule, &previous)))
+            .await
+            .unwrap_or_default();
         let since = self.state.held_back_since.unwrap_or(now);
         self.state.held_back_since = Some(since).filter(|since| *since + patience > now);
         self.state.held_back_since.map(|since| since + patience)
@@ -158,7 +176,9 @@ impl Reconciler<'_> {
             Some(Instant::now() + (began.elapsed() * SHARE_OF_TIME).clamp(WRITE_GAP, LONGEST_WRITE_GAP));
         let written = written?;
         self.operator.note_write(true);
-        if self.state.old_crd.note_stored(&written.status(), Instant::now()) {
+        let is_pruned = written.status().conditions.is_none();
+        self.state.old_crd.note(is_pruned, Instant::now());
+        if is_pruned {
             static WARNED: Once = Once::new();
             WARNED.call_once(|| tracing::warn!("{}", OldCrd::WARNING));
         }

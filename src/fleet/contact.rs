@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-/// A gap that is shorter than this is no outage. The Lease is renewed, and the rules are read, more often than that.
+/// A gap that is shorter than this is no outage. The Lease is renewed, and the API server is probed, more often than that.
 const SHORTEST_OUTAGE: Duration = Duration::from_secs(3);
 /// A standby that has seen no write for this long has missed a renewal of the Lease.
 const LONGEST_LEASE_GAP: Duration = Duration::from_secs(5);
@@ -95,7 +95,8 @@ impl Contact {
         self.takes_no_writes |= self.failed_writes > 1 && self.last_write.is_none_or(|at| is_long_ago(at, now));
     }
 
-    /// A sign that ends a long silence also ends an outage. The silence may have been this process being paused.
+    /// The API server has answered. If it had been silent for long enough to count as an outage, that outage is over. A
+    /// pause of this process looks like such a silence, and counts as one.
     fn note_sign(&mut self, now: Instant) {
         if let Some(last) = &mut self.last_sign
             && is_long_ago(std::mem::replace(last, now), now)

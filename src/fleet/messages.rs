@@ -6,13 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::Refusal;
 use crate::policy::{
     node::Node,
-    plan::change::{RuleChange, TaintChange, UNDONE},
+    plan::change::TaintChange,
     requirements::sources::{SourceId, SourceUpdate, State},
     rule::RuleSet,
-    takeover::UpstreamHolds,
     text::Text,
+    waits::Decisive,
 };
 
 #[derive(Debug)]
@@ -30,7 +31,11 @@ pub enum Input {
     CatchUpListed(Vec<Node>),
     CatchUpEnded,
     RulesRead(RulesRead),
-    /// A read of the rules has failed. It is tried again without being asked for.
+    /// The answer to [`Effect::Probe`].
+    Probed {
+        began: Instant,
+    },
+    /// A read of the rules, or a probe, has failed. It is tried again without being asked for.
     RuleReadFailed {
         /// Whether the read was answered at all.
         was_refused: bool,
@@ -74,7 +79,6 @@ pub enum Input {
 pub struct RulesRead {
     /// This is the same allocation for as long as no rule changes.
     pub rules: Arc<RuleSet>,
-    pub upstream_holds: Arc<UpstreamHolds>,
     /// When the read began. The rules reflect every edit that had finished by then.
     pub as_of: Instant,
     /// When the last read began that took in the statuses too.
@@ -108,6 +112,8 @@ pub enum Effect {
     ReadRules {
         after: Instant,
     },
+    /// Ask the API server something cheap, only to see whether it answers.
+    Probe,
     /// Read the rules with their statuses, unless that has been done since this instant.
     ReadStatuses {
         after: Instant,
@@ -121,12 +127,12 @@ pub enum Effect {
         node: Box<Node>,
         change: TaintChange,
     },
-    Report(Report),
+    Tell(Notice),
 }
 
 /// Something that people should hear of, through an event, the log or a metric. Nodes are given by name.
 #[derive(Debug)]
-pub enum Report {
+pub enum Notice {
     /// This many nodes have entered the queue.
     Queued(u64),
     /// A node has left the queue after this long in it.
@@ -141,8 +147,8 @@ pub enum Report {
         before: Box<Node>,
         changes: Vec<TaintChange>,
         rules: Arc<RuleSet>,
-        /// For each hold that has ended as met, the rule's UID and the requirement that came last.
-        came_last: Vec<(Text, Text)>,
+        /// Which requirements were seen to end the holds that these changes end.
+        decisive: Decisive,
     },
     /// A hold has timed out, and goes on.
     TimedOut {
@@ -150,11 +156,11 @@ pub enum Report {
         rule_uid: Text,
     },
     /// A write has met a newer version of the node.
-    Conflict(RuleChange),
-    /// A rule's change has failed, and this is the node's `tries`th failure in a row.
+    Conflict(TaintChange),
+    /// A change has failed, and this is the node's `tries`th failure in a row.
     Failed {
         node: Text,
-        change: RuleChange,
+        change: TaintChange,
         refusal: Refusal,
         tries: u32,
     },
@@ -167,87 +173,4 @@ pub enum Evaluation {
     /// The write met a conflict or was throttled, and is tried again without a back-off.
     Requeued,
     Failed,
-}
-
-/// Why a request about a node did not succeed.
-#[derive(Clone, Debug, Default)]
-pub struct Refusal {
-    /// The HTTP status code, if the API server answered.
-    pub code: Option<u16>,
-    /// The cause, in the API server's words if it answered.
-    pub message: String,
-    /// The cause with its remedy, for the log.
-    pub with_advice: String,
-    pub retry_after: Option<Duration>,
-    /// Whether the write may have landed all the same, or may still land.
-    pub leaves_doubt: bool,
-    /// Whether a reporter's write would have failed too.
-    pub stops_any_write: bool,
-    /// Whether the write was refused for what it holds, so that a part of it might pass.
-    pub is_about_content: bool,
-    /// Whether the plan had counted on something that has turned out not to be so.
-    pub needs_new_plan: bool,
-}
-
-impl Refusal {
-    /// A refusal that is the fleet's own finding, and no answer of the API server.
-    fn because(message: &str) -> Self {
-        Self { message: message.to_owned(), with_advice: message.to_owned(), ..Self::default() }
-    }
-
-    /// Stands for a write that the API server accepted, and that the node it returned does not show.
-    pub(super) fn undone() -> Self {
-        Self::because(UNDONE)
-    }
-
-    /// Stands for a write that landed, and in which a webhook took something else from the node.
-    pub(super) fn lost_more() -> Self {
-        let message = "in this write the node lost another taint or annotation; check the mutating webhooks";
-        Self { needs_new_plan: true, ..Self::because(message) }
-    }
-
-    /// Stands for a write that was not sent, because a fresh read did not bear out what the watch of a source had shown.
-    pub(super) fn unconfirmed(source: &SourceId, read: &State) -> Self {
-        match read {
-            State::Unreadable(why) => Self::because(&format!("{source} cannot be read for this node: {why}")),
-            _ => Self { needs_new_plan: true, ..Self::because(&format!("the watch of {source} lags behind")) },
-        }
-    }
-
-    /// Stands for a write that could never be sent.
-    pub(super) fn starved() -> Self {
-        Self::because("another writer changes the node faster than it can be judged")
-    }
-
-    /// What the client makes of this status code. `None` stands for no answer.
-    #[cfg(test)]
-    pub fn with_code(code: Option<u16>) -> Self {
-        let leaves_doubt = code.is_none_or(|code| code >= 500);
-        Self {
-            code,
-            message: format!("refused with {code:?}"),
-            leaves_doubt,
-            stops_any_write: leaves_doubt || code == Some(429),
-            is_about_content: code == Some(422),
-            ..Self::default()
-        }
-    }
-
-    pub(super) fn is_conflict(&self) -> bool {
-        self.code == Some(409)
-    }
-
-    pub(super) fn is_throttling(&self) -> bool {
-        self.code == Some(429)
-    }
-
-    /// Whether the node is planned again at once, and fails only if this goes on.
-    pub(super) fn is_setback(&self) -> bool {
-        self.is_conflict() || self.is_throttling() || self.needs_new_plan
-    }
-
-    /// Whether it takes a fresh read of the node to know where things stand.
-    pub(super) fn calls_for_read(&self) -> bool {
-        self.leaves_doubt || self.is_conflict() || self.code == Some(404)
-    }
 }

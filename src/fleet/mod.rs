@@ -3,69 +3,52 @@
 //! [`Fleet::handle`] takes an [`Input`] and the time, and returns the [`Effect`]s to carry out. The result of each
 //! request comes back as another input. So any race can be written down as a list of inputs, and repeats exactly.
 //!
-//! The steps are in [`observe`], [`counting`], [`budgets`], [`schedule`], [`writes`] and [`outcomes`], in the order in
-//! which a node meets them. Each of the other files keeps one part of the state.
+//! The fleet only routes inputs to its parts. Every replica keeps an [`inventory`] of the nodes and a [`view`] of the
+//! rules. The [`leader`] also has the [`work`] of each node, a [`ledger`] for each rule, and a [`queue`].
 
-mod answers;
-mod budgets;
-mod catch_up;
+mod announcer;
 mod contact;
-mod contests;
-mod counting;
-mod deadlines;
-mod lost_records;
+mod followed;
+mod inventory;
+mod leader;
+mod ledger;
 mod messages;
-mod nodes;
-mod observe;
-mod outcomes;
+mod overview;
 mod pace;
 mod queue;
-mod retries;
-mod schedule;
+mod refusal;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod view;
-mod writes;
+mod work;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    time::Instant,
+use std::time::Instant;
+
+use inventory::{Inventory, News};
+use leader::Leader;
+pub use messages::{Effect, Evaluation, Input, Notice, RulesRead};
+pub use overview::Overview;
+pub use pace::Wave;
+pub use refusal::{Cause, Refusal};
+use view::View;
+use work::Event;
+
+use crate::policy::{
+    node::{Node, boot::Sight},
+    plan::Context,
+    requirements::sources::Sources,
+    text::Text,
+    time::{Now, sooner},
 };
 
-use budgets::Doubt;
-use catch_up::CatchUp;
-use contact::Contact;
-use contests::Contests;
-use deadlines::Deadlines;
-use lost_records::LostRecords;
-pub use messages::{Effect, Evaluation, Input, Refusal, Report, RulesRead};
-use nodes::Nodes;
-use observe::Versions;
-use pace::Pace;
-pub use pace::Wave;
-use queue::Queue;
-use retries::Retries;
-use schedule::Timer;
-use view::View;
-use writes::Write;
-
-use crate::policy::{status::Tally, text::Text, time::Now};
-
 pub struct Fleet {
-    /// The time of the last input.
-    now: Now,
-    nodes: Nodes,
-    catch_up: Option<CatchUp>,
-    view: View,
+    seen: Seen,
     role: Role,
-    work: Work,
-    deadlines: Deadlines<Timer>,
     settings: Settings,
     /// Whether the process is shutting down, and so starts no more writes.
     is_stopping: bool,
     jitter: fastrand::Rng,
-    /// What the present call of [`Fleet::handle`] will return.
-    effects: Vec<Effect>,
 }
 
 #[derive(Clone, Copy)]
@@ -75,8 +58,24 @@ pub struct Settings {
     pub wave: Wave,
 }
 
-/// `alone_since` is the instant since which no other replica has written.
-#[derive(Clone, Copy)]
+/// What every replica knows, and the effects that the present input has had so far.
+struct Seen {
+    inventory: Inventory,
+    view: View,
+    effects: Vec<Effect>,
+}
+
+impl Seen {
+    fn tell(&mut self, notice: Notice) {
+        self.effects.push(Effect::Tell(notice));
+    }
+
+    /// When the node last changed, if the rules have not been read since.
+    fn changed_since_rules(&self, name: &Text) -> Option<Instant> {
+        self.inventory.get(name).map(|entry| entry.changed_at).filter(|at| Some(*at) >= self.view.rules_as_of())
+    }
+}
+
 enum Role {
     /// A standby follows nodes and rules, so that it can take over quickly.
     Standby,
@@ -84,121 +83,202 @@ enum Role {
     Elected {
         alone_since: Instant,
     },
-    Leader {
-        alone_since: Instant,
-    },
-}
-
-/// What only the leader keeps. Its maps are by node name, and have entries only for the few nodes that need one.
-#[derive(Default)]
-struct Work {
-    queue: Queue,
-    writes: BTreeMap<Text, Write>,
-    retries: Retries,
-    contests: Contests,
-    lost_records: LostRecords,
-    doubts: HashMap<Text, Doubt>,
-    /// The UIDs of the rules that have given their Warning for a hold that timed out.
-    timeouts_told: HashMap<Text, Vec<Text>>,
-    /// For a held node that has come to pass, the positions of the requirements that made it so, by the rule's UID.
-    decisive: HashMap<Text, HashMap<Text, Vec<usize>>>,
-    /// There is one tally for each rule, in the order of the rules.
-    tallies: Vec<Tally>,
-    /// The names of the rules whose status or finalizer may have to change.
-    rules_with_news: BTreeSet<Text>,
-    /// Whether a sweep or a wave is under way, during which statuses may be held back.
-    is_busy: bool,
-    /// When each rule that is being deleted was first seen so, by UID.
-    deletions: BTreeMap<Text, Instant>,
-    pace: Pace,
+    Leader(Box<Leader>),
 }
 
 impl Fleet {
     /// `seed` picks the jitter of retries.
     pub fn new(settings: Settings, seed: u64, now: Now) -> Self {
-        Self {
-            now,
-            nodes: Nodes::default(),
-            catch_up: None,
-            view: View::default(),
-            role: Role::Standby,
-            work: Work::default(),
-            deadlines: Deadlines::default(),
-            settings,
-            is_stopping: false,
-            jitter: fastrand::Rng::with_seed(seed),
-            effects: Vec::new(),
-        }
+        let seen = Seen { inventory: Inventory::default(), view: View::new(now), effects: Vec::new() };
+        Self { seen, role: Role::Standby, settings, is_stopping: false, jitter: fastrand::Rng::with_seed(seed) }
     }
 
     pub fn handle(&mut self, input: Input, now: Now) -> Vec<Effect> {
-        self.now = now;
         // Timers go first, because the input may set a node's timer anew, and one that was due would then be lost.
-        self.fire_timers();
+        self.seen.effects.extend(self.seen.view.advance_to(now));
+        self.if_leading(Leader::wake);
+        let contact_since = self.seen.view.contact.unbroken_since();
+        self.route(input);
+        if self.seen.view.contact.unbroken_since() != contact_since {
+            self.if_leading(Leader::outage_began_or_ended);
+        }
+        if let Role::Elected { alone_since } = self.role
+            && self.is_ready()
+            && self.seen.view.has_statuses_from(alone_since)
+        {
+            self.role =
+                Role::Leader(Leader::new(alone_since, self.settings, self.jitter.fork(), &mut self.seen).into());
+        }
+        if !self.is_stopping {
+            self.if_leading(Leader::work_through_queue);
+        }
+        std::mem::take(&mut self.seen.effects)
+    }
+
+    fn route(&mut self, input: Input) {
+        let Seen { inventory, view, effects } = &mut self.seen;
+        let now = view.now.instant;
         match input {
-            Input::ListBegan => self.list_began(),
-            Input::NodeListed(node) => self.node_listed(node),
-            Input::ListEnded => self.list_ended(),
-            Input::WatchOpened => self.watch_opened(),
-            Input::WatchBroke => self.update_contact(Contact::watch_broke),
-            Input::NodeSeen(node) => self.node_seen(node, Versions::Consecutive),
-            Input::NodeGone(node) => self.node_gone(&node),
-            Input::CatchUpListed(page) => self.catch_up_listed(page),
-            Input::CatchUpEnded => self.catch_up_ended(),
-            Input::RulesRead(read) => self.rules_read(read),
-            Input::RuleReadFailed { was_refused } => {
-                self.update_contact(|contact, now| contact.read_failed(was_refused, now))
+            Input::ListBegan => {
+                view.contact.watch_broke(now);
+                effects.extend(inventory.begin_list(now));
             }
+            Input::NodeListed(node) => self.update_inventory(|inventory, view| inventory.listed(node, view)),
+            Input::ListEnded => self.update_inventory(|inventory, _| inventory.end_list()),
+            Input::WatchOpened if view.contact.is_watching() => {}
+            Input::WatchOpened => {
+                view.contact.watch_opened(now);
+                // A deleted rule keeps its finalizer while nodes are not watched.
+                self.if_leading(Leader::announce_all_rules);
+            }
+            Input::WatchBroke => view.contact.watch_broke(now),
+            Input::NodeSeen(node) => self.update_inventory(|inventory, view| inventory.watched(node, view)),
+            Input::NodeGone(node) => self.update_inventory(|inventory, _| inventory.gone(&node)),
+            Input::CatchUpListed(page) => self.update_inventory(|inventory, view| inventory.caught_up(page, view)),
+            Input::CatchUpEnded => {
+                inventory.end_catch_up();
+                self.if_leading(Leader::announce_all_rules);
+            }
+            Input::RulesRead(read) => {
+                let have_changed = !view.has_rules(&read.rules);
+                view.take_in(read);
+                self.if_leading(if have_changed { Leader::rules_changed } else { Leader::rules_confirmed });
+            }
+            Input::Probed { began } => view.note_answer(began),
+            Input::RuleReadFailed { was_refused } => view.contact.read_failed(was_refused, now),
             Input::WriteLanded => self.write_landed(),
-            Input::WriteFailed => self.update_contact(Contact::write_failed),
-            Input::SourceChanged(update) => self.source_changed(update),
-            Input::SourcesRead { name, states } => self.sources_read(&name, &states),
+            Input::WriteFailed => view.contact.write_failed(now),
+            Input::SourceChanged(update) => self.if_leading(|leader, seen| leader.source_changed(update, seen)),
+            Input::SourcesRead { name, states } => {
+                self.if_leading(|leader, seen| leader.sources_read(&name, &states, seen))
+            }
             Input::Patched { name, result } => self.patched(&name, result),
             Input::Fetched { name, result } => self.fetched(&name, result),
-            Input::Checked { name, node } => self.node_checked(&name, node),
-            Input::Elected { alone_since } => self.elected(alone_since),
-            Input::Deposed => self.deposed(),
+            Input::Checked { name, node } => {
+                if let Some(node) = node {
+                    self.update_inventory(|inventory, view| inventory.read(node, None, view));
+                }
+                self.if_leading(|leader, seen| leader.node_checked(&name, seen));
+            }
+            Input::Elected { alone_since } => {
+                self.role = Role::Elected { alone_since };
+                // The last leader may have been upstream, whose holds are known only from the statuses that it left.
+                effects.push(Effect::ReadStatuses { after: alone_since });
+            }
+            Input::Deposed => {
+                self.role = Role::Standby;
+                effects.extend([Effect::AbandonRequests, Effect::FollowSources([].into())]);
+            }
             Input::Stopping => self.is_stopping = true,
             Input::TimePassed => {}
         }
-        self.lead_if_ready();
-        self.work_through_queue();
-        self.catch_up_for_deleted_rules();
-        std::mem::take(&mut self.effects)
+    }
+
+    fn if_leading(&mut self, step: impl FnOnce(&mut Leader, &mut Seen)) {
+        if let Role::Leader(leader) = &mut self.role {
+            step(leader, &mut self.seen);
+        }
+    }
+
+    fn patched(&mut self, name: &Text, result: Result<Node, Refusal>) {
+        match &result {
+            Ok(node) => {
+                self.write_landed();
+                self.update_inventory(|inventory, view| inventory.written(node.clone(), view));
+            }
+            Err(Refusal::InDoubt(_) | Refusal::Throttled(_)) => {
+                self.seen.view.contact.write_failed(self.seen.view.now.instant)
+            }
+            Err(_) => {}
+        }
+        self.if_leading(|leader, seen| leader.step(name, Event::Patched(result), seen));
+    }
+
+    fn fetched(&mut self, name: &Text, result: Result<Option<Node>, Refusal>) {
+        // This is `None` if the node has gone meanwhile. Its name may then be another node's by now.
+        let asked_at = self.overview().and_then(|overview| overview.work.get(name).rereading_since());
+        match &result {
+            Ok(Some(node)) => self.update_inventory(|inventory, view| inventory.read(node.clone(), asked_at, view)),
+            Ok(None) if asked_at.is_some() => {
+                self.update_inventory(|inventory, _| Vec::from_iter(inventory.remove(name)))
+            }
+            Ok(None) | Err(_) => {}
+        }
+        // The inventory does not take a state from before a restore, and that shows nothing of the write either.
+        let node = result.ok().flatten().filter(|node| !self.seen.inventory.is_behind(node, asked_at));
+        self.if_leading(|leader, seen| leader.step(name, Event::Reread(node), seen));
+    }
+
+    /// Takes a step on the inventory, and passes its news on.
+    fn update_inventory(&mut self, step: impl FnOnce(&mut Inventory, &View) -> Vec<News>) {
+        for news in step(&mut self.seen.inventory, &self.seen.view) {
+            match news {
+                News::Seen { name, change, sight } => {
+                    if sight == Sight::Consecutive {
+                        self.write_landed();
+                    }
+                    match &mut self.role {
+                        Role::Leader(leader) => leader.node_seen(&name, change, sight, &mut self.seen),
+                        _ => self.seen.inventory.track(&name, sight, &self.seen.view.context(Sources::NONE)),
+                    }
+                }
+                News::Gone(name) => self.if_leading(|leader, seen| leader.node_gone(&name, seen)),
+                News::Restored => {
+                    self.seen.view.contact.watch_broke(self.seen.view.now.instant);
+                    self.seen.effects.extend([Effect::AbandonCatchUp, Effect::WatchAfresh]);
+                }
+            }
+        }
+    }
+
+    fn write_landed(&mut self) {
+        let View { contact, now, .. } = &mut self.seen.view;
+        match self.role {
+            Role::Standby => contact.write_landed_while_standing_by(now.instant),
+            Role::Elected { .. } | Role::Leader(_) => contact.write_landed(now.instant),
+        }
+    }
+
+    fn leader(&self) -> Option<&Leader> {
+        if let Role::Leader(leader) = &self.role { Some(leader) } else { None }
     }
 
     /// When to send [`Input::TimePassed`], if no other input comes first.
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.deadlines.next()
+        let of_leader = self.leader().and_then(|leader| leader.wake_at(self.seen.view.now.instant));
+        sooner(self.seen.view.wake_at(), of_leader).map(Instant::from)
     }
 
-    fn report(&mut self, report: Report) {
-        self.effects.push(Effect::Report(report));
+    /// Whether nodes and rules have been loaded.
+    pub fn is_ready(&self) -> bool {
+        self.seen.view.rules_as_of().is_some() && self.seen.inventory.listed_since().is_some()
     }
 
-    fn elected(&mut self, alone_since: Instant) {
-        self.role = Role::Elected { alone_since };
-        // The last leader may have been upstream, whose holds are known only from the statuses that it left.
-        self.effects.push(Effect::ReadStatuses { after: alone_since });
+    pub fn is_watching_nodes(&self) -> bool {
+        self.seen.view.contact.is_watching()
     }
 
-    fn lead_if_ready(&mut self) {
-        if let Role::Elected { alone_since } = self.role
-            && self.is_ready()
-            && self.view.statuses_as_of > Some(alone_since)
-        {
-            self.role = Role::Leader { alone_since };
-            self.enforce_rules_afresh();
-        }
+    /// Whether the process is shutting down, and no write is on its way any more.
+    pub fn has_stopped(&self) -> bool {
+        self.is_stopping && self.overview().is_none_or(|overview| !overview.queue.has_busy_nodes())
     }
 
-    fn deposed(&mut self) {
-        (self.role, self.work) = (Role::Standby, Work::default());
-        (self.view.sources, self.view.takeover) = Default::default();
-        self.deadlines.retain(|timer| *timer == Timer::Probe);
-        for entry in self.nodes.iter_mut() {
-            (entry.standings, entry.memory.reservations, entry.memory.is_backing_off) = Default::default();
-        }
-        self.effects.extend([Effect::AbandonRequests, Effect::FollowSources(BTreeSet::new())]);
+    /// Whether some node would be written sooner if the API server had less else to do.
+    pub fn has_nodes_in_line(&self) -> bool {
+        !self.is_stopping
+            && self.overview().is_some_and(|overview| overview.queue.in_line() > 0 || overview.is_in_wave())
+    }
+
+    /// What the leader knows. A standby has none.
+    pub fn overview(&self) -> Option<Overview<'_>> {
+        self.leader().map(|leader| leader.overview(&self.seen))
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        self.overview().map_or_else(|| self.seen.view.context(Sources::NONE), |overview| overview.context)
+    }
+
+    pub fn node(&self, name: &Text) -> Option<&Node> {
+        self.seen.inventory.node(name)
     }
 }

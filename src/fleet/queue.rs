@@ -18,9 +18,10 @@ pub enum Lane {
     Retry,
 }
 
+#[derive(Default)]
 pub struct Queue {
     /// A node that moves to a more urgent lane leaves its name behind, which is skipped when its turn comes.
-    lanes: [(Lane, VecDeque<Text>); 5],
+    lanes: BTreeMap<Lane, VecDeque<Text>>,
     /// The lane of each node that waits, and when it began to wait. Unlike a hash table, a tree shrinks after a sweep.
     waiting: BTreeMap<Text, (Lane, Instant)>,
     /// The nodes whose turn came before they were ready for it.
@@ -39,14 +40,6 @@ fn workers_for(lane: Lane, workers: usize) -> usize {
     }
 }
 
-impl Default for Queue {
-    fn default() -> Self {
-        let lanes = [Lane::Joining, Lane::Requeued, Lane::Changed, Lane::Sweep, Lane::Retry]
-            .map(|lane| (lane, VecDeque::new()));
-        Self { lanes, waiting: BTreeMap::new(), parked: Vec::new(), busy: HashSet::new(), added: 0 }
-    }
-}
-
 impl Queue {
     pub fn push(&mut self, node: &Text, lane: Lane, now: Instant) {
         match self.waiting.get_mut(node) {
@@ -57,13 +50,19 @@ impl Queue {
                 self.added += 1;
             }
         }
-        self.lane_of(node).into_iter().for_each(|lane| lane.push_back(node.clone()));
+        self.stand_in_line(node);
+    }
+
+    fn stand_in_line(&mut self, node: &Text) {
+        if let Some(lane) = self.lane_of(node) {
+            lane.push_back(node.clone());
+        }
     }
 
     /// The lane in which the node should stand. A busy node stands in none until it is done.
     fn lane_of(&mut self, node: &Text) -> Option<&mut VecDeque<Text>> {
         let (wanted, _) = self.waiting.get(node).filter(|_| !self.busy.contains(node))?;
-        self.lanes.iter_mut().find(|(lane, _)| lane == wanted).map(|(_, names)| names)
+        Some(self.lanes.entry(*wanted).or_default())
     }
 
     /// The next node and when it began to wait, unless all `workers` are busy. The node is busy until [`Self::done`].
@@ -76,7 +75,7 @@ impl Queue {
     ) -> Option<(Text, Instant)> {
         let busy = self.busy.len();
         let has_worker = |lane| busy < workers_for(lane, workers);
-        for (lane, names) in self.lanes.iter_mut().filter(|(lane, _)| has_worker(*lane)) {
+        for (lane, names) in self.lanes.iter_mut().filter(|(lane, _)| has_worker(**lane)) {
             while let Some(node) = names.pop_front() {
                 let is_its_turn = |(current, _): &&(Lane, Instant)| current == lane && !self.busy.contains(&node);
                 let Some(&(_, since)) = self.waiting.get(&node).filter(is_its_turn) else { continue };
@@ -94,13 +93,15 @@ impl Queue {
     /// Puts the parked nodes back at the front of their lanes, in the order that they had.
     pub fn unpark(&mut self) {
         for node in std::mem::take(&mut self.parked).into_iter().rev() {
-            self.lane_of(&node).into_iter().for_each(|lane| lane.push_front(node.clone()));
+            if let Some(lane) = self.lane_of(&node) {
+                lane.push_front(node);
+            }
         }
     }
 
     pub fn done(&mut self, node: &Text) {
         self.busy.remove(node);
-        self.lane_of(node).into_iter().for_each(|lane| lane.push_back(node.clone()));
+        self.stand_in_line(node);
     }
 
     /// How many nodes have begun to wait since the last call.
@@ -118,12 +119,16 @@ impl Queue {
 
     /// About how many nodes wait only for a worker, retries aside.
     pub fn in_line(&self) -> usize {
-        self.lanes.iter().filter(|(lane, _)| *lane != Lane::Retry).map(|(_, names)| names.len()).sum()
+        self.lanes.iter().filter(|(lane, _)| **lane != Lane::Retry).map(|(_, names)| names.len()).sum()
     }
 
     /// About how many nodes wait for a worker or are parked.
     pub fn backlog(&self) -> usize {
         self.in_line() + self.parked.len()
+    }
+
+    pub fn has_busy_nodes(&self) -> bool {
+        !self.busy.is_empty()
     }
 
     pub fn is_idle(&self) -> bool {
@@ -168,7 +173,9 @@ mod tests {
     fn retries_leave_workers_free() {
         let mut queue = queue_of(&[("a", Lane::Retry), ("b", Lane::Retry), ("c", Lane::Retry)]);
         assert_eq!(pop_all(&mut queue, 4), ["a", "b"]);
-        ["x", "y", "z"].into_iter().for_each(|name| queue.push(&name.into(), Lane::Joining, Instant::now()));
+        for name in ["x", "y", "z"] {
+            queue.push(&name.into(), Lane::Joining, Instant::now());
+        }
         assert_eq!(pop_all(&mut queue, 4), ["x", "y"]);
     }
 

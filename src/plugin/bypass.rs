@@ -12,11 +12,9 @@ use super::{
     facts::no_such_rule,
     layout::{CAUTION, GOOD, PLAIN, Page},
     leader::Leader,
+    requests,
 };
-use crate::{
-    api::syntax,
-    cluster::{self, rules},
-};
+use crate::{api::syntax, cluster};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("how_long").required(true))]
@@ -49,7 +47,8 @@ pub struct Bypass {
 pub async fn set(client: &Client, Request { rule, length, .. }: &Request) -> anyhow::Result<Bypass> {
     ensure!(syntax::is_dns_subdomain(rule), no_such_rule(rule));
     let bypass_until = length.map(|length| cluster::now().wall.plus(length).api_time());
-    let stored = rules::set_bypass(client, rule, bypass_until.as_ref()).await?.with_context(|| no_such_rule(rule))?;
+    let stored =
+        requests::set_bypass(client, rule, bypass_until.as_ref()).await?.with_context(|| no_such_rule(rule))?;
     if bypass_until.is_some() {
         let spec = stored.compile().spec.map_err(anyhow::Error::msg);
         let spec = spec.context("the rule is invalid, so a bypass releases no node. Mend the rule or delete it")?;

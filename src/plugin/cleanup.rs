@@ -12,11 +12,12 @@ use serde::Serialize;
 
 use super::{
     Answer,
-    facts::{Facts, with_status},
+    facts::Facts,
     layout::{CAUTION, GOOD, PLAIN, Page, some_of},
+    requests::{join_gate, lease, list_nodes},
 };
 use crate::{
-    cluster::{RequestError, join_gate, lease, nodes, rules},
+    cluster::{RequestError, nodes, rules},
     policy::{
         node::Node,
         plan::{
@@ -24,7 +25,7 @@ use crate::{
             change::{TaintEdit, UNDONE},
             timeout_label,
         },
-        preview::{NodeCopy, erase},
+        preview::erase,
         rule::Rule,
         text::{Text, counted, printable},
     },
@@ -59,15 +60,17 @@ struct Leftovers {
 pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Cleanup> {
     refuse_while_installed(client).await?;
     let stored =
-        match rules::list(client, |stored| (with_status(&stored), rules::has_our_finalizer(&stored.metadata))).await {
+        match rules::list(client, |stored| (stored.compile_with_status(), rules::has_our_finalizer(&stored.metadata)))
+            .await
+        {
             // The CRD may have been uninstalled too.
-            Err(error) if error.cause().is_not_served() => Vec::new(),
+            Err(error) if error.cause.is_not_served() => Vec::new(),
             listed => listed?,
         };
     let finalizers = stored.iter().filter(|(_, has_ours)| *has_ours).map(|((rule, _), _)| rule.name.clone()).collect();
     let as_deleted = stored.into_iter().map(|((rule, status), _)| (Rule { terminating: true, ..rule }, status));
-    let mut facts = Facts::about(client, as_deleted.collect()).await;
-    let leftovers = facts.take_in(nodes::list(client).await?).into_iter().filter_map(|NodeCopy { node, .. }| {
+    let facts = Facts::about(client, as_deleted.collect()).await;
+    let leftovers = list_nodes(client).await?.into_iter().filter_map(|node| {
         let changes = erase(&node, &facts.context(Forecast::Now));
         let taints = changes.iter().filter_map(|change| match &change.taint {
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),
@@ -135,9 +138,9 @@ impl Cleanup {
                     ensure!(changes.iter().all(|change| change.is_applied_to(&written)), UNDONE);
                     return Ok(());
                 }
-                Err(error) if error.cause().is_not_found() => return Ok(()),
-                Err(error) if matches!(error.code(), Some(409 | 429)) && tries < TRIES => {
-                    tokio::time::sleep(error.cause().retry_after().unwrap_or_default()).await;
+                Err(error) if error.cause.is_not_found() => return Ok(()),
+                Err(error) if matches!(error.cause.code(), Some(409 | 429)) && tries < TRIES => {
+                    tokio::time::sleep(error.cause.retry_after().unwrap_or_default()).await;
                     let Some(fetched) = nodes::get(client, &node.name).await? else { return Ok(()) };
                     (node, tries) = (fetched, tries + 1);
                 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use kube::{Client, Config};
 use tracing::level_filters::LevelFilter;
 
-use super::NAME;
+use super::{
+    NAME,
+    kubeconfig::{self, Overrides},
+};
 use crate::{
     api::syntax,
-    cluster::{
-        client::{self, Options},
-        kubeconfig::{self, Overrides},
-    },
+    cluster::client::{self, Options},
     telemetry::logging::{self, Encoder},
 };
 
@@ -49,12 +49,12 @@ impl Connection {
     }
 
     pub fn client(&self) -> anyhow::Result<Client> {
-        self.connect(kubeconfig::load_for_command(&self.overrides)?, false)
+        self.connect(kubeconfig::load(&self.overrides)?, false)
     }
 
     /// A client for requests and one for watches, from a single login.
     pub fn clients(&self) -> anyhow::Result<(Client, Client)> {
-        let config = kubeconfig::load_for_command(&self.overrides)?;
+        let config = kubeconfig::load(&self.overrides)?;
         Ok((self.connect(config.clone(), false)?, self.connect(config, true)?))
     }
 

@@ -6,20 +6,16 @@ use anyhow::ensure;
 use kube::Client;
 
 use super::leader::Leader;
+use super::requests::list_nodes;
 use crate::{
     api::RuleStatus,
-    cluster::{
-        self, nodes,
-        rules::{self, StoredRule},
-        sources,
-    },
+    cluster::{self, rules, sources},
     policy::{
         node::Node,
         plan::{Context, Forecast},
         preview::{self, NodeCopy},
         requirements::sources::{SourceUpdate, Sources, Update},
         rule::{Rule, RuleSet},
-        takeover::{Takeover, UpstreamHolds},
         text::Text,
     },
 };
@@ -29,14 +25,8 @@ pub struct Facts {
     pub rules: RuleSet,
     pub sources: Sources,
     pub leader: Leader,
-    takeover: Takeover,
     /// Each rule's status, by UID. Only the controller knows which writes fail, and it says so there.
     statuses: HashMap<Text, RuleStatus>,
-}
-
-/// A stored rule, compiled, with its status.
-pub fn with_status(stored: &StoredRule) -> (Rule, RuleStatus) {
-    (stored.compile(), stored.status())
 }
 
 pub fn no_such_rule(name: &str) -> String {
@@ -45,7 +35,8 @@ pub fn no_such_rule(name: &str) -> String {
 
 impl Facts {
     pub async fn read(client: &Client) -> anyhow::Result<Self> {
-        let rules = async { Ok(Self::about(client, rules::list(client, |stored| with_status(&stored)).await?).await) };
+        let rules =
+            async { Ok(Self::about(client, rules::list(client, |stored| stored.compile_with_status()).await?).await) };
         let (facts, leader) = tokio::try_join!(rules, async { anyhow::Ok(Leader::read(client).await) })?;
         Ok(Self { leader, ..facts })
     }
@@ -57,7 +48,7 @@ impl Facts {
             let facts = Self::read(client).await?;
             facts.ensure_rule(rule).map(|()| facts)
         };
-        let (mut facts, nodes) = tokio::try_join!(facts, async { Ok(nodes::list(client).await?) })?;
+        let (facts, nodes) = tokio::try_join!(facts, async { Ok(list_nodes(client).await?) })?;
         let fleet = facts.take_in_fleet(nodes);
         Ok((facts, fleet))
     }
@@ -70,7 +61,9 @@ impl Facts {
             let update = Update::Whole(sources::read(client, &source, None).await);
             SourceUpdate { source, update }
         });
-        futures::future::join_all(reads).await.into_iter().for_each(|update| drop(facts.sources.apply(update)));
+        for update in futures::future::join_all(reads).await {
+            facts.sources.apply(update);
+        }
         facts
     }
 
@@ -100,20 +93,9 @@ impl Facts {
         self.statuses.get(&rule.uid)
     }
 
-    /// Copies the nodes as a controller would have them on starting, with the holds that it would inherit.
-    pub fn take_in(&mut self, nodes: Vec<Node>) -> Vec<NodeCopy> {
-        let mut reported = UpstreamHolds::default();
-        for rule in self.rules.iter() {
-            self.status_of(rule).into_iter().for_each(|status| reported.read(rule, status));
-        }
-        self.takeover = Takeover::default();
-        self.takeover.search(&self.rules, &reported, nodes.iter());
-        nodes.into_iter().map(NodeCopy::from).collect()
-    }
-
-    /// Does the same for all the nodes, and adds what the controller has said of the deferred ones.
-    pub fn take_in_fleet(&mut self, nodes: Vec<Node>) -> Vec<NodeCopy> {
-        let mut fleet = self.take_in(nodes);
+    /// Copies all the nodes, with what the controller has said of the deferred ones.
+    pub fn take_in_fleet(&self, nodes: Vec<Node>) -> Vec<NodeCopy> {
+        let mut fleet = Vec::from_iter(nodes.into_iter().map(NodeCopy::from));
         for rule in self.rules.iter() {
             let deferred = self.current_status_of(rule).and_then(|status| status.summary).unwrap_or_default().deferred;
             preview::assume_deferred(&mut fleet, rule, deferred, &self.context(Forecast::Now));
@@ -123,15 +105,7 @@ impl Facts {
 
     /// The context of a controller that has been watching for a long time.
     pub fn context(&self, forecast: Forecast<'static>) -> Context<'_> {
-        let Self { rules, sources, takeover, .. } = self;
-        Context {
-            rules,
-            sources,
-            takeover,
-            now: cluster::now(),
-            watched_for: Duration::MAX,
-            forecast,
-            is_controller: false,
-        }
+        let Self { rules, sources, .. } = self;
+        Context { rules, sources, now: cluster::now(), watched_for: Duration::MAX, forecast, is_controller: false }
     }
 }

@@ -6,8 +6,11 @@ use k8s_openapi::api::coordination::v1::LeaseSpec;
 use kube::Client;
 use serde::Serialize;
 
-use super::layout::{BAD, PLAIN, Page, age};
-use crate::cluster::{self, RequestError, lease};
+use super::{
+    layout::{BAD, PLAIN, Page, age},
+    requests::lease,
+};
+use crate::cluster::{self, RequestError};
 
 /// Where the shipped manifests put the Lease.
 const USUAL_NAMESPACE: &str = "nrr-system";
@@ -40,7 +43,7 @@ impl Leader {
         let (mut leases, mut if_none) = (Vec::new(), Self::Unknown);
         match lease::find(client, None).await {
             Ok(found) => (leases, if_none) = (found, Self::NoLease),
-            Err(error) if error.cause().lacks_permission() => {
+            Err(error) if error.cause.lacks_permission() => {
                 for namespace in BTreeSet::from([client.default_namespace(), USUAL_NAMESPACE]) {
                     leases.extend(lease::find(client, Some(namespace)).await.unwrap_or_default());
                 }

@@ -8,13 +8,14 @@ use serde::Serialize;
 
 use super::{
     Answer,
-    facts::{Facts, with_status},
+    facts::Facts,
     layout::{CAUTION, GOOD, PLAIN, Page, STRONG, some_of},
     manifest::Manifest,
+    requests::{get_rule, list_nodes},
 };
 use crate::{
     api::{DryRunResults, RuleStatus},
-    cluster::{self, nodes, rules},
+    cluster::{self, rules},
     policy::{
         node::{MarkerKind, Node},
         plan::{Context, Forecast, change::RuleChange},
@@ -60,10 +61,10 @@ struct NodePlan {
 
 pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan> {
     let stored = rules::list(client, |stored| stored).await?;
-    let mut rules: Vec<_> = stored.iter().map(with_status).collect();
+    let mut rules: Vec<_> = stored.iter().map(rules::StoredRule::compile_with_status).collect();
     let (mut actions, mut problems) = (Vec::new(), Vec::new());
     for manifest in manifests {
-        let whole = rules::get_whole(client, &manifest.name).await?.map(serde_json::to_value).transpose()?;
+        let whole = get_rule(client, &manifest.name).await?.map(serde_json::to_value).transpose()?;
         let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
         let compiled = ValidSpec::compile(&spec, &[]);
         actions.push(match rules.iter_mut().zip(&stored).find(|((rule, _), _)| *rule.name == manifest.name) {
@@ -82,10 +83,11 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
         bail!("the API server would refuse this:\n  {}", problems.join("\n  "));
     }
 
-    let mut facts = Facts::about(client, rules).await;
-    let (before, context) = (facts.take_in(nodes::list(client).await?), facts.context(Forecast::Settled));
+    let facts = Facts::about(client, rules).await;
+    let before = Vec::from_iter(list_nodes(client).await?.into_iter().map(NodeCopy::from));
+    let context = facts.context(Forecast::AfterDelays);
     let mut after = before.clone();
-    preview::settle(&mut after, &context);
+    preview::run_to_end(&mut after, &context);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
     Ok(Plan {
         rules: planned.map(|(rule, action)| rule_plan(rule, action, &before, &after, &context)).collect(),
@@ -213,7 +215,9 @@ impl Answer for Plan {
                     &format!("{}, for lack of room in disruptionBudget", counted(rule.deferred, "node")),
                 );
             }
-            rule.dry_run_results.iter().for_each(|results| page.item(PLAIN, "  Dry run:  ", &results.summary));
+            if let Some(results) = &rule.dry_run_results {
+                page.item(PLAIN, "  Dry run:  ", &results.summary);
+            }
         }
     }
 

@@ -12,7 +12,6 @@ use super::{
         sources::{SourceId, SourceUpdate, Sources, State, Update},
     },
     rule::{Rule, RuleSet, ValidSpec},
-    takeover::Takeover,
     time::{Moment, Now},
 };
 use crate::api::ConditionStatus;
@@ -79,21 +78,20 @@ pub fn tolerating(tolerations: Value) -> State {
 pub struct Scene {
     pub rules: RuleSet,
     pub sources: Sources,
-    pub takeover: Takeover,
     began: Instant,
 }
 
 impl Scene {
     pub fn new(rules: impl IntoIterator<Item = Rule>) -> Self {
         let rules = RuleSet::new(rules.into_iter().collect());
-        Self { rules, sources: Sources::default(), takeover: Takeover::default(), began: Instant::now() }
+        Self { rules, sources: Sources::default(), began: Instant::now() }
     }
 
     /// The context at `seconds` after [`NOW`], with nodes watched since then.
     pub fn at(&self, seconds: u32) -> Context<'_> {
-        let Self { rules, sources, takeover, began } = self;
+        let Self { rules, sources, began } = self;
         let watched_for = Duration::from_secs(seconds.into());
         let now = Now { wall: Moment(NOW.0 + i64::from(seconds) * 1000), instant: *began + watched_for };
-        Context { rules, sources, takeover, now, watched_for, forecast: Forecast::Now, is_controller: true }
+        Context { rules, sources, now, watched_for, forecast: Forecast::Now, is_controller: true }
     }
 }

@@ -6,7 +6,7 @@
 //! 2. [`node`] is a Node, cut down to what decisions read.
 //! 3. [`requirements`] says whether a node has what a rule asks for. Each kind of requirement is one file.
 //! 4. [`rule`] is a rule, checked and compiled.
-//! 5. [`takeover`] finds the taints that upstream left behind.
+//! 5. [`takeover`] turns the taints that upstream left behind into records.
 //! 6. [`plan`] decides what to write to one node.
 //! 7. [`status`] counts the nodes and reports on one rule.
 //! 8. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.

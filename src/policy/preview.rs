@@ -3,13 +3,15 @@
 use super::{
     node::Node,
     plan::{
-        Context, Memory,
+        Context, Memory, Places, Streaks,
         change::{RuleChange, TaintChange},
         decision::{Decision, SkipReason},
         plan, plan_for,
     },
     rule::Rule,
     status::{NodeState, Tally},
+    takeover,
+    text::Text,
 };
 
 /// Releases make room in a budget and the next round fills it, so a few rounds are enough. This is a safety net.
@@ -19,25 +21,38 @@ const MOST_ROUNDS: usize = 16;
 #[derive(Clone)]
 pub struct NodeCopy {
     pub node: Node,
-    pub memory: Memory,
+    pub streaks: Streaks,
+    /// The UIDs of the rules that have a place in their budget reserved for the node.
+    pub places: Vec<Text>,
     /// What has been written to the copy so far.
     pub written: Vec<TaintChange>,
 }
 
 impl From<Node> for NodeCopy {
     fn from(node: Node) -> Self {
-        Self { node, memory: Memory::default(), written: Vec::new() }
+        Self { node, streaks: Streaks::default(), places: Vec::new(), written: Vec::new() }
+    }
+}
+
+impl Places for NodeCopy {
+    fn is_reserved(&self, rule: &Rule, _: &Node) -> bool {
+        self.places.contains(&rule.uid)
     }
 }
 
 impl NodeCopy {
+    pub fn memory(&self) -> Memory<'_> {
+        Memory { streaks: &self.streaks, places: self }
+    }
+
     pub fn state(&self) -> NodeState<'_> {
-        NodeState { node: &self.node, memory: &self.memory, failures: &[] }
+        NodeState { node: &self.node, memory: self.memory(), failures: &[], is_backing_off: false }
     }
 
     /// Whether it takes the rest of the fleet to say what becomes of this node.
     pub fn waits_for_budget(&self, context: &Context) -> bool {
-        let mut decisions = context.rules.iter().map(|rule| plan_for(rule, &self.node, &self.memory, context).decision);
+        let mut decisions =
+            context.rules.iter().map(|rule| plan_for(rule, &self.node, self.memory(), context).decision);
         decisions.any(|decision| decision == Decision::Skip(SkipReason::Budget))
     }
 }
@@ -45,10 +60,10 @@ impl NodeCopy {
 /// The write that leaves no trace of any rule on the node. Every rule in `context` must be terminating.
 pub fn erase(node: &Node, context: &Context) -> Vec<TaintChange> {
     let mut copy = NodeCopy::from(node.clone());
-    settle(std::slice::from_mut(&mut copy), context);
+    run_to_end(std::slice::from_mut(&mut copy), context);
     // A running controller keeps a marker under a name for a rule that may yet come. Here no rule will.
     let rules: Vec<_> = copy.node.markers.iter().map(RuleChange::dropping).collect();
-    copy.written.extend((!rules.is_empty()).then_some(TaintChange { taint: None, rules }));
+    copy.written.extend((!rules.is_empty()).then(|| TaintChange::of_annotations(rules)));
     copy.written
 }
 
@@ -59,35 +74,41 @@ pub fn assume_deferred(fleet: &mut [NodeCopy], rule: &Rule, deferred: usize, con
     let Some(long_ago) = context.now.instant.checked_sub(spec.hold_after) else { return };
     let tally = Tally::of(rule, fleet.iter().map(NodeCopy::state), context);
     let full: Vec<_> = tally.usages(rule).filter(|(_, usage)| usage.is_full()).map(|(group, _)| group).collect();
-    let is_waiting = |NodeCopy { node, memory, .. }: &NodeCopy| {
-        plan_for(rule, node, memory, context).decision == Decision::Skip(SkipReason::HoldAfter)
-            && full.contains(&&spec.group_of(node))
+    let is_waiting = |copy: &NodeCopy| {
+        plan_for(rule, &copy.node, copy.memory(), context).decision == Decision::Skip(SkipReason::HoldAfter)
+            && full.contains(&&spec.group_of(&copy.node))
     };
     let mut waiting: Vec<_> = fleet.iter_mut().filter(|copy| is_waiting(copy)).collect();
     waiting.sort_by_cached_key(|copy| {
         context.findings(rule, &copy.node).filter(|(_, found)| !found.is_met()).map(|(_, found)| found.transition).min()
     });
-    waiting.into_iter().take(deferred).for_each(|copy| copy.memory.assume_unmet_since(rule, long_ago));
+    waiting.into_iter().take(deferred).for_each(|copy| copy.streaks.assume_unmet_since(rule, long_ago));
 }
 
 /// Shares out each budget as the controller does.
 pub fn share_budgets(fleet: &mut [NodeCopy], context: &Context) {
-    fleet.iter_mut().for_each(|copy| copy.memory.reservations.clear());
+    fleet.iter_mut().for_each(|copy| copy.places.clear());
     for rule in context.rules.iter().filter(|rule| rule.has_live_budget()) {
-        let next = Tally::of(rule, fleet.iter().map(NodeCopy::state), context).next_in_budget(rule);
+        let tally = Tally::of(rule, fleet.iter().map(NodeCopy::state), context);
+        let next = tally.next_in_budget(rule, tally.usages(rule).map(|(group, _)| group));
         for copy in fleet.iter_mut().filter(|copy| next.binary_search(&copy.node.name).is_ok()) {
-            copy.memory.reservations.push(rule.uid.clone());
+            copy.places.push(rule.uid.clone());
         }
     }
 }
 
 /// Writes to the copies until nothing is left to write.
-pub fn settle(fleet: &mut [NodeCopy], context: &Context) {
+pub fn run_to_end(fleet: &mut [NodeCopy], context: &Context) {
+    for NodeCopy { node, .. } in fleet.iter_mut() {
+        let inherit = |rule: &Rule| Some((rule.uid.clone(), Some(takeover::record_for(rule, node, context.now.wall)?)));
+        let inherited: Vec<_> = context.rules.iter().filter_map(inherit).collect();
+        node.records.extend(inherited);
+    }
     for _ in 0..MOST_ROUNDS {
         share_budgets(fleet, context);
         let mut has_written = false;
         for copy in fleet.iter_mut() {
-            for change in plan(&copy.node, &copy.memory, context) {
+            for change in plan(&copy.node, copy.memory(), context) {
                 change.apply_to(&mut copy.node);
                 copy.written.push(change);
                 has_written = true;

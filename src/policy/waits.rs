@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     node::{Began, CLOCK_SKEW, Node, boot::Rejoined},
-    plan::{Context, Evidence},
+    plan::{Context, Evidence, change::TaintChange},
     requirements::{Presence, Verdict},
     rule::{Rule, ValidSpec},
     status::Standing,
@@ -43,7 +43,7 @@ pub fn when_joining(
         Some(time) if joined.since(time) > CLOCK_SKEW => Err(Untimed::DatedBeforeJoining),
         Some(time) if time.since(joined) > within => Err(Untimed::ChangedSince),
         Some(time) => Ok(Some(time.since(joined))),
-        None if requirement.condition_type().is_some() && finding.counts_as.is_none() => Err(Untimed::NoDate),
+        None if requirement.has_reporter() && finding.counts_as.is_none() => Err(Untimed::NoDate),
         None => Ok(None),
     });
     let waits: Vec<_> = waits.collect::<Result<_, _>>()?;
@@ -55,25 +55,55 @@ pub fn decisive<T: Ord>(spec: &ValidSpec, times: impl Iterator<Item = T>) -> Opt
     if spec.any_of { times.min() } else { times.max() }
 }
 
-/// The positions of the requirements whose change made a held node pass. This is empty for any other change.
-pub fn newly_decisive(spec: &ValidSpec, old: &Standing, new: &Standing) -> Vec<usize> {
-    if !old.is_held || old.passes(spec) || !new.passes(spec) {
-        return Vec::new();
-    }
-    let changes = old.findings.iter().zip(&new.findings).enumerate();
-    let was_examined = |presence| matches!(presence, Presence::Present | Presence::Absent);
-    let newly_met =
-        changes.filter(|(_, ((found, was_met), (_, is_met)))| was_examined(found.presence) && !was_met && *is_met);
-    newly_met.map(|(position, _)| position).collect()
-}
+/// For one held node that has come to pass, the positions of the requirements that made it so, by the rule's UID.
+#[derive(Debug)]
+pub struct Decisive(Vec<(Text, Vec<usize>)>);
 
-/// The requirement that ended a hold. `seen` is what [`newly_decisive`] gave, or empty if that change was not seen.
-/// Dates settle what is still open, so the answer is `None` if one of several has no date.
-pub fn came_last(rule: &Rule, node: &Node, seen: &[usize], context: &Context) -> Option<Text> {
-    let findings = context.findings(rule, node).enumerate();
-    let met =
-        findings.filter(|(position, (_, finding))| finding.is_met() && (seen.is_empty() || seen.contains(position)));
-    let dated: Vec<_> = met.map(|(_, (requirement, finding))| (finding.transition, requirement.name())).collect();
-    let is_unknown = seen.is_empty() && dated.len() > 1 && dated.iter().any(|(date, _)| date.is_none());
-    decisive(rule.valid()?, dated.into_iter()).filter(|_| !is_unknown).map(|(_, name)| name.clone())
+impl Decisive {
+    pub const NONE: Self = Self(Vec::new());
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The positions of the requirements whose change made a held node pass. This is `None` for any other change.
+    pub fn between(spec: &ValidSpec, old: &Standing, new: &Standing) -> Option<Vec<usize>> {
+        if !old.is_held || old.passes(spec) || !new.passes(spec) {
+            return None;
+        }
+        let changes = old.findings.iter().zip(&new.findings).enumerate();
+        let was_examined = |presence| matches!(presence, Presence::Present | Presence::Absent);
+        let newly_met =
+            changes.filter(|(_, ((found, was_met), (_, is_met)))| was_examined(found.presence) && !was_met && *is_met);
+        Some(Vec::from_iter(newly_met.map(|(position, _)| position))).filter(|positions| !positions.is_empty())
+    }
+
+    pub fn set(&mut self, rule: &Rule, positions: Vec<usize>) {
+        self.keep_only(|uid| *uid != rule.uid);
+        self.0.push((rule.uid.clone(), positions));
+    }
+
+    pub fn keep_only(&mut self, is_kept: impl Fn(&Text) -> bool) {
+        self.0.retain(|(uid, _)| is_kept(uid));
+    }
+
+    /// Takes out what is known of the holds that these changes end.
+    pub fn take_for(&mut self, changes: &[TaintChange]) -> Self {
+        let ends = |uid: &Text| {
+            changes.iter().flat_map(|change| &change.rules).any(|rule| rule.uid == *uid && rule.drop_record)
+        };
+        Self(self.0.extract_if(.., |(uid, _)| ends(uid)).collect())
+    }
+
+    /// The requirement that ended the rule's hold. Where the change was not seen, or several came at once, their dates
+    /// decide. So the answer is `None` if the change was not seen and one of several requirements has no date.
+    pub fn came_last(&self, rule: &Rule, node: &Node, context: &Context) -> Option<Text> {
+        let seen = self.0.iter().find(|(uid, _)| *uid == rule.uid).map(|(_, positions)| positions);
+        let findings = context.findings(rule, node).enumerate();
+        let met = findings
+            .filter(|(position, (_, finding))| finding.is_met() && seen.is_none_or(|seen| seen.contains(position)));
+        let dated: Vec<_> = met.map(|(_, (requirement, finding))| (finding.transition, requirement.name())).collect();
+        let is_unknown = seen.is_none() && dated.len() > 1 && dated.iter().any(|(date, _)| date.is_none());
+        decisive(rule.valid()?, dated.into_iter()).filter(|_| !is_unknown).map(|(_, name)| name.clone())
+    }
 }

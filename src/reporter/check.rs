@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use reqwest::{Client, Url, redirect};
+use rustls::{ClientConfig, RootCertStore};
 
-use super::trust;
-use crate::{cluster::root_cause, policy::text::printable};
+use crate::{cluster::root_cause, policy::text::printable, trust};
 
 /// This is for a whole check, with its redirects and its body.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -33,10 +33,25 @@ fn follow_on_same_host(attempt: redirect::Attempt) -> redirect::Action {
     if is_same_host && attempt.previous().len() <= MOST_REDIRECTS { attempt.follow() } else { attempt.stop() }
 }
 
+/// Trusts what `SSL_CERT_FILE` names, or else the system's bundle. Having neither is an error only if TLS `is_needed`.
+fn tls_config(is_needed: bool) -> anyhow::Result<ClientConfig> {
+    let loaded = rustls_native_certs::load_native_certs();
+    let builder = ClientConfig::builder_with_provider(trust::provider()).with_safe_default_protocol_versions()?;
+    let builder = match trust::verifier(loaded.certs) {
+        Ok(verifier) => builder.dangerous().with_custom_certificate_verifier(verifier),
+        Err(_) if !is_needed => builder.with_root_certificates(RootCertStore::empty()),
+        Err(_) => {
+            let cause = loaded.errors.first().map_or("none was found".to_owned(), ToString::to_string);
+            anyhow::bail!("cannot load CA certificates for CHECK_ENDPOINT: {cause}. Point SSL_CERT_FILE at them")
+        }
+    };
+    Ok(builder.with_no_client_auth())
+}
+
 impl Checker {
     pub fn new(endpoint: Url) -> anyhow::Result<Self> {
         let client = Client::builder()
-            .tls_backend_preconfigured(trust::client_config(endpoint.scheme() == "https")?)
+            .tls_backend_preconfigured(tls_config(endpoint.scheme() == "https")?)
             .redirect(redirect::Policy::custom(follow_on_same_host))
             .referer(false)
             .no_proxy()

@@ -3,13 +3,12 @@
 mod check;
 mod condition;
 mod settings;
-mod trust;
 
 use std::{process::ExitCode, time::Duration};
 
 use axum::routing::get;
 use clap::Parser;
-use kube::Client;
+use kube::{Client, api::PostParams};
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts, Registry};
 use tokio::time::MissedTickBehavior;
 use tracing::level_filters::LevelFilter;
@@ -102,7 +101,7 @@ impl Reporter {
                 tracing::info!(detail = seen.message, "{}", seen.reason);
             }
             let result = self.write(&seen, has_written).await.unwrap_or_else(|error| {
-                let (node, cause) = (&self.settings.node_name, error.cause());
+                let (node, cause) = (&self.settings.node_name, &error.cause);
                 let hint =
                     if cause.lacks_permission() { ". Grant get on nodes and update on nodes/status" } else { "" };
                 log.will_retry(format_args!("cannot update node {node}: {}{hint}", cause.describe()));
@@ -126,9 +125,9 @@ impl Reporter {
             {
                 return Ok("skipped");
             }
-            match nodes::replace_status(&self.client, name, &node).await {
+            match nodes::whole_api(&self.client).replace_status(name, &PostParams::default(), &node).await {
                 Err(error) if error.code() == Some(409) && conflicts < CONFLICT_LIMIT => conflicts += 1,
-                result => return result.map(|()| "success"),
+                result => return result.map(|_| "success").map_err(cluster::cannot("update the node's status")),
             }
         }
     }

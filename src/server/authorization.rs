@@ -16,11 +16,8 @@ use http::{StatusCode, header};
 use kube::Client;
 use tokio::sync::Semaphore;
 
-use crate::{
-    cluster::{self, reviews},
-    pacing::ProblemLog,
-    process::lock,
-};
+use super::reviews;
+use crate::{cluster, pacing::ProblemLog, process::lock};
 
 /// Reviews are limited, or anyone who can reach the port could flood the API server with them.
 const CONCURRENT_REVIEWS: usize = 4;

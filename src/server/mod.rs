@@ -3,6 +3,7 @@
 mod address;
 mod authorization;
 mod limits;
+mod reviews;
 mod tls;
 mod webhook;
 

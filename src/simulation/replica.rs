@@ -15,7 +15,7 @@ use super::{
     world::World,
 };
 use crate::{
-    fleet::{Effect, Fleet, Input, Report, Settings, Wave},
+    fleet::{Effect, Fleet, Input, Notice, Settings, Wave},
     policy::{node::Node, text::Text, time::Now},
 };
 
@@ -74,7 +74,7 @@ impl World {
     /// The leader more often than not.
     fn pick_replica(&mut self) -> Option<Id> {
         let mut choices = self.running();
-        choices.extend(self.running().into_iter().filter(|id| self.replicas[*id].fleet.leads()));
+        choices.extend(self.running().into_iter().filter(|id| self.replicas[*id].fleet.overview().is_some()));
         self.random.choice(choices)
     }
 
@@ -180,10 +180,11 @@ impl World {
             Effect::WatchAfresh => self.list_and_watch(id),
             Effect::ReadRules { after } if self.replicas[id].rule_reads.began > Some(after) => {}
             Effect::ReadRules { .. } | Effect::ReadStatuses { .. } => self.want_rules(id),
+            Effect::Probe => self.want_probe(id),
             Effect::FollowSources(needed) => self.follow(id, &needed),
             Effect::ReconcileRule(name) => self.reconcile_rule(id, name, MILLISECOND),
-            Effect::Report(Report::Evaluated { node, .. }) => drop(self.replicas[id].evidence.remove(&node)),
-            Effect::TellOfContest { .. } | Effect::Report(_) => {}
+            Effect::Tell(Notice::Evaluated { node, .. }) => drop(self.replicas[id].evidence.remove(&node)),
+            Effect::TellOfContest { .. } | Effect::Tell(_) => {}
         }
     }
 }

@@ -159,6 +159,11 @@ impl World {
 
     pub fn want_rules(&mut self, id: Id) {
         self.replicas[id].rule_reads.is_wanted = true;
+        self.want_probe(id);
+    }
+
+    /// A read that is under way will do as a probe.
+    pub fn want_probe(&mut self, id: Id) {
         if !std::mem::replace(&mut self.replicas[id].rule_reads.is_under_way, true) {
             self.on_replica(id, 0, move |world| world.read_rules(id));
         }
@@ -167,25 +172,25 @@ impl World {
     fn read_rules(&mut self, id: Id) {
         let (as_of, took, rules) = (self.instant(), 2 * self.latency(), self.store.rules.clone());
         let reads = &mut self.replicas[id].rule_reads;
-        (reads.began, reads.is_wanted, reads.count) = (Some(as_of), false, reads.count + 1);
+        let is_probe = !std::mem::take(&mut reads.is_wanted);
+        (reads.began, reads.count) = (if is_probe { reads.began } else { Some(as_of) }, reads.count + 1);
         let was_refused = reads.count.is_multiple_of(3) && self.has(Fault::ThrottledReads);
         let is_away = self.has(Fault::Outage);
         self.on_replica(id, took, move |world| {
             if is_away || was_refused {
                 world.feed(id, Input::RuleReadFailed { was_refused: !is_away });
+                world.replicas[id].rule_reads.is_wanted = true;
                 return world.on_replica(id, SECOND, move |world| world.read_rules(id));
             }
             let reads = &mut world.replicas[id].rule_reads;
-            if reads.last.0 != rules {
+            if reads.last.0 != rules && !is_probe {
                 reads.last.1 = Arc::new(RuleSet::new(rules.iter().map(translate::rule).collect()));
                 reads.last.0 = rules;
             }
             reads.is_under_way = false;
             let (rules, is_wanted) = (reads.last.1.clone(), reads.is_wanted);
-            world.feed(
-                id,
-                Input::RulesRead(RulesRead { rules, upstream_holds: Arc::default(), as_of, statuses_as_of: as_of }),
-            );
+            let read = Input::RulesRead(RulesRead { rules, as_of, statuses_as_of: as_of });
+            world.feed(id, if is_probe { Input::Probed { began: as_of } } else { read });
             if is_wanted {
                 world.want_rules(id);
             }
@@ -200,13 +205,14 @@ impl World {
             let is_this =
                 |stored: &&Rule| *stored.uid == *rule.uid && stored.generation.cast_signed() == rule.generation;
             let Some(stored) = world.store.rules.iter().find(is_this) else { return };
+            let Some(fleet) = replica.fleet.overview() else { return };
             let previous = RuleStatus { observed_generation: Some(rule.generation), ..RuleStatus::default() };
             let since = replica.rule_reads.held_back_since.get(&name).copied().unwrap_or(world.now);
-            let patience = Time::try_from(replica.fleet.status_patience(rule, &previous).as_micros()).unwrap();
+            let patience = Time::try_from(fleet.status_patience(rule, &previous).as_micros()).unwrap();
             let patience_left = (since + patience).checked_sub(world.now).filter(|left| *left > 0);
             if !world.takes_writes() {
                 world.reconcile_rule(id, name, 2 * SECOND);
-            } else if rule.terminating && replica.fleet.is_done_with(rule) {
+            } else if rule.terminating && fleet.is_done_with(rule) {
                 world.oracle.check_finalizer_may_go(id, stored, &world.store);
                 world.trace.count("finalizer removed");
                 world.put_rule(&name, None);
@@ -214,9 +220,7 @@ impl World {
                 world.replicas[id].rule_reads.held_back_since.insert(name.clone(), since);
                 world.trace.count("status held back");
                 world.reconcile_rule(id, name, left);
-            } else if let Some(summary) =
-                replica.fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary)
-            {
+            } else if let Some(summary) = fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary) {
                 world.replicas[id].rule_reads.held_back_since.remove(&name);
                 let status = Status { matched: summary.matched, held: summary.held, failed: summary.failed };
                 world.oracle.note_status(stored, status);

@@ -15,7 +15,8 @@ use crate::{
     fleet::Input,
     policy::requirements::{
         csi_driver::{CsiNode, CsiNodes},
-        known_daemon_set::{DaemonSet, Filter, Pod, PodUpdate, Query},
+        known_daemon_set::{DaemonSet, Filter, Query},
+        pods::{Pod, PodUpdate},
         sources::{SourceId, SourceUpdate, State, Update},
     },
     policy::text::Text,

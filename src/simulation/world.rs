@@ -113,7 +113,7 @@ impl World {
             world.now = due.max(world.now + 1);
             task(&mut world);
         }
-        let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.leads());
+        let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.overview().is_some());
         world.oracle.check_at_rest(&world.store, leader.expect("a replica leads").term, end);
         world.trace
     }

@@ -1,17 +1,11 @@
 //! The layer that stops a replica from writing once its Lease may have passed to another.
 
-use std::{
-    future::{poll_fn, ready},
-    sync::Arc,
-    task::{Context, Poll},
-    time::Instant,
-};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Instant};
 
 use arc_swap::ArcSwap;
-use futures::{FutureExt, future::BoxFuture};
 use http::{Method, Request};
 use kube::client::Body;
-use tower::{BoxError, Layer, Service};
+use tower::{BoxError, Service, ServiceExt};
 
 use crate::cluster::error::NotLeader;
 
@@ -37,59 +31,33 @@ impl Fence {
     }
 }
 
-/// Without a fence, every request passes.
-pub struct FenceLayer(pub Option<Fence>);
-
-#[derive(Clone)]
-pub struct Fenced<S> {
-    inner: S,
-    fence: Option<Fence>,
-}
-
-impl<S> Layer<S> for FenceLayer {
-    type Service = Fenced<S>;
-
-    fn layer(&self, inner: S) -> Fenced<S> {
-        Fenced { inner, fence: self.0.clone() }
-    }
-}
-
-impl<S> Service<Request<Body>> for Fenced<S>
+/// Passes on a read, and a write while the fence is open. Without a fence, every request passes.
+///
+/// A write is sent only once it has its connection, and the process may be paused while it waits for that. So the fence is
+/// checked again before each step that the write takes.
+pub async fn guard<S>(fence: Option<Fence>, inner: S, request: Request<Body>) -> Result<S::Response, BoxError>
 where
-    S: Service<Request<Body>, Response: Send + 'static, Error = BoxError, Future: Send + 'static>,
+    S: Service<Request<Body>, Error = BoxError>,
 {
-    type Response = S::Response;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<S::Response, BoxError>>;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.inner.poll_ready(context)
+    let fence = fence.filter(|_| request.method() != Method::GET);
+    let is_open = || fence.as_ref().is_none_or(Fence::is_open);
+    if !is_open() {
+        return Err(NotLeader.into());
     }
-
-    /// A write is sent only once it has its connection, and the process may be paused while it waits for that. So the
-    /// fence is checked again before each step that the write takes.
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let Some(fence) = self.fence.clone().filter(|_| request.method() != Method::GET) else {
-            return self.inner.call(request).boxed();
-        };
-        if !fence.is_open() {
-            return ready(Err(NotLeader.into())).boxed();
-        }
-        let mut write = self.inner.call(request).boxed();
-        poll_fn(move |context| match fence.is_open() {
-            true => write.poll_unpin(context),
-            // This is not `NotLeader`, because the write may have left already.
-            false => Poll::Ready(Err("the Lease ran out while the write was on its way".into())),
-        })
-        .boxed()
-    }
+    let mut answer = pin!(inner.oneshot(request));
+    poll_fn(|context| match is_open() {
+        true => answer.as_mut().poll(context),
+        // This is not `NotLeader`, because the write may have left already.
+        false => Poll::Ready(Err("the Lease ran out while the write was on its way".into())),
+    })
+    .await
 }
 
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
-    use futures::channel::oneshot;
+    use futures::{FutureExt, channel::oneshot};
 
     use super::*;
 
@@ -99,7 +67,7 @@ mod tests {
         let connected = connected.shared();
         let transport = tower::service_fn(move |_| connected.clone().map(|_| Ok("sent")));
         let request = Request::builder().method(method).body(Body::empty()).unwrap();
-        let mut answer = FenceLayer(Some(fence.clone())).layer(transport).call(request);
+        let mut answer = pin!(guard(Some(fence.clone()), transport, request));
         (&mut answer).now_or_never().unwrap_or_else(|| {
             meanwhile();
             connect.send(()).unwrap();

@@ -1,22 +1,25 @@
 //! Building a `kube::Client`. Its deadline, rate limit, leader fence and request metrics are tower layers.
 
-mod count;
+mod connector;
 mod fence;
 mod refusal;
-mod socks;
-mod throttle;
+mod token_file;
 
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::anyhow;
+use connector::{Answer, Transport};
 pub use fence::Fence;
-use http::{HeaderValue, header};
-use kube::{Client, Config, client::ClientBuilder};
-use tower::ServiceBuilder;
+use http::{HeaderValue, Request, header};
+use kube::{Client, Config, client::Body};
+use tokio::{sync::Mutex, time::sleep};
+use tower::{BoxError, ServiceBuilder, ServiceExt, service_fn};
 use tower_http::timeout::ResponseBodyTimeoutLayer;
 
-use super::root_cause;
-use crate::pacing::RateLimit;
+use crate::{pacing::RateLimit, telemetry::metrics::METRICS};
 
 /// Admission webhooks get 10 s each by default, so a write can take longer than that and still be healthy.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -44,31 +47,50 @@ pub fn connect(mut config: Config, program: &str, options: Options) -> anyhow::R
     let user_agent = HeaderValue::try_from(format!("{program}/{}", crate::VERSION))?;
     let deadline = options.deadline.unwrap_or(DEADLINE);
     config.headers.push((header::USER_AGENT, user_agent));
-    // Callers retry by themselves, because a write must be planned again from the node as it is by then.
-    config.default_retry = false;
     config.read_timeout = Some(CONNECTION_SILENCE.max(deadline));
-    config.reset_reader_on_write = true;
-    let host = config.cluster_url.authority().map_or("", |authority| authority.as_str());
+    let host: Arc<str> = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
+    let (transport, limit) =
+        (connector::transport(&config).map_err(explain)?, options.rate_limit.map(Mutex::new).map(Arc::new));
+    let counted = service_fn(move |request| send_and_count(transport.clone(), host.clone(), request));
 
     // A request passes through these from the top down. So the deadline starts after the wait for a turn, and the
-    // fence is checked at the last moment.
-    let layers = ServiceBuilder::new()
-        .layer(throttle::ThrottleLayer::new(options.rate_limit))
+    // fence is checked at the last moment. None retries, because a write must be planned again from the node as it is then.
+    let service = ServiceBuilder::new()
+        .filter_async(move |request| wait_for_turn(limit.clone(), request))
         .timeout(deadline)
         .layer(ResponseBodyTimeoutLayer::new(if options.is_for_watches { WATCH_SILENCE } else { deadline }))
         .and_then(refusal::unless_refused)
-        .layer(fence::FenceLayer(options.fence))
-        .layer(count::CountLayer::new(host));
-    let builder = match socks::login(&config) {
-        Some(login) => socks::builder(&config, login),
-        None => ClientBuilder::try_from(config),
-    };
-    Ok(builder.map_err(explain)?.with_layer(&layers).build())
+        .service_fn(move |request| fence::guard(options.fence.clone(), counted.clone(), request));
+    Ok(Client::new(service, config.default_namespace))
 }
 
-fn explain(error: kube::Error) -> anyhow::Error {
+/// This is what `--kube-api-qps` and `--kube-api-burst` do. tower's own rate limit has no burst.
+async fn wait_for_turn(
+    limit: Option<Arc<Mutex<RateLimit>>>,
+    request: Request<Body>,
+) -> Result<Request<Body>, BoxError> {
+    if let Some(limit) = limit {
+        // The lock is held during the wait, so a request that is dropped further back in the line has booked no turn.
+        let mut limit = limit.lock().await;
+        sleep(limit.book(Instant::now())).await;
+    }
+    Ok(request)
+}
+
+/// Counts the request in `rest_client_requests_total`, and logs it at the level `trace`.
+async fn send_and_count(transport: Transport, host: Arc<str>, request: Request<Body>) -> Result<Answer, BoxError> {
+    let (method, url, began) = (request.method().clone(), request.uri().clone(), Instant::now());
+    let answer = transport.oneshot(request).await;
+    let status = answer.as_ref().map(Answer::status);
+    let code = status.as_ref().map_or("<error>", |status| status.as_str());
+    METRICS.requests.with_label_values(&[code, method.as_str(), &host]).inc();
+    tracing::trace!("{method} {host}{url} {code} in {} ms", began.elapsed().as_millis());
+    answer
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
     // kube reports this as a fault of the private key.
-    if root_cause(&error).contains("UnsupportedCertVersion") {
+    if error.root_cause().to_string().contains("UnsupportedCertVersion") {
         return anyhow!(
             "the client certificate is X.509 version 1, and this program's TLS library takes only version 3. Have it \
              signed again with an extension, such as extendedKeyUsage=clientAuth, or log in with a token"

@@ -2,17 +2,16 @@
 //!
 //! `Api` would do that too, but it drops the `Retry-After` header, and it takes a refused watch for an open one.
 
-use http::{Response, header, response::Parts};
+use http::{header, response::Parts};
 use http_body_util::BodyExt;
-use kube::{
-    client::DynBody,
-    core::{Status, response::StatusDetails},
-};
+use kube::core::Status;
+use serde_json::json;
 use tower::BoxError;
 
+use super::Answer;
 use crate::cluster::error::NOT_SERVED;
 
-pub async fn unless_refused(response: Response<Box<DynBody>>) -> Result<Response<Box<DynBody>>, BoxError> {
+pub async fn unless_refused(response: Answer) -> Result<Answer, BoxError> {
     if response.status().is_success() {
         return Ok(response);
     }
@@ -31,15 +30,9 @@ fn status(head: &Parts, body: &[u8]) -> Status {
     if status.code == 404 && status.reason.is_empty() && head.headers.contains_key("audit-id") {
         NOT_SERVED.clone_into(&mut status.reason);
     }
-    if let Some(seconds) = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok()) {
-        status.details = Some(StatusDetails {
-            name: String::new(),
-            group: String::new(),
-            kind: String::new(),
-            uid: String::new(),
-            causes: Vec::new(),
-            retry_after_seconds: seconds,
-        });
+    let asked_for = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+    if let Some(seconds) = asked_for {
+        status.details = serde_json::from_value(json!({"retryAfterSeconds": seconds})).ok();
     }
     status
 }
@@ -47,6 +40,8 @@ fn status(head: &Parts, body: &[u8]) -> Status {
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
+
+    use http::Response;
 
     use super::*;
     use crate::cluster::RequestError;

@@ -22,7 +22,7 @@ use super::{Notice, Outbox};
 use crate::{
     CONTROLLER_NAME,
     api::{API_VERSION, KIND},
-    cluster::{Error, RequestError, error::optional},
+    cluster::{RequestError, error::optional},
     pacing::{ProblemLog, RateLimit, Retry},
     policy::text::shorten,
     telemetry::metrics::METRICS,
@@ -53,13 +53,8 @@ struct Publisher {
 
 /// Sends what is posted to the outbox, for ever. `lull` completes when no node is in line to be written.
 pub async fn publish(outbox: &Outbox, client: Client, instance: &str, lull: impl AsyncFn()) -> ! {
-    let instance = shorten(instance, 128);
-    let mut publisher = Publisher {
-        events: Api::namespaced(client, NAMESPACE),
-        instance,
-        hasher: RandomState::new(),
-        series: HashMap::new(),
-    };
+    let (events, instance) = (Api::namespaced(client, NAMESPACE), shorten(instance, 128));
+    let mut publisher = Publisher { events, instance, hasher: RandomState::new(), series: HashMap::new() };
     let (mut rate, mut retry, mut log) = (RateLimit::new(INTERVAL, BURST), Retry::default(), ProblemLog::default());
     loop {
         tokio::select! {
@@ -96,7 +91,7 @@ fn explain(cause: kube::Error) -> String {
         // The API server's words name the event, so each line would be new, and none would be held back as a repeat.
         "events are refused by admission or a quota".to_owned()
     } else {
-        Error::PublishEvent(cause).to_string()
+        format!("cannot publish events: {}", cause.describe())
     }
 }
 

@@ -14,6 +14,7 @@ use super::plainly;
 
 /// These fields are relative to their own file. So is a `command` that has a slash in it.
 const PATH_FIELDS: [&str; 4] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
+const VERBATIM_FIELDS: [&str; 3] = ["name", "env", "extensions"];
 
 /// Reads the file that was asked for, or else those of the usual ones that exist.
 pub fn read(asked_for: Option<&Path>) -> anyhow::Result<Kubeconfig> {
@@ -46,7 +47,8 @@ fn tidy(value: &mut Value, directory: &Path) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| tidy(item, directory)),
         Value::Object(fields) => {
-            fields.retain(|key, field| tidy_field(key, field, directory));
+            fields.retain(|key, field| is_set(key, field));
+            fields.iter_mut().for_each(|(key, field)| tidy_field(key, field, directory));
             if let Some(Value::Object(context)) = fields.get_mut("context") {
                 context.entry("cluster").or_insert("".into());
             }
@@ -55,17 +57,19 @@ fn tidy(value: &mut Value, directory: &Path) {
     }
 }
 
-/// Returns whether to keep the field. To kubectl an empty one is not set, and base64 may be wrapped.
-fn tidy_field(key: &str, field: &mut Value, directory: &Path) -> bool {
+/// To kubectl an empty field is not set.
+fn is_set(key: &str, field: &Value) -> bool {
+    !field.is_null() && (field != "" || VERBATIM_FIELDS.contains(&key))
+}
+
+fn tidy_field(key: &str, field: &mut Value, directory: &Path) {
     match field {
-        Value::Null => return false,
-        _ if ["name", "env", "extensions"].contains(&key) => {}
-        Value::String(text) if text.is_empty() => return false,
+        _ if VERBATIM_FIELDS.contains(&key) => {}
+        // kubectl takes base64 that is wrapped over several lines.
         Value::String(text) if key.ends_with("-data") => text.retain(|character| !character.is_ascii_whitespace()),
         Value::String(path) if PATH_FIELDS.contains(&key) || (key == "command" && path.contains('/')) => {
             *path = directory.join(&path).display().to_string();
         }
         _ => tidy(field, directory),
     }
-    true
 }

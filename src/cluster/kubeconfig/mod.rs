@@ -1,72 +1,66 @@
-//! Making kube's `Config` from a kubeconfig, as kubectl would. Every adjustment for where the two differ is in here.
+//! Making kube's `Config` from a kubeconfig, as kubectl would. The plugin adds kubectl's flags to these steps.
 
-mod exec;
 mod files;
-mod oidc;
-mod overrides;
 mod proxy;
 
 use std::path::Path;
 
 use anyhow::{Context as _, anyhow, ensure};
+pub use files::read;
 use kube::{
     Config,
     config::{AuthInfo, Cluster, Context, ExecAuthCluster, Kubeconfig},
 };
-pub use overrides::Overrides;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-const FAILED: &str = "cannot load the cluster's credentials";
+pub const FAILED: &str = "cannot load the cluster's credentials";
 
-/// For a program that keeps running. kube renews its credentials as they expire.
-pub fn load(kubeconfig: Option<&Path>) -> anyhow::Result<Config> {
-    load_with(&Overrides { kubeconfig: kubeconfig.map(Path::to_owned), ..Overrides::default() }).context(FAILED)
+/// For a program that keeps running. Its credentials are renewed as they expire.
+pub fn load(path: Option<&Path>) -> anyhow::Result<Config> {
+    let load = || {
+        let file = read(path)?;
+        let context = context_named(&file, file.current_context.as_ref())?;
+        let mut config = assemble(&context, &cluster_of(&file, &context)?, user_of(&file, &context), path)?;
+        choose_login(&mut config.auth_info).map(|()| config)
+    };
+    load().context(FAILED)
 }
 
-/// For one command. Credentials are fetched here and now, so that nobody is asked to log in twice.
-pub fn load_for_command(overrides: &Overrides) -> anyhow::Result<Config> {
-    let overrides = &overrides.without_empty_flags();
-    let mut config = load_with(overrides).context(FAILED)?;
-    if oidc::has_expired(&config.auth_info) && oidc::renew_with_kubectl(overrides).context(FAILED)? {
-        config = load_with(overrides).context(FAILED)?;
-    }
-    exec::run_once(&mut config.auth_info).context(FAILED)?;
-    Ok(config)
+/// Without a name, the context is empty.
+pub fn context_named(file: &Kubeconfig, name: Option<&String>) -> anyhow::Result<Context> {
+    let Some(name) = name else { return Ok(Context::default()) };
+    let found = file.contexts.iter().find(|named| named.name == *name);
+    let found =
+        found.with_context(|| format!("there is no context {name:?}. `kubectl config get-contexts` lists them"))?;
+    Ok(found.context.clone().unwrap_or_default())
 }
 
-fn load_with(overrides: &Overrides) -> anyhow::Result<Config> {
-    let file = files::read(overrides.kubeconfig.as_deref())?;
-    let context = choose_context(&file, overrides)?;
-    let cluster = file.clusters.iter().find(|named| named.name == context.cluster);
-    let user = file.auth_infos.iter().find(|named| Some(&named.name) == context.user.as_ref());
-    ensure!(user.is_some() || overrides.user.is_none(), "there is no user {:?}", context.user.unwrap_or_default());
-    let is_named = !context.cluster.is_empty();
-    let is_replaced = overrides.server.is_some() && overrides.cluster.is_none();
-    ensure!(cluster.is_some() || !is_named || is_replaced, "there is no cluster {:?}", context.cluster);
+pub fn cluster_of(file: &Kubeconfig, context: &Context) -> anyhow::Result<Cluster> {
+    let found = file.clusters.iter().find(|named| named.name == context.cluster);
+    ensure!(found.is_some() || context.cluster.is_empty(), "there is no cluster {:?}", context.cluster);
+    Ok(found.and_then(|named| named.cluster.clone()).unwrap_or_default())
+}
 
-    let cluster = overrides.on_cluster(cluster.and_then(|named| named.cluster.clone()).unwrap_or_default());
-    let mut config = if is_named || cluster.server.is_some() || overrides.kubeconfig.is_some() {
-        config_for(&cluster, user.and_then(|named| named.auth_info.clone()).unwrap_or_default())?
+pub fn user_of(file: &Kubeconfig, context: &Context) -> Option<AuthInfo> {
+    let found = file.auth_infos.iter().find(|named| Some(&named.name) == context.user.as_ref())?;
+    Some(found.auth_info.clone().unwrap_or_default())
+}
+
+/// If nothing names a cluster, and no file was asked for, this is the configuration of a pod.
+pub fn assemble(
+    context: &Context,
+    cluster: &Cluster,
+    user: Option<AuthInfo>,
+    asked_for: Option<&Path>,
+) -> anyhow::Result<Config> {
+    let mut config = if !context.cluster.is_empty() || cluster.server.is_some() || asked_for.is_some() {
+        config_for(cluster, user.unwrap_or_default())?
     } else {
         let advice = "no kubeconfig names a cluster. Pass --kubeconfig or set KUBECONFIG, or run inside a cluster";
         Config::incluster().map_err(|cause| anyhow!("{advice} ({cause})"))?
     };
-    config.default_namespace = context.namespace.unwrap_or(config.default_namespace);
-    overrides.on_config(&mut config);
-    prefer_token(&mut config.auth_info)?;
-    oidc::allow_public_client(&mut config.auth_info);
+    config.default_namespace = context.namespace.clone().unwrap_or(config.default_namespace);
     Ok(config)
-}
-
-/// Flags can stand in for each part of a context, so there need not be one.
-fn choose_context(file: &Kubeconfig, overrides: &Overrides) -> anyhow::Result<Context> {
-    let name = overrides.context.as_ref().or(file.current_context.as_ref());
-    let found = file.contexts.iter().find(|named| Some(&named.name) == name);
-    if let Some(name) = name.filter(|_| found.is_none()) {
-        let is_replaced = overrides.context.is_none() && (overrides.server.is_some() || overrides.cluster.is_some());
-        ensure!(is_replaced, "there is no context {name:?}. `kubectl config get-contexts` lists them");
-    }
-    Ok(overrides.on_context(found.and_then(|named| named.context.clone()).unwrap_or_default()))
 }
 
 /// kube's own loader would also read the proxy variables, and it fails on values of `NO_PROXY` that kubectl takes.
@@ -98,16 +92,19 @@ fn with_scheme(address: &str, scheme: &str) -> String {
 }
 
 /// A token's file counts before a token, and either before any other way to log in.
-fn prefer_token(user: &mut AuthInfo) -> anyhow::Result<()> {
+pub fn choose_login(user: &mut AuthInfo) -> anyhow::Result<()> {
     if let Some(path) = &user.token_file {
         match std::fs::read_to_string(path) {
-            // kube reads the file again as it changes, but would send the newline at its end too.
-            Ok(text) => user.token = (text.trim() != text).then(|| text.trim().into()),
+            Ok(text) => user.token = Some(text.trim().into()),
             Err(cause) => ensure!(user.token.is_some(), "cannot read the tokenFile {path}: {cause}"),
         }
     }
     if user.token.is_some() || user.token_file.is_some() {
         (user.auth_provider, user.exec, user.username) = (None, None, None);
+    }
+    // kube demands a secret for OIDC, which a public client does not have.
+    if let Some(provider) = user.auth_provider.as_mut().filter(|provider| provider.name == "oidc") {
+        provider.config.entry("client-secret".to_owned()).or_default();
     }
     Ok(())
 }

@@ -1,13 +1,10 @@
-//! Decoding a Node without ever allocating its images, `managedFields` or other people's annotations.
+//! Decoding a Node without ever allocating its images or `managedFields`, and without keeping other people's annotations.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Node as CoreNode;
 use kube::{Resource, core::ObjectMeta};
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, MapAccess, Visitor},
-};
+use serde::Deserialize;
 
 use crate::{
     api::ConditionStatus,
@@ -53,21 +50,8 @@ struct WireMetadata {
     resource_version: u64,
     creation_timestamp: Option<Moment>,
     labels: BTreeMap<Text, Text>,
-    annotations: OurAnnotations,
+    annotations: BTreeMap<String, String>,
 }
-
-#[derive(Default)]
-struct OurAnnotations {
-    records: Vec<(Text, Option<Record>)>,
-    markers: Vec<Marker>,
-    boots: Boots,
-    exempt_from: Option<Text>,
-    /// The size of all keys and values, other people's too.
-    bytes: usize,
-}
-
-/// The length of a string that is not kept.
-struct Length(usize);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -104,7 +88,10 @@ struct WireCondition {
 
 impl From<Wire> for SlimNode {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let boot_id = &status.node_info.boot_id;
+        let (boot_id, annotations) = (&status.node_info.boot_id, &metadata.annotations);
+        let under =
+            |prefix| annotations.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)));
+        let annotation_bytes: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
         let mut node = Node {
             name: metadata.name,
             uid: metadata.uid,
@@ -113,15 +100,18 @@ impl From<Wire> for SlimNode {
             labels: metadata.labels.into_iter().collect(),
             allocatable: status.allocatable.into(),
             taints: spec.taints,
-            conditions: status.conditions.into_iter().map(|wire| wire.into_condition(boot_id)).collect(),
-            records: metadata.annotations.records,
-            markers: metadata.annotations.markers.into(),
-            has_full_annotations: metadata.annotations.bytes > FULL_ANNOTATION_BYTES,
-            exempt_from: metadata.annotations.exempt_from,
+            conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
+            records: under(RECORD_PREFIX).map(|(uid, value)| (uid.into(), Record::parse(value))).collect(),
+            markers: annotations.keys().filter_map(|key| Marker::from_key(key)).collect(),
+            has_full_annotations: annotation_bytes > FULL_ANNOTATION_BYTES,
+            exempt_from: annotations.get(EXEMPT_KEY).map(|rules| rules.as_str().into()),
             boot_id: BootId::parse(boot_id),
-            boots: metadata.annotations.boots,
+            boots: Boots::default(),
             settles_at: Moment::default(),
         };
+        for (uid, value) in under(BOOT_PREFIX).filter(|(uid, _)| !uid.is_empty()) {
+            node.boots.insert(uid.into(), Boot::parse(value));
+        }
         node.date_settling();
         node.taints.shrink_to_fit();
         node.records.shrink_to_fit();
@@ -133,9 +123,9 @@ impl From<Wire> for SlimNode {
 }
 
 impl WireCondition {
-    fn into_condition(self, boot_id: &str) -> Condition {
+    fn to_condition(&self, boot_id: &str) -> Condition {
         Condition {
-            type_: self.r#type,
+            type_: self.r#type.clone(),
             status: match &*self.status {
                 "True" => Some(ConditionStatus::True),
                 "False" => Some(ConditionStatus::False),
@@ -144,59 +134,9 @@ impl WireCondition {
             },
             heartbeat: self.last_heartbeat_time.unwrap_or_default(),
             transition: self.last_transition_time.unwrap_or_default(),
-            boot: NamedBoot::in_message(&self.message.unwrap_or_default(), boot_id),
+            boot: NamedBoot::in_message(self.message.as_deref().unwrap_or_default(), boot_id),
             seen_changing: None,
             is_unproven: false,
         }
-    }
-}
-
-impl<'de> Deserialize<'de> for OurAnnotations {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for OurAnnotations {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a map of annotations")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut annotations: A) -> Result<Self, A::Error> {
-        while let Some(key) = annotations.next_key::<String>()? {
-            self.bytes += key.len();
-            let mut value = || annotations.next_value::<String>().inspect(|value| self.bytes += value.len());
-            if let Some(uid) = key.strip_prefix(RECORD_PREFIX) {
-                self.records.push((uid.into(), Record::parse(&value()?)));
-            } else if let Some(uid) = key.strip_prefix(BOOT_PREFIX).filter(|uid| !uid.is_empty()) {
-                self.boots.insert(uid.into(), Boot::parse(&value()?));
-            } else if key == EXEMPT_KEY {
-                self.exempt_from = Some(value()?.as_str().into());
-            } else {
-                self.markers.extend(Marker::from_key(&key));
-                self.bytes += annotations.next_value::<Length>()?.0;
-            }
-        }
-        Ok(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for Length {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Self(0))
-    }
-}
-
-impl Visitor<'_> for Length {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(text.len()))
     }
 }

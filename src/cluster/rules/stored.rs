@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
 };
 
 use kube::{
@@ -17,6 +18,7 @@ use crate::{
     cluster::metadata,
     policy::{
         rule::{Rule, ValidSpec},
+        takeover,
         text::Text,
     },
 };
@@ -41,6 +43,10 @@ pub struct RuleMetadata {
 }
 
 impl StoredRule {
+    pub fn new(metadata: ObjectMeta, spec: Option<Box<RawValue>>) -> Self {
+        Self { metadata, spec, status: None }
+    }
+
     pub fn spec(&self) -> Result<RuleSpec, String> {
         self.decode_spec(&mut Vec::new())
     }
@@ -75,10 +81,16 @@ impl StoredRule {
             name: self.metadata.name.as_deref().unwrap_or_default().into(),
             uid: uid(&self.metadata),
             generation: self.metadata.generation.unwrap_or_default(),
-            created: self.metadata.creation_timestamp.as_ref().map(|time| time.0.into()).unwrap_or_default(),
+            created: metadata::created(&self.metadata),
             terminating: self.metadata.deletion_timestamp.is_some(),
             spec: self.decode_spec(&mut unknown_fields).and_then(|spec| ValidSpec::compile(&spec, &unknown_fields)),
+            upstream_holds: Arc::default(),
         }
+    }
+
+    pub fn compile_with_status(&self) -> (Rule, RuleStatus) {
+        let status = self.status();
+        (Rule { upstream_holds: takeover::holds_in(&status).into(), ..self.compile() }, status)
     }
 }
 

@@ -54,20 +54,12 @@ fn read_one(SlimCsiNode { metadata, spec }: SlimCsiNode, is_gone: bool) -> Optio
 }
 
 pub async fn read(client: &Client, node: Option<&Text>) -> kube::Result<State> {
-    let mut all = CsiNodes::default();
-    list(&Api::all(client.clone()), list_params(PAGE, "metadata.name", node), |one| all.extend(read_one(one, false)))
-        .await?;
+    let (mut all, params) = (CsiNodes::default(), list_params(PAGE, "metadata.name", node));
+    list(&Api::all(client.clone()), params, |one| all.extend(read_one(one, false))).await?;
     Ok(State::CsiNodes(all))
 }
 
-pub async fn follow(watch_client: &Client, mut outlet: Outlet) -> ! {
-    loop {
-        let result = follow_until_broken(watch_client, &outlet).await;
-        outlet.pause_after(result).await;
-    }
-}
-
-async fn follow_until_broken(watch_client: &Client, outlet: &Outlet) -> kube::Result<()> {
+pub async fn follow(watch_client: &Client, outlet: &Outlet) -> kube::Result<()> {
     let mut changes = pin!(changes(watch(watch_client, Api::all, Config::default().page_size(PAGE)), read_one));
     while let Some(change) = changes.try_next().await? {
         outlet.send(match change {

@@ -3,6 +3,7 @@
 mod changes;
 mod csi_nodes;
 mod daemon_sets;
+mod pods;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,7 +17,7 @@ use futures::{
 };
 use kube::{Client, api::ListParams};
 
-use super::{Error, RequestError};
+use super::RequestError;
 use crate::{
     pacing::{ProblemLog, Retry},
     policy::{
@@ -42,46 +43,39 @@ fn list_params(page_size: u32, field: &str, node: Option<&Text>) -> ListParams {
     ListParams { field_selector: node.map(|node| format!("{field}={node}")), ..ListParams::default().limit(page_size) }
 }
 
-/// Tells the outlet how its source is, and then of each change, for ever.
+/// Tells the outlet how its source is, and then of each change, for ever. After a failure the source is said to be
+/// unreadable, so that what was known of it is not taken for current, and it is followed anew.
 async fn follow(client: Client, watch_client: Client, outlet: Outlet) -> ! {
-    match outlet.source.clone() {
-        SourceId::DaemonSets(query) => daemon_sets::follow(&client, &watch_client, &query, outlet).await,
-        SourceId::CsiNodes => csi_nodes::follow(&watch_client, outlet).await,
+    let (mut retry, mut log) = (Retry::default(), ProblemLog::default());
+    loop {
+        let began = Instant::now();
+        let outcome = match &outlet.source {
+            SourceId::DaemonSets(query) => daemon_sets::follow(&client, &watch_client, query, &outlet).await,
+            SourceId::CsiNodes => csi_nodes::follow(&watch_client, &outlet).await,
+        };
+        let Err(cause) = outcome else { continue };
+        if began.elapsed() > RECOVERED_AFTER {
+            retry.succeeded();
+        }
+        outlet.send(Update::Whole(State::Unreadable(cause.with_advice())));
+        // An expired watch is routine.
+        if cause.code() != Some(410) {
+            log.will_retry(format_args!("cannot read {}: {}", outlet.source, cause.with_advice()));
+        }
+        tokio::time::sleep(retry.failed(cause.retry_after())).await;
     }
 }
 
-/// Where one source sends its updates and its failures.
+/// Where one source sends its updates.
 struct Outlet {
     source: SourceId,
     sender: mpsc::UnboundedSender<SourceUpdate>,
-    retry: Retry,
-    tried_at: Instant,
-    log: ProblemLog,
 }
 
 impl Outlet {
     fn send(&self, update: Update) {
         // Sending cannot fail, because the two ends of the channel are in one stream and are dropped together.
         drop(self.sender.unbounded_send(SourceUpdate { source: self.source.clone(), update }));
-    }
-
-    /// Says that the source is no longer followed, so that what was known of it is not taken for current. After a
-    /// failure it also waits until it is time to try again.
-    async fn pause_after(&mut self, result: kube::Result<()>) {
-        if result.is_ok() || self.tried_at.elapsed() > RECOVERED_AFTER {
-            self.retry.succeeded();
-        }
-        let why = result.as_ref().map_or_else(RequestError::with_advice, |()| "their list is slow".to_owned());
-        self.send(Update::Whole(State::Unreadable(why)));
-        if let Err(cause) = result {
-            let pause = self.retry.failed(cause.retry_after());
-            // An expired watch is routine.
-            if cause.code() != Some(410) {
-                self.log.will_retry(Error::ReadSource { what: self.source.to_string(), cause });
-            }
-            tokio::time::sleep(pause).await;
-        }
-        self.tried_at = Instant::now();
     }
 }
 
@@ -118,8 +112,6 @@ impl Supervisor {
 
 fn updates(client: &Client, watch_client: &Client, source: &SourceId) -> BoxStream<'static, SourceUpdate> {
     let (sender, updates) = mpsc::unbounded();
-    let (retry, log) = Default::default();
-    let outlet = Outlet { source: source.clone(), sender, retry, tried_at: Instant::now(), log };
-    let following = follow(client.clone(), watch_client.clone(), outlet);
+    let following = follow(client.clone(), watch_client.clone(), Outlet { source: source.clone(), sender });
     stream::select(updates, following.map(|never| never).into_stream()).boxed()
 }

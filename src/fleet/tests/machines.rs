@@ -6,7 +6,8 @@ use super::rig::*;
 use crate::policy::{
     node::boot::BootId,
     requirements::{
-        known_daemon_set::{DaemonSet, Pod, PodUpdate},
+        known_daemon_set::DaemonSet,
+        pods::{Pod, PodUpdate},
         sources::{SourceUpdate, State, Update},
     },
     time::Moment,

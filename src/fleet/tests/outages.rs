@@ -88,7 +88,7 @@ fn no_wait_ends_on_a_source_that_is_failing_and_after_thirty_seconds_only_joinin
     let changes = json!({"conditions": null, "daemonSets": [{"namespace": "ns", "name": "ds"}], "holdAfter": "10s"});
     let mut rig = Rig::leader([rule("r", changes)], [failing("serving")]);
     let tell = |rig: &mut Rig, state| rig.send(Input::SourceChanged(news_of("ds", state)));
-    let reason = |rig: &Rig| rig.fleet.status(rig.rule("r"), &Default::default(), 0).unwrap().1.reason;
+    let reason = |rig: &Rig| rig.overview().status(rig.rule("r"), &Default::default(), 0).unwrap().1.reason;
     let found = tolerating(json!([{"operator": "Exists"}]));
     tell(&mut rig, found.clone());
     for _ in 0..29 {

@@ -9,11 +9,11 @@ use std::{
 pub use serde_json::json;
 
 pub use crate::{
-    fleet::{Effect, Evaluation, Input, Refusal, Report},
+    fleet::{Cause, Effect, Evaluation, Input, Notice, Refusal},
     policy::{fixtures::*, node::Node},
 };
 use crate::{
-    fleet::{Fleet, RulesRead, Settings, Wave},
+    fleet::{Fleet, Overview, RulesRead, Settings, Wave},
     policy::{
         plan::change::TaintChange,
         requirements::sources::Sources,
@@ -58,7 +58,15 @@ pub fn healthy(name: &str) -> Node {
 }
 
 pub fn refusal(code: u16) -> Refusal {
-    Refusal::with_code(Some(code))
+    let cause = Cause { message: format!("refused with {code}"), ..Cause::default() };
+    match code {
+        404 => Refusal::NotFound(cause),
+        409 => Refusal::Conflict(cause),
+        422 => Refusal::Content(cause),
+        429 => Refusal::Throttled(cause),
+        500.. => Refusal::InDoubt(cause),
+        _ => Refusal::Denied(cause),
+    }
 }
 
 impl Rig {
@@ -117,6 +125,7 @@ impl Rig {
                     let states = sources.into_iter().map(|id| (id.clone(), self.sources.get(&id).unwrap().clone()));
                     checks.push(Input::SourcesRead { name, states: states.collect() });
                 }
+                Effect::Probe if !self.rules_are_slow => checks.push(Input::Probed { began: self.now() }),
                 effect => self.effects.push(effect),
             }
         }
@@ -167,7 +176,7 @@ impl Rig {
     /// Answers a read of the rules that began at `as_of`.
     pub fn answer_read_from(&mut self, as_of: Instant) {
         let rules = self.rules.clone();
-        self.send(Input::RulesRead(RulesRead { rules, upstream_holds: Arc::default(), as_of, statuses_as_of: as_of }));
+        self.send(Input::RulesRead(RulesRead { rules, as_of, statuses_as_of: as_of }));
     }
 
     /// Stores the node in the cluster under a new version, and does not tell the fleet.
@@ -243,12 +252,16 @@ impl Rig {
         self.effects.iter().filter(|effect| is_wanted(effect)).count()
     }
 
-    pub fn reports(&self, is_wanted: impl Fn(&Report) -> bool) -> usize {
-        self.count(|effect| matches!(effect, Effect::Report(report) if is_wanted(report)))
+    pub fn reports(&self, is_wanted: impl Fn(&Notice) -> bool) -> usize {
+        self.count(|effect| matches!(effect, Effect::Tell(report) if is_wanted(report)))
     }
 
     pub fn evaluations(&self, wanted: Evaluation) -> usize {
-        self.reports(|report| matches!(report, Report::Evaluated { result, .. } if *result == wanted))
+        self.reports(|report| matches!(report, Notice::Evaluated { result, .. } if *result == wanted))
+    }
+
+    pub fn overview(&self) -> Overview<'_> {
+        self.fleet.overview().unwrap()
     }
 
     pub fn rule(&self, name: &str) -> &Rule {
@@ -256,7 +269,7 @@ impl Rig {
     }
 
     pub fn counts(&self, name: &str) -> Counts {
-        let (rule, tally) = self.fleet.tallies().find(|(rule, _)| &*rule.name == name).unwrap();
+        let (rule, tally) = self.overview().tallies().find(|(rule, _)| &*rule.name == name).unwrap();
         Counts::of(rule, tally)
     }
 }

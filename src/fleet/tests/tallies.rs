@@ -9,8 +9,7 @@ use proptest::{
 
 use super::rig::*;
 use crate::policy::{
-    plan::plan,
-    rule::Rule,
+    rule::{Rule, ValidSpec},
     status::Tally,
     tests::properties::{nodes, scenes},
 };
@@ -23,6 +22,8 @@ enum Happening {
     Report(&'static str, bool),
     Delete(&'static str),
     SetRules(Vec<Rule>),
+    /// Gives the first rule the spec of the first of these, but not its taint, which cannot be edited.
+    Edit(Vec<Rule>),
     /// Answers the first patch with this code.
     Answer(u16),
     Wait(f64),
@@ -35,6 +36,7 @@ fn happenings() -> impl Strategy<Value = Happening> {
         4 => (select(&NAMES[..]), any::<bool>()).prop_map(|(name, up)| Happening::Report(name, up)),
         1 => select(&NAMES[..]).prop_map(Happening::Delete),
         1 => scenes().prop_map(Happening::SetRules),
+        2 => scenes().prop_map(Happening::Edit),
         8 => select(&[200, 200, 200, 403, 422, 429, 504][..]).prop_map(Happening::Answer),
         2 => select(&[0.5, 9.0, 70.0][..]).prop_map(Happening::Wait),
         1 => Just(Happening::List),
@@ -51,6 +53,16 @@ fn let_happen(rig: &mut Rig, happening: Happening) {
         Happening::Report(name, up) => rig.report(name, up),
         Happening::Delete(name) => rig.delete(name),
         Happening::SetRules(rules) => rig.set_rules(rules),
+        Happening::Edit(others) => {
+            let mut rules = Vec::from_iter(rig.rules.iter().cloned());
+            if let Some((rule, other)) = rules.first_mut().zip(others.first())
+                && let (Ok(old), Ok(new)) = (&mut rule.spec, &other.spec)
+            {
+                *old = ValidSpec { taint: old.taint.clone(), whole_taint: old.whole_taint.clone(), ..new.clone() };
+                rule.terminating = other.terminating;
+            }
+            rig.set_rules(rules);
+        }
         Happening::Answer(code) => {
             let Some((name, version)) = rig.patches.values().map(|(node, _)| (node.name.clone(), node.version)).next()
             else {
@@ -76,10 +88,10 @@ proptest! {
         let mut rig = Rig::leader(rules, []);
         for happening in script {
             let_happen(&mut rig, happening);
-            let fleet = &rig.fleet;
+            let fleet = rig.overview();
             for (rule, tally) in fleet.tallies() {
-                let states = fleet.nodes().map(|node| fleet.node(&node.name).unwrap());
-                prop_assert_eq!(tally, &Tally::of(rule, states, &fleet.context()));
+                let states = fleet.nodes().map(|node| fleet.state(&node.name).unwrap());
+                prop_assert_eq!(tally, &Tally::of(rule, states, &fleet.context));
             }
         }
         for _ in 0..100 {
@@ -88,8 +100,9 @@ proptest! {
         }
         prop_assert_eq!(rig.fleet.next_deadline(), None);
         for node in rig.stored.values() {
-            prop_assert_eq!(plan(node, rig.fleet.node(&node.name).unwrap().memory, &rig.fleet.context()), []);
+            let state = rig.overview().state(&node.name).unwrap();
+            prop_assert_eq!(crate::policy::plan::plan(state.node, state.memory, &rig.overview().context), []);
         }
-        prop_assert!(rig.fleet.tallies().all(|(rule, tally)| tally.next_in_budget(rule).is_empty()));
+        prop_assert!(rig.overview().tallies().all(|(rule, tally)| tally.next_in_budget(rule, tally.usages(rule).map(|(group, _)| group)).is_empty()));
     }
 }

@@ -9,7 +9,7 @@ fn one_failing_node() -> Rig {
 }
 
 fn written(rig: &Rig) -> usize {
-    rig.reports(|report| matches!(report, Report::Written { .. }))
+    rig.reports(|report| matches!(report, Notice::Written { .. }))
 }
 
 /// Waits for the next patch, and returns how many seconds that took.
@@ -50,7 +50,11 @@ fn retries_back_off_up_to_thirty_seconds_and_success_clears_the_failure() {
         waits.push(seconds_to_retry(&mut rig));
     }
     assert!(waits[0] < 0.3 && waits[4] > 1.9 && waits[11] > 14.9 && waits.iter().all(|wait| *wait < 30.1), "{waits:?}");
-    assert_eq!(rig.fleet.node(&"n".into()).unwrap().failures[0].since.0 / 1000, NOW.0 / 1000, "the first time stays");
+    assert_eq!(
+        rig.overview().state(&"n".into()).unwrap().failures[0].since.0 / 1000,
+        NOW.0 / 1000,
+        "the first time stays"
+    );
     rig.accept("n");
     assert_eq!(rig.counts("r").summary.failed, 0);
 }
@@ -72,7 +76,7 @@ fn many_failing_nodes_are_retried_about_two_hundred_times_a_second() {
 #[test]
 fn a_throttled_write_keeps_its_worker_for_as_long_as_the_server_asks() {
     let mut rig = Rig::leader([rule("r", json!({}))], (0..=WORKERS).map(|n| failing(&format!("n{n}"))));
-    rig.refuse("n0", Refusal { retry_after: Some(Duration::from_secs(3)), ..refusal(429) });
+    rig.refuse("n0", Refusal::Throttled(Cause { retry_after: Some(Duration::from_secs(3)), ..Cause::default() }));
     rig.wait(2.9);
     assert_eq!(rig.writing(), ["n1", "n2", "n3"]);
     rig.wait(0.2);

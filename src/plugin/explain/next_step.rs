@@ -15,14 +15,14 @@ use crate::{
             timeout::time_left,
         },
         rule::{Rule, ValidSpec},
-        status::deadlock,
+        status::{Circles, deadlock},
         time::brief,
     },
 };
 
 pub const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
 
-pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -> String {
+pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) -> String {
     let spec = match &rule.spec {
         Ok(spec) => spec,
         Err(problem) => {
@@ -31,7 +31,12 @@ pub fn next_step(rule: &Rule, node: &Node, memory: &Memory, context: &Context) -
     };
     let plan = plan_for(rule, node, memory, context);
     let is_tainted = node.has_taint(&spec.taint);
-    let trouble = || context.trouble(spec).map(|trouble| trouble.message).or_else(|| deadlock(rule, node, context));
+    let trouble = || {
+        context
+            .trouble(spec)
+            .map(|trouble| trouble.message)
+            .or_else(|| deadlock(rule, node, &Circles::find(context), context))
+    };
     match plan.decision {
         Decision::Unrelated => format!("Nothing: the node does not match {}.", spec.selector),
         Decision::Frozen => {
@@ -93,7 +98,7 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
     // Where an obstacle is known, it has been named, and there is nothing left to find out.
     let blocker = blocker.filter(|(requirement, _)| requirement.obstacles(node, &context.setting(spec)).is_empty());
     let check = blocker.and_then(|(requirement, finding)| match finding.found {
-        BEFORE_BOOT if requirement.condition_type().is_some() => {
+        BEFORE_BOOT if requirement.has_reporter() => {
             Some(format!("Check that the reporter of {} runs again.", requirement.name()))
         }
         BEFORE_BOOT => {

@@ -20,6 +20,7 @@ use crate::{
         facts::Facts,
         layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
         leader::Leader,
+        requests::list_nodes,
         unowned::{AwaitedLabels, Unowned},
     },
     policy::{
@@ -71,15 +72,16 @@ struct Subject<'a> {
 }
 
 pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
-    let mut facts = Facts::read(client).await?;
+    let facts = Facts::read(client).await?;
     let json = serde_json::to_value(read_node(client, name).await?)?;
     let (node, words) = (SlimNode::deserialize(&json)?.node, Words::deserialize(&json)?);
-    let mut copy = facts.take_in(vec![node]).remove(0);
-    if copy.waits_for_budget(&facts.context(Forecast::Settled)) {
-        let mut fleet = facts.take_in_fleet(nodes::list(client).await?);
+    let mut copy = NodeCopy::from(node);
+    if copy.waits_for_budget(&facts.context(Forecast::AfterDelays)) {
+        let mut fleet = facts.take_in_fleet(list_nodes(client).await?);
         preview::share_budgets(&mut fleet, &facts.context(Forecast::Now));
-        let listed = fleet.into_iter().find(|listed| listed.node.uid == copy.node.uid);
-        copy.memory = listed.map_or(copy.memory, |listed| listed.memory);
+        if let Some(listed) = fleet.into_iter().find(|listed| listed.node.uid == copy.node.uid) {
+            copy = NodeCopy { node: copy.node, ..listed };
+        }
     }
 
     let context = facts.context(Forecast::Now);
@@ -107,7 +109,7 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
 async fn read_node(client: &Client, name: &str) -> anyhow::Result<DynamicObject> {
     if syntax::is_dns_subdomain(name) {
         match nodes::get_whole(client, name).await {
-            Err(error) if error.cause().is_not_found() => {}
+            Err(error) if error.cause.is_not_found() => {}
             result => return Ok(result?),
         }
     }
@@ -116,7 +118,7 @@ async fn read_node(client: &Client, name: &str) -> anyhow::Result<DynamicObject>
 
 impl Subject<'_> {
     fn rule(&self, rule: &Rule) -> RuleView {
-        let (NodeCopy { node, memory, .. }, context) = (self.copy, &self.context);
+        let (node, memory, context) = (&self.copy.node, self.copy.memory(), &self.context);
         let (record, selected) = (rule.hold_on(node), rule.selects(node));
         let concerning = rule.valid().filter(|_| selected || record.is_some());
         let mut requirements = Vec::new();
@@ -210,9 +212,13 @@ impl RuleView {
             (None, false, false) => "does not select it".to_owned(),
         };
         page.say(STRONG, &format!("Rule {} {state}", self.name));
-        self.reboot.iter().for_each(|reboot| page.item(CAUTION, "  Reboot: ", &reboot.describe()));
+        if let Some(reboot) = &self.reboot {
+            page.item(CAUTION, "  Reboot: ", &reboot.describe());
+        }
         self.requirements.iter().for_each(|requirement| requirement.write(page));
-        self.failure.iter().for_each(|failure| page.item(BAD, "  Failed: ", failure));
+        if let Some(failure) = &self.failure {
+            page.item(BAD, "  Failed: ", failure);
+        }
         // The Lease is shown below, and takes the place of the guess.
         let next = self.next.strip_suffix(IF_NOT).filter(|_| leader.has_lease()).unwrap_or(&self.next);
         page.item(PLAIN, "  Next:   ", next);

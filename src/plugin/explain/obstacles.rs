@@ -101,9 +101,9 @@ fn owners<'a>(taint: &Taint, node: &'a Node, rules: &'a RuleSet) -> Vec<(&'a Tex
 }
 
 impl Gate {
-    fn add(&mut self, rule: Option<&Rule>, NodeCopy { node, memory, .. }: &NodeCopy, context: &Context) {
+    fn add(&mut self, rule: Option<&Rule>, copy @ NodeCopy { node, .. }: &NodeCopy, context: &Context) {
         self.nodes.push(node.name.clone());
-        let has_work = rule.is_none_or(|rule| plan_for(rule, node, memory, context).has_work);
+        let has_work = rule.is_none_or(|rule| plan_for(rule, node, copy.memory(), context).has_work);
         self.pending += usize::from(has_work);
         let Some(rule) = rule else { return };
         let unmet = context.findings(rule, node).filter(|(_, finding)| !finding.is_met());

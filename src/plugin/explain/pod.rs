@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::obstacles::{Gate, Obstacles};
 use crate::{
     api::syntax,
-    cluster::pods,
     plugin::{
         Answer,
         facts::Facts,
         layout::{BAD, GOOD, PLAIN, Page, STRONG},
         leader::Leader,
+        requests,
     },
     policy::{
         node::Placement,
@@ -49,7 +49,7 @@ pub struct PodExplanation {
 pub async fn ask(client: &Client, name: &str) -> anyhow::Result<PodExplanation> {
     let namespace = client.default_namespace();
     let is_valid = syntax::is_dns_subdomain(name) && syntax::is_dns_label(namespace);
-    let pod = if is_valid { pods::get_whole(client, namespace, name).await? } else { None };
+    let pod = if is_valid { requests::get_pod(client, namespace, name).await? } else { None };
     let pod =
         pod.with_context(|| format!("there is no pod named {name:?} in namespace {namespace:?}. -n names another"))?;
     let text_at = |path| pod.data.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());

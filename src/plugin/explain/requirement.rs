@@ -58,7 +58,7 @@ struct WordsCondition {
 impl RequirementView {
     pub fn new(requirement: &dyn Requirement, finding: Finding, node: &Node, words: &Words, setting: &Setting) -> Self {
         let (conditions, now) = (&words.status.conditions, setting.now.wall);
-        let words = requirement.condition_type().and_then(|type_| conditions.iter().find(|c| c.r#type == **type_));
+        let words = conditions.iter().find(|words| requirement.has_reporter() && words.r#type == **requirement.name());
         let obstacles = Some(requirement.obstacles(node, setting).join(" ")).filter(|text| !text.is_empty());
         let details = obstacles.or_else(|| requirement.details(node, setting));
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));

@@ -17,11 +17,7 @@ use crate::{
         sources::Supervisor,
         watch::Watched,
     },
-    plugin::{
-        connection::Connection,
-        facts::{Facts, with_status},
-        leader::Leader,
-    },
+    plugin::{connection::Connection, facts::Facts, leader::Leader},
     policy::{node::Node, text::Text},
     process::note,
 };
@@ -77,7 +73,7 @@ async fn follow_until_logged_out(
             _ = quiet_tick.tick() => (facts.leader, has_news) = (Leader::read(&client).await, true),
             _ = tick.tick(), if fleet.is_current => {
                 // A read that fails is tried again at the next tick. The watches say why.
-                if rules_changed && let Ok(rules) = rules::list(&client, |stored| with_status(&stored)).await {
+                if rules_changed && let Ok(rules) = rules::list(&client, |stored| stored.compile_with_status()).await {
                     facts.set_rules(rules);
                     facts.ensure_rule(question.rule.as_deref())?;
                     (rules_changed, has_news) = (false, true);

@@ -99,9 +99,11 @@ pub struct SeenReboot {
 /// How closely a state of a node follows the one that was seen before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sight {
-    Next,
-    /// States may have been skipped, but a watch was open, so not for long.
-    Soon,
+    /// The state comes from the watch, or is the answer to our own write, so no state was skipped.
+    Consecutive,
+    /// The state was read while the watch was open. Any states that were skipped are therefore recent.
+    BesideWatch,
+    /// The state was read while no watch was open.
     AfterGap,
 }
 
@@ -137,7 +139,9 @@ impl Boots {
     }
 
     pub fn remove(&mut self, rule_uid: &Text) {
-        self.0.iter_mut().for_each(|known| known.stored.retain(|(uid, _)| uid != rule_uid));
+        if let Some(known) = &mut self.0 {
+            known.stored.retain(|(uid, _)| uid != rule_uid);
+        }
         self.0.take_if(|known| known.stored.is_empty());
     }
 

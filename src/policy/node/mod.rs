@@ -111,6 +111,11 @@ impl Node {
         self.records.iter().filter_map(|(_, record)| record.as_ref()).any(|record| record.taint == *taint)
     }
 
+    /// Whether the node has this taint, and no rule's record names it.
+    pub fn lacks_record_for(&self, taint: &TaintId) -> bool {
+        self.has_taint(taint) && !self.has_record_for(taint)
+    }
+
     pub fn held_since(&self, record: &Record) -> Moment {
         record.since.unwrap_or(self.created)
     }

@@ -50,7 +50,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
         drop_markers: own.markers_on(node).filter(|_| drops_markers).cloned().collect(),
         rejoined: set_boot.as_ref().filter(|_| stores_reboot).map_or(Rejoined::No, |boot| boot.rejoined),
         set_boot,
-        set_label: (needs_label && is_current).then_some(true),
+        adds_label: needs_label && is_current,
         rests_on_wait: rule.ruling.rests_on_wait,
         ..change
     }
@@ -86,5 +86,5 @@ pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let of_gone_rules = node.boots.annotations().iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
     let boots = of_gone_rules.map(|(uid, _)| RuleChange { drop_boot: true, ..RuleChange::for_rule(uid, uid) });
     let rules = of_invalid_rules.chain(records).chain(markers).chain(boots).filter(|change| !change.is_empty());
-    TaintChange { taint: None, rules: rules.collect() }
+    TaintChange::of_annotations(rules)
 }

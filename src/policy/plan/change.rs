@@ -9,6 +9,8 @@ use crate::policy::{
         boot::{BOOT_PREFIX, Boot, Rejoined},
         record::RECORD_PREFIX,
     },
+    requirements::sources::SourceId,
+    rule::RuleSet,
     text::Text,
 };
 
@@ -16,11 +18,13 @@ use crate::policy::{
 pub const UNDONE: &str =
     "the API server took the write but the node does not show it; a mutating webhook or policy undoes it";
 
-/// The changes that concern one taint. One further `TaintChange` removes the annotations that concern no taint.
-#[derive(Clone, Debug, PartialEq)]
+/// The changes that concern one taint. The annotations that concern no taint are a `TaintChange` of their own, and so
+/// is the removal of the timeout label.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct TaintChange {
     pub taint: Option<TaintEdit>,
     pub rules: Vec<RuleChange>,
+    pub removes_label: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,8 +44,8 @@ pub struct RuleChange {
     pub drop_markers: Vec<Marker>,
     pub set_boot: Option<Box<Boot>>,
     pub drop_boot: bool,
-    /// Whether to add or to remove the label of a hold that has timed out.
-    pub set_label: Option<bool>,
+    /// Whether to add the label of a hold that has timed out.
+    pub adds_label: bool,
     pub action: Option<Action>,
     pub rejoined: Rejoined,
     pub timed_out: bool,
@@ -89,7 +93,7 @@ impl RuleChange {
             drop_markers: Vec::new(),
             set_boot: None,
             drop_boot: false,
-            set_label: None,
+            adds_label: false,
             action: None,
             rejoined: Rejoined::No,
             timed_out: false,
@@ -127,12 +131,42 @@ impl RuleChange {
             && self.drop_markers.is_empty()
             && self.set_boot.is_none()
             && !self.drop_boot
-            && self.set_label.is_none()
+            && !self.adds_label
             && self.action.is_none()
     }
 }
 
 impl TaintChange {
+    pub fn of_annotations(rules: impl IntoIterator<Item = RuleChange>) -> Self {
+        Self { rules: rules.into_iter().collect(), ..Self::default() }
+    }
+
+    /// The change that writes these records, each for the rule with that UID.
+    pub fn of_records(records: &[(Text, Record)]) -> Self {
+        Self::of_annotations(records.iter().map(|(uid, record)| RuleChange {
+            set_record: Some(record.clone()),
+            ..RuleChange::for_rule(uid, &record.rule)
+        }))
+    }
+
+    /// The taint, if the change undoes someone else's edit: it removes a taint with no record, or adds one that has one.
+    pub fn disputed_taint(&self, node: &Node) -> Option<&TaintId> {
+        match self.taint.as_ref()? {
+            TaintEdit::Add(taint, _) => node.has_record_for(taint).then_some(taint),
+            TaintEdit::Remove(taint) => (!node.has_record_for(taint)).then_some(taint),
+        }
+    }
+
+    /// The sources to read afresh before the write. If only the passing of time has called for it, a watch may be lagging.
+    pub fn sources_to_confirm(&self, rules: &RuleSet) -> impl Iterator<Item = SourceId> {
+        let waited = self.rules.iter().filter(|rule| rule.rests_on_wait);
+        waited.filter_map(|rule| rules.by_uid(&rule.uid)?.valid()).flat_map(|spec| spec.sources())
+    }
+
+    fn adds_label(&self) -> bool {
+        self.rules.iter().any(|rule| rule.adds_label)
+    }
+
     pub fn apply_to(&self, node: &mut Node) {
         self.edit_taints(&mut node.taints);
         for rule in &self.rules {
@@ -145,10 +179,12 @@ impl TaintChange {
             if rule.drop_boot {
                 node.boots.remove(&rule.uid);
             }
-            rule.set_boot.iter().for_each(|boot| node.boots.insert(rule.uid.clone(), Some(Boot::clone(boot))));
-            if let Some(is_on) = rule.set_label {
-                node.labels.set(&timeout_label::KEY.into(), is_on.then(|| "true".into()));
+            if let Some(boot) = &rule.set_boot {
+                node.boots.insert(rule.uid.clone(), Some(Boot::clone(boot)));
             }
+        }
+        if self.adds_label() || self.removes_label {
+            node.labels.set(&timeout_label::KEY.into(), self.adds_label().then(|| "true".into()));
         }
     }
 
@@ -158,13 +194,14 @@ impl TaintChange {
             Some(TaintEdit::Remove(id)) => !node.has_taint(id),
             None => true,
         };
+        let label_is_right = if timeout_label::is_on(node) { !self.removes_label } else { !self.adds_label() };
         taint_is_right
+            && label_is_right
             && self.rules.iter().all(|rule| {
                 rule.set_record.as_ref().is_none_or(|record| node.record(&rule.uid) == Some(record))
                     && !(rule.drop_record && node.has_record_annotation(&rule.uid))
                     && rule.set_boot.as_deref().is_none_or(|boot| node.boots.stored(&rule.uid) == Some(boot))
                     && !(rule.drop_boot && node.boots.has_annotation(&rule.uid))
-                    && rule.set_label.is_none_or(|is_on| timeout_label::is_on(node) == is_on)
                     && rule.new_marker().is_none_or(|marker| node.markers.contains(&marker))
                     && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
             })
@@ -182,7 +219,7 @@ impl TaintChange {
 /// The merge patch that makes the changes. It replaces the whole list of taints, which is safe only because it names
 /// the version that the list was read from.
 pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
-    let (mut annotations, mut labels) = (Map::new(), Map::new());
+    let mut annotations = Map::new();
     for rule in changes.iter().flat_map(|change| &change.rules) {
         if rule.drop_record || rule.set_record.is_some() {
             let record = rule.set_record.as_ref().and_then(|record| serde_json::to_string(record).ok());
@@ -192,13 +229,14 @@ pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
             let boot = rule.set_boot.as_ref().and_then(|boot| serde_json::to_string(boot).ok());
             annotations.insert(format!("{BOOT_PREFIX}{}", rule.uid), boot.into());
         }
-        labels.extend(rule.set_label.map(|is_on| (timeout_label::KEY.to_owned(), is_on.then_some("true").into())));
         annotations.extend(rule.new_marker().map(|marker| (marker.key(), Marker::value(&rule.name).into())));
         annotations.extend(rule.drop_markers.iter().map(|marker| (marker.key(), Value::Null)));
     }
     let mut metadata = Map::from_iter([("annotations".to_owned(), annotations.into())]);
     metadata.insert("resourceVersion".to_owned(), node.version.to_string().into());
-    metadata.extend((!labels.is_empty()).then(|| ("labels".to_owned(), labels.into())));
+    if let Some(change) = changes.iter().find(|change| change.adds_label() || change.removes_label) {
+        metadata.insert("labels".to_owned(), json!({timeout_label::KEY: change.adds_label().then_some("true")}));
+    }
     if changes.iter().all(|change| change.taint.is_none()) {
         return json!({"metadata": metadata});
     }

@@ -6,9 +6,8 @@ use super::reboot;
 use crate::api::validation::message::REJOIN_ON_DRIVERS;
 use crate::policy::{
     node::Node,
-    requirements::{Finding, Requirement, Setting, Trouble, known_daemon_set::DaemonSet, sources::Sources},
+    requirements::{Agent, Finding, Requirement, Setting, Trouble, sources::Sources},
     rule::{Rule, RuleSet, ValidSpec},
-    takeover::Takeover,
     text::Text,
     time::Now,
 };
@@ -17,7 +16,6 @@ use crate::policy::{
 pub struct Context<'a> {
     pub rules: &'a RuleSet,
     pub sources: &'a Sources,
-    pub takeover: &'a Takeover,
     pub now: Now,
     /// How long nodes have been watched without a break.
     pub watched_for: Duration,
@@ -31,7 +29,7 @@ pub struct Context<'a> {
 pub enum Forecast<'a> {
     Now,
     /// Predicts what happens once `holdAfter` and `releaseAfter` have run out.
-    Settled,
+    AfterDelays,
     /// Predicts the same for the one rule with this UID, as if it were not in dry run.
     Enforcing(&'a Text),
 }
@@ -74,14 +72,14 @@ impl<'a> Context<'a> {
         unmet.map(|(requirement, finding)| format!("{} ({})", requirement.name(), finding.found.words)).collect()
     }
 
-    /// The DaemonSets that the rule waits for on the node, and that are meant for it.
-    pub fn awaited(&self, spec: &'a ValidSpec, node: &'a Node) -> impl Iterator<Item = &'a DaemonSet> + use<'a> {
+    /// The agents that the rule waits for on the node, and that are meant for it.
+    pub fn awaited(&self, spec: &'a ValidSpec, node: &'a Node) -> impl Iterator<Item = &'a dyn Agent> + use<'a> {
         let setting = self.setting(spec);
         let all = spec.requirements.iter().flat_map(move |requirement| requirement.awaited(node, &setting));
-        all.filter(move |daemon_set| daemon_set.avoids(node, &setting).is_none())
+        all.filter(move |agent| agent.is_meant_for(node, &setting))
     }
 
-    /// Whether none of the rule's sources is being loaded or is in doubt.
+    /// Whether none of the rule's sources is being loaded or is outdated.
     pub fn is_current(&self, spec: &ValidSpec) -> bool {
         spec.sources().all(|source| self.sources.is_current(&source))
     }

@@ -108,7 +108,7 @@ impl Ruling {
     }
 }
 
-pub fn decide<'a>(rule: &'a Rule, node: &'a Node, memory: &'a Memory, context: &Context<'a>) -> Ruling {
+pub fn decide<'a>(rule: &'a Rule, node: &'a Node, memory: Memory<'a>, context: &Context<'a>) -> Ruling {
     let let_go =
         |concerns, reason| Ruling::from(if concerns { Decision::Release(reason) } else { Decision::Unrelated });
     let Some(spec) = rule.valid() else {
@@ -146,7 +146,7 @@ struct Case<'a> {
     rule: &'a Rule,
     spec: &'a ValidSpec,
     node: &'a Node,
-    memory: &'a Memory,
+    memory: Memory<'a>,
     context: Context<'a>,
     life: Life,
     evidence: Evidence,
@@ -214,7 +214,7 @@ impl Case<'_> {
 
     fn take_out_of_service(&self, is_young: bool) -> Ruling {
         let mut awaited = self.context.awaited(self.spec, self.node);
-        if awaited.any(|daemon_set| daemon_set.placement.is_kept_off_by(&self.spec.whole_taint)) {
+        if awaited.any(|agent| agent.placement().is_kept_off_by(&self.spec.whole_taint)) {
             // The taint would lock out an agent that the node needs in order to pass again.
             Decision::Skip(SkipReason::DaemonSetAtFault).into()
         } else if let Some(left) = self.left_of(self.spec.hold_after) {
@@ -238,7 +238,7 @@ impl Case<'_> {
     }
 
     fn has_place(&self) -> bool {
-        self.memory.reservations.contains(&self.rule.uid)
+        self.memory.places.is_reserved(self.rule, self.node)
     }
 
     fn joining_for(&self) -> Option<Duration> {
@@ -247,10 +247,12 @@ impl Case<'_> {
 
     /// How much longer the verdict must last to have lasted for `period`, or `None` if it has.
     fn left_of(&self, period: Duration) -> Option<Duration> {
-        if self.context.forecast == Forecast::Settled || self.context.forecast == Forecast::Enforcing(&self.rule.uid) {
+        if self.context.forecast == Forecast::AfterDelays
+            || self.context.forecast == Forecast::Enforcing(&self.rule.uid)
+        {
             return None;
         }
-        let lasted = self.memory.streak(self.rule, self.evidence.verdict, self.context.now);
+        let lasted = self.memory.streaks.length(self.rule, self.evidence.verdict, self.context.now);
         Some(period.saturating_sub(lasted)).filter(|left| !left.is_zero())
     }
 }

@@ -18,7 +18,7 @@ pub struct Evidence {
     pub basis: Basis,
     /// Whether some requirement is met only because an old report has stood for long enough.
     pub has_waited: bool,
-    /// Whether no source is being loaded or is in doubt.
+    /// Whether no source is being loaded or is outdated.
     pub is_current: bool,
     /// How long until time alone could change the verdict.
     pub expires_in: Option<Duration>,

@@ -32,8 +32,6 @@ impl Life {
             Self::Held {
                 has_served: record.began == Began::InService || (record.began == Began::Joining && has_passed),
             }
-        } else if node.has_taint(&spec.taint) && context.takeover.has_hold(rule, node) {
-            Self::Held { has_served: false }
         } else if context.rules.is_unclaimed(&spec.taint, node) {
             Self::Unclaimed
         } else if rule.has_marked(node, MarkerKind::Completed) {
@@ -56,4 +54,10 @@ pub fn joining_for(rule: &Rule, node: &Node, context: &Context) -> Option<Durati
     let least =
         if rejoined.is_some() && rule.has_unrecorded_reboot(node) { Duration::from_secs(1) } else { Duration::ZERO };
     Some(left.max(least)).filter(|left| !left.is_zero())
+}
+
+/// Whether the node is joining under any live rule.
+pub fn is_joining(node: &Node, context: &Context) -> bool {
+    let mut selecting = context.rules.iter().filter(|rule| rule.live().is_some() && rule.selects(node));
+    selecting.any(|rule| joining_for(rule, node, context).is_some())
 }

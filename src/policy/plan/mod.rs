@@ -5,6 +5,7 @@
 
 mod annotations;
 pub mod change;
+pub mod comparison;
 mod context;
 pub mod decision;
 mod evidence;
@@ -22,7 +23,7 @@ use change::{Action, RuleChange, TaintChange, TaintEdit};
 pub use context::{Context, Forecast};
 use decision::Decision;
 pub use evidence::Evidence;
-pub use memory::Memory;
+pub use memory::{Memory, Places, Streaks};
 use sharing::{Edit, Outcome, RuleDecision};
 
 use super::{
@@ -34,7 +35,7 @@ use crate::api::syntax;
 
 /// The changes that the node needs. They go in one write, but each is right without the others, in case the API
 /// server refuses one.
-pub fn plan(node: &Node, memory: &Memory, context: &Context) -> Vec<TaintChange> {
+pub fn plan(node: &Node, memory: Memory, context: &Context) -> Vec<TaintChange> {
     let of_rules = context.rules.iter().filter_map(|rule| sharing::taint_of(rule, node));
     let of_records = node.records.iter().filter_map(|(_, record)| Some(&record.as_ref()?.taint));
     let (mut taints, mut changes) = (Vec::new(), Vec::new());
@@ -45,8 +46,8 @@ pub fn plan(node: &Node, memory: &Memory, context: &Context) -> Vec<TaintChange>
         }
     }
     changes.push(annotations::leftovers(node, context));
-    changes.extend(timeout_label::removal(node, memory, context));
     changes.retain(|change| !change.rules.is_empty());
+    changes.extend(timeout_label::removal(node, memory, context));
     changes
 }
 
@@ -61,7 +62,7 @@ pub struct RulePlan {
     pub wake_in: Option<Duration>,
 }
 
-pub fn plan_for<'a>(rule: &Rule, node: &'a Node, memory: &Memory, context: &Context<'a>) -> RulePlan {
+pub fn plan_for<'a>(rule: &Rule, node: &'a Node, memory: Memory, context: &Context<'a>) -> RulePlan {
     let (outcome, change) = match sharing::taint_of(rule, node) {
         Some(taint) => {
             let outcome = sharing::decide(taint, node, memory, context);
@@ -88,7 +89,7 @@ fn change_for(taint: &TaintId, outcome: &Outcome, node: &Node, context: &Context
     // A rule with nothing of its own to write still has a share in a release that its wait has allowed.
     let has_share =
         |change: &RuleChange| !change.is_empty() || (change.rests_on_wait && outcome.edit == Some(Edit::Remove));
-    TaintChange { taint: edit, rules: rules.filter(has_share).collect() }
+    TaintChange { taint: edit, ..TaintChange::of_annotations(rules.filter(has_share)) }
 }
 
 /// What events and metrics say that the rule does to the taint.
@@ -106,9 +107,7 @@ fn action(rule: &RuleDecision, taint: &TaintId, outcome: &Outcome, node: &Node) 
         }
         // This completes a write of the rule's own, from which a webhook stripped the record.
         (None, Decision::Hold(Began::InService)) if !node.has_record_for(taint) => Some(Action::Added(taint.clone())),
-        (None, _) => {
-            (rule.will_hold() && rule.record.is_none() && !rule.inherited).then(|| Action::Adopted(taint.clone()))
-        }
+        (None, _) => (rule.will_hold() && rule.record.is_none()).then(|| Action::Adopted(taint.clone())),
     }
 }
 

@@ -135,11 +135,11 @@ fn after_reboot(id: &BootId, earlier: &Boot, spec: &ValidSpec, node: &Node, sett
         Report::Condition { name, stamp, date, boot: NamedBoot::None } => match seen {
             Some(seen) if seen.conditions.contains(&(name.clone(), *stamp)) => true,
             // A change that was seen counts before any date, because a clock is often wrong just after a boot.
-            Some(seen) if seen.sight == Sight::Next => false,
+            Some(seen) if seen.sight == Sight::Consecutive => false,
             _ => is_unchanged(report) || is_dated_before(*date),
         },
     };
-    let needs_kubelet = spec.requirements.iter().any(|requirement| requirement.condition_type().is_none());
+    let needs_kubelet = spec.requirements.iter().any(|requirement| !requirement.has_reporter());
     Boot {
         id: id.clone(),
         seen: seen.map_or(now, |seen| seen.at),
@@ -172,10 +172,10 @@ pub fn unless_void(
 ) -> Finding {
     let settles_in = settles_in(boot, node, setting.now.wall);
     let has_settled = settles_in == Some(Duration::ZERO);
-    let doubts_others = boot.rejoined == Rejoined::Joining && (boot.settling || !has_settled);
+    let voids_unlisted = boot.rejoined == Rejoined::Joining && (boot.settling || !has_settled);
     let might_pass =
         finding.verdict >= Verdict::Undecided && matches!(finding.found.presence, Presence::Present | Presence::Absent);
-    if !might_pass || !(doubts_others || boot.reports.iter().any(|report| report.void)) {
+    if !might_pass || !(voids_unlisted || boot.reports.iter().any(|report| report.void)) {
         return finding;
     }
     let stored = |name: &str| boot.reports.iter().find(|old| *old.name == *name);
@@ -185,7 +185,7 @@ pub fn unless_void(
         (Report::Condition { boot: NamedBoot::Present, .. }, _) | (Report::Condition { .. }, None) => false,
         (_, Some(old)) => old.void && old.stamp == report.stamp(),
         // A change of labels has brought in a report that was not looked at when the boot was stored.
-        (_, None) => doubts_others,
+        (_, None) => voids_unlisted,
     }));
     if void.iter().any(|report| matches!(report, Report::Condition { .. })) {
         Finding::new(BEFORE_BOOT, Verdict::Unmet)

@@ -25,8 +25,6 @@ pub struct RuleDecision<'a> {
     pub record: Option<&'a Record>,
     /// Another rule's record, which passes to this one.
     pub offered: Option<&'a Record>,
-    /// Whether upstream put the taint here for this rule, which leaves no record.
-    pub inherited: bool,
     pub ruling: Ruling,
 }
 
@@ -47,7 +45,7 @@ impl RuleDecision<'_> {
     pub fn will_hold(&self) -> bool {
         match self.ruling.decision {
             Decision::Hold(_) | Decision::Keep | Decision::AwaitingRelease => true,
-            Decision::Frozen | Decision::Undecided => self.record.or(self.offered).is_some() || self.inherited,
+            Decision::Frozen | Decision::Undecided => self.record.or(self.offered).is_some(),
             Decision::Unrelated | Decision::Skip(_) | Decision::Release(_) => false,
         }
     }
@@ -85,7 +83,7 @@ pub fn taint_of<'a>(rule: &'a Rule, node: &'a Node) -> Option<&'a TaintId> {
     rule.valid().map(|spec| &spec.taint).or_else(|| node.record(&rule.uid).map(|record| &record.taint))
 }
 
-pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &Context<'a>) -> Outcome<'a> {
+pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: Memory, context: &Context<'a>) -> Outcome<'a> {
     let mut rules = decide_each(taint, node, memory, context);
     if !node.has_taint(taint) {
         return Outcome { edit: rules.iter().any(RuleDecision::wants_taint).then_some(Edit::Add), rules };
@@ -111,7 +109,7 @@ pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &Co
     Outcome { rules, edit: goes.then_some(Edit::Remove) }
 }
 
-fn decide_each<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &Context<'a>) -> Vec<RuleDecision<'a>> {
+fn decide_each<'a>(taint: &TaintId, node: &'a Node, memory: Memory, context: &Context<'a>) -> Vec<RuleDecision<'a>> {
     let sharers = context.rules.iter().filter(|rule| taint_of(rule, node) == Some(taint));
     let of_rules = sharers.map(|rule| RuleDecision {
         uid: &rule.uid,
@@ -119,21 +117,12 @@ fn decide_each<'a>(taint: &TaintId, node: &'a Node, memory: &Memory, context: &C
         rule: Some(rule),
         record: rule.record_on(node),
         offered: handover::offered(rule, node, context),
-        inherited: context.takeover.has_hold(rule, node) && node.has_taint(taint),
         ruling: decision::decide(rule, node, memory, context),
     });
     let of_gone_rules = node.records.iter().filter_map(|(uid, record)| {
         let record = record.as_ref().filter(|record| record.taint == *taint && context.rules.by_uid(uid).is_none())?;
         let ruling = Decision::Release(ReleaseReason::Deleted).into();
-        Some(RuleDecision {
-            uid,
-            name: &record.rule,
-            rule: None,
-            record: Some(record),
-            offered: None,
-            inherited: false,
-            ruling,
-        })
+        Some(RuleDecision { uid, name: &record.rule, rule: None, record: Some(record), offered: None, ruling })
     });
     of_rules.chain(of_gone_rules).collect()
 }

@@ -24,6 +24,14 @@ pub fn has_timed_out(rule: &Rule, node: &Node, context: &Context) -> bool {
     time_left(rule, node, context) == Some(Duration::ZERO)
 }
 
+/// Whether the hold has timed out and goes on, which calls for one Warning. `was_told` says whether it has had that.
+pub fn is_overdue(rule: &Rule, node: &Node, was_told: bool, context: &Context) -> bool {
+    // A source that is being loaded may be about to show that the time has been standing still.
+    rule.live().is_some_and(|spec| {
+        !spec.release_on_timeout && has_timed_out(rule, node, context) && (was_told || context.is_current(spec))
+    })
+}
+
 /// The record to write in place of this one, if its time has just been stopped or has begun to run again.
 pub(super) fn paused_or_resumed(rule: &Rule, record: &Record, node: &Node, context: &Context) -> Option<Record> {
     let was_paused = record.timeout.as_ref().is_some_and(|stored| stored.paused_at.is_some());

@@ -1,12 +1,6 @@
 //! `timeoutAction: Label`: the one label that all rules share.
 
-use super::{
-    Context, Memory,
-    change::{RuleChange, TaintChange},
-    decision::Decision,
-    plan_for,
-    timeout::has_timed_out,
-};
+use super::{Context, Memory, change::TaintChange, decision::Decision, plan_for, timeout::has_timed_out};
 use crate::policy::{node::Node, rule::Rule};
 
 pub const KEY: &str = crate::api::TIMED_OUT_LABEL;
@@ -21,12 +15,10 @@ pub(super) fn is_due(rule: &Rule, node: &Node, context: &Context) -> bool {
 }
 
 /// Each rule adds the label for itself. Removing it takes them all, so that is a change of its own.
-pub(super) fn removal(node: &Node, memory: &Memory, context: &Context) -> Option<TaintChange> {
+pub(super) fn removal(node: &Node, memory: Memory, context: &Context) -> Option<TaintChange> {
     let keeps = |rule: &Rule| {
         is_due(rule, node, context) && !matches!(plan_for(rule, node, memory, context).decision, Decision::Release(_))
     };
-    (is_on(node) && !context.rules.iter().any(keeps)).then(|| {
-        let change = RuleChange { set_label: Some(false), ..RuleChange::for_rule(&KEY.into(), &KEY.into()) };
-        TaintChange { taint: None, rules: vec![change] }
-    })
+    let is_unwanted = is_on(node) && !context.rules.iter().any(keeps);
+    is_unwanted.then(|| TaintChange { removes_label: true, ..TaintChange::default() })
 }

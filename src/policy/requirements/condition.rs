@@ -94,12 +94,8 @@ impl Requirement for RequiredCondition {
         self.default
     }
 
-    fn is_always_listed(&self) -> bool {
+    fn has_reporter(&self) -> bool {
         true
-    }
-
-    fn condition_type(&self) -> Option<&Text> {
-        Some(&self.type_)
     }
 
     fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {

@@ -105,6 +105,8 @@ impl CsiNodes {
 
 impl Extend<CsiNodeUpdate> for CsiNodes {
     fn extend<I: IntoIterator<Item = CsiNodeUpdate>>(&mut self, updates: I) {
-        updates.into_iter().for_each(|update| drop(self.update(update)));
+        for update in updates {
+            self.update(update);
+        }
     }
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
-    known_daemon_set::{self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, Query, known},
+    Agent, Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    known_daemon_set::{
+        self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, Query, as_agents, known,
+    },
     sources::SourceId,
 };
 use crate::{
@@ -42,6 +44,10 @@ impl RequiredDaemonSet {
         known(&self.source, setting).ok()?.first()
     }
 
+    fn needed_on<'a>(&self, node: &Node, setting: &Setting<'a>) -> Option<&'a DaemonSet> {
+        self.find(setting).filter(|found| self.waiver(found, node, setting).is_none())
+    }
+
     /// What the node's pass rests on, if it needs no pod.
     fn waiver(&self, daemon_set: &DaemonSet, node: &Node, setting: &Setting) -> Option<Basis> {
         self.where_scheduled.then(|| daemon_set.avoids(node, setting))?
@@ -74,10 +80,6 @@ impl Requirement for RequiredDaemonSet {
         }
     }
 
-    fn is_always_listed(&self) -> bool {
-        !self.where_scheduled
-    }
-
     fn source(&self) -> Option<SourceId> {
         Some(self.source.clone())
     }
@@ -93,12 +95,20 @@ impl Requirement for RequiredDaemonSet {
             .or_else(|| Some(Trouble::missing_toleration(self.find(setting)?.missing_toleration(setting.taint)?)))
     }
 
-    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
-        self.find(setting).filter(|found| self.waiver(found, node, setting).is_none()).into_iter().collect()
+    fn agents<'a>(&self, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        as_agents(self.find(setting))
+    }
+
+    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        as_agents(self.needed_on(node, setting))
+    }
+
+    fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
+        Vec::from_iter(self.needed_on(node, setting).and_then(|needed| needed.obstacle(node)))
     }
 
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
-        known_daemon_set::reports(&self.name, &self.awaited(node, setting), node)
+        known_daemon_set::reports(&self.name, self.needed_on(node, setting).as_slice(), node)
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

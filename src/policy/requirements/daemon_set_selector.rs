@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use super::{
-    Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Agent, Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
     known_daemon_set::{
-        self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY, Query, known,
+        self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY, Query, as_agents, known,
     },
     sources::SourceId,
 };
@@ -45,6 +45,13 @@ pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> 
     })
 }
 
+impl RequiredDaemonSets {
+    fn needed_on<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
+        let all = known(&self.source, setting).unwrap_or_default();
+        all.iter().filter(|found| found.is_meant_for(node, setting)).collect()
+    }
+}
+
 impl Requirement for RequiredDaemonSets {
     fn name(&self) -> &Text {
         &self.name
@@ -55,7 +62,8 @@ impl Requirement for RequiredDaemonSets {
             Ok(all) => all,
             Err(unknown) => return unknown,
         };
-        let mut findings = Vec::from_iter(self.awaited(node, setting).iter().map(|meant| meant.examine(node, setting)));
+        let mut findings =
+            Vec::from_iter(self.needed_on(node, setting).iter().map(|meant| meant.examine(node, setting)));
         if findings.len() < self.minimum {
             findings.insert(0, Finding::new(if all.is_empty() { NO_DAEMON_SET } else { TOO_FEW }, Verdict::Excused));
         }
@@ -101,13 +109,16 @@ impl Requirement for RequiredDaemonSets {
         })
     }
 
-    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
-        let all = known(&self.source, setting).unwrap_or_default();
-        all.iter().filter(|found| found.avoids(node, setting).is_none()).collect()
+    fn agents<'a>(&self, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        as_agents(known(&self.source, setting).unwrap_or_default())
+    }
+
+    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        as_agents(self.needed_on(node, setting))
     }
 
     fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
-        let mut needed = self.awaited(node, setting);
+        let mut needed = self.needed_on(node, setting);
         if needed.len() < self.minimum {
             needed = known(&self.source, setting).into_iter().flatten().collect();
         }
@@ -115,11 +126,11 @@ impl Requirement for RequiredDaemonSets {
     }
 
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
-        known_daemon_set::reports(&self.name, &self.awaited(node, setting), node)
+        known_daemon_set::reports(&self.name, &self.needed_on(node, setting), node)
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
-        let late = self.awaited(node, setting).into_iter().find(|meant| !meant.examine(node, setting).is_met())?;
+        let late = self.needed_on(node, setting).into_iter().find(|meant| !meant.examine(node, setting).is_met())?;
         Some(match late.command_for_details(node) {
             Some(command) => format!("DaemonSet {late}: {command}"),
             None => format!("DaemonSet {late} has no pod there."),

@@ -1,19 +1,16 @@
 //! What is known of a DaemonSet and its pods, and what that means for a node. Two kinds of requirement read this.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    fmt,
-    time::Duration,
-};
+use std::{fmt, time::Duration};
 
 use super::{
-    Basis, Finding, Found, Report, Setting, Trouble, Verdict,
+    Agent, Basis, Finding, Found, Report, Setting, Trouble, Verdict,
+    pods::Pods,
     sources::{SourceId, State},
 };
 use crate::{
     api::ConditionStatus,
     policy::{
-        node::{CLOCK_SKEW, Node, Placement, Taint},
+        node::{Node, Placement, Taint},
         text::Text,
         time::Moment,
     },
@@ -54,30 +51,6 @@ pub struct DaemonSet {
     pub pods: Pods,
 }
 
-/// A DaemonSet's pods, by the name of their node. A node has two of them during a surge update.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Pods(HashMap<Text, Vec<Pod>>);
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pod {
-    pub name: Text,
-    /// Whether the pod is Ready, and has not ended and is not being deleted.
-    pub ready: bool,
-    pub transition: Moment,
-    pub created: Moment,
-    /// When the pod turned Ready. That is when it was seen to, or else its own date if that can be believed.
-    pub ready_since: Moment,
-}
-
-/// News of one pod. `pod` is `None` if the pod is gone.
-#[derive(Clone, Debug)]
-pub struct PodUpdate {
-    pub node: Text,
-    pub name: Text,
-    pub pod: Option<Pod>,
-    pub seen: Moment,
-}
-
 /// The DaemonSets of a source, or what to report for as long as those are not known.
 pub(super) fn known<'a>(source: &SourceId, setting: &Setting<'a>) -> Result<&'a [DaemonSet], Finding> {
     match setting.sources.get(source) {
@@ -85,6 +58,10 @@ pub(super) fn known<'a>(source: &SourceId, setting: &Setting<'a>) -> Result<&'a 
         Some(_) => Err(Finding::new(PODS_UNREADABLE, Verdict::Undecided)),
         None => Err(Finding::new(PODS_NOT_LOADED, Verdict::Undecided)),
     }
+}
+
+pub(super) fn as_agents<'a>(daemon_sets: impl IntoIterator<Item = &'a DaemonSet>) -> Vec<&'a dyn Agent> {
+    daemon_sets.into_iter().map(|daemon_set| daemon_set as &dyn Agent).collect()
 }
 
 /// The trouble with a source that cannot be read, or that has no DaemonSet, in which case `if_none` gives the message.
@@ -105,28 +82,16 @@ pub(super) fn reports(requirement: &Text, awaited: &[&DaemonSet], node: &Node) -
     awaited.iter().map(of_pod).chain(awaited.is_empty().then(|| Report::Undated(requirement.clone()))).collect()
 }
 
-impl Pod {
-    /// Whether it may be a dead machine's pod, which stays Ready until the kubelet of the next machine says otherwise.
-    fn is_from_before(&self, node: &Node) -> bool {
-        self.created < node.created && self.ready_since < node.created
-    }
-}
-
 impl DaemonSet {
     /// If the DaemonSet is not meant for the node, this says what a pass without its pod rests on. A pod that is Ready
     /// there shows that a taint has not kept it away.
-    pub fn avoids(&self, node: &Node, setting: &Setting) -> Option<Basis> {
+    pub(super) fn avoids(&self, node: &Node, setting: &Setting) -> Option<Basis> {
         if !self.placement.is_meant_for(node) {
             return Some(Basis::Assumed);
         }
         let repels = |taint: &Taint| self.placement.is_kept_off_by(taint) && taint.is_lasting(setting.rule_keys);
         let has_ready_pod = || self.pods.best_on(node).is_some_and(|pod| pod.ready);
         (node.taints.iter().any(repels) && !has_ready_pod()).then_some(Basis::Taint)
-    }
-
-    /// Whether the node has no pod of the DaemonSet, and cannot get one while it has this taint.
-    pub fn waits_behind(&self, taint: &Taint, node: &Node) -> bool {
-        self.placement.is_kept_off_by(taint) && self.pods.best_on(node).is_none()
     }
 
     /// Whether the DaemonSet has a Ready pod on the node.
@@ -157,19 +122,9 @@ impl DaemonSet {
         }
     }
 
-    /// What to do about it if the pods cannot run on a node with this taint.
-    pub fn missing_toleration(&self, taint @ Taint { key, effect, .. }: &Taint) -> Option<String> {
-        self.placement.is_kept_off_by(taint).then(|| {
-            format!(
-                "The pods of DaemonSet {self} cannot run on a held node. Add this toleration to them: \
-                 {{key: {key}, operator: Exists, effect: {effect}}}"
-            )
-        })
-    }
-
     /// The label or the taint that keeps the pod away, if the node has none.
     pub(super) fn obstacle(&self, node: &Node) -> Option<String> {
-        if self.pods.best_on(node).is_some() {
+        if self.has_pod_on(node) {
             return None;
         }
         let repels = |taint: &&Taint| self.placement.is_kept_off_by(taint) && !self.is_given_toleration_for(taint);
@@ -195,55 +150,21 @@ impl DaemonSet {
     }
 }
 
-impl Pods {
-    /// The pod that has most lately turned Ready if the node has one, and otherwise any of its pods.
-    fn best_on(&self, node: &Node) -> Option<&Pod> {
-        self.best_by_name(&node.name)
+impl Agent for DaemonSet {
+    fn title(&self) -> String {
+        format!("DaemonSet {self}")
     }
 
-    fn best_by_name(&self, node: &Text) -> Option<&Pod> {
-        self.0.get(node)?.iter().max_by_key(|pod| (pod.ready, pod.ready_since.max(pod.created)))
+    fn placement(&self) -> &Placement {
+        &self.placement
     }
 
-    /// Whether both have the same pods on this node, in the same state.
-    pub(super) fn agree_on(&self, other: &Self, node: &Text) -> bool {
-        let reading = |pods: &Self| {
-            BTreeSet::from_iter(
-                pods.0.get(node).into_iter().flatten().map(|pod| (pod.name.clone(), pod.ready, pod.transition)),
-            )
-        };
-        reading(self) == reading(other)
+    fn is_meant_for(&self, node: &Node, setting: &Setting) -> bool {
+        self.avoids(node, setting).is_none()
     }
 
-    /// Returns the pod's node, if that node now reads differently.
-    pub(super) fn update(&mut self, update: PodUpdate) -> Option<Text> {
-        let node = update.node.clone();
-        let reading = |pods: &Self| pods.best_by_name(&node).map(|pod| (pod.ready, pod.transition, pod.created));
-        let before = reading(self);
-        self.extend([update]);
-        (reading(self) != before).then_some(node)
-    }
-}
-
-impl Extend<PodUpdate> for Pods {
-    fn extend<I: IntoIterator<Item = PodUpdate>>(&mut self, updates: I) {
-        for PodUpdate { node, name, pod, seen } in updates {
-            let mut pods = self.0.remove(&node).unwrap_or_default();
-            let before = pods.extract_if(.., |pod| pod.name == name).next();
-            pods.extend(pod.map(|pod| {
-                let ready_since = match before {
-                    Some(old) if old.ready == pod.ready && old.transition == pod.transition => old.ready_since,
-                    Some(_) => seen,
-                    None if pod.transition.since(seen) > CLOCK_SKEW => Moment::default(),
-                    None => pod.transition,
-                };
-                Pod { ready_since, ..pod }
-            }));
-            if !pods.is_empty() {
-                pods.shrink_to_fit();
-                self.0.insert(node, pods);
-            }
-        }
+    fn has_pod_on(&self, node: &Node) -> bool {
+        self.pods.best_on(node).is_some()
     }
 }
 

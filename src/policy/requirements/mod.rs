@@ -3,6 +3,7 @@
 //! Each kind is one file that implements [`Requirement`], and is named once in [`from_spec`]. A kind that reads
 //! something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
 
+mod agent;
 mod condition;
 pub mod csi_driver;
 mod daemon_set;
@@ -10,14 +11,15 @@ mod daemon_set_selector;
 mod finding;
 pub mod known_daemon_set;
 mod label;
+pub mod pods;
 mod resource;
 pub mod sources;
 mod unknown_field;
 
 use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
+pub use agent::Agent;
 pub use finding::{Basis, Finding, Found, Presence, Report, Verdict};
-use known_daemon_set::DaemonSet;
 use sources::{SourceId, Sources};
 
 use crate::{
@@ -60,12 +62,6 @@ pub trait Requirement: Debug + Send + Sync {
         ConditionStatus::Unknown
     }
 
-    /// Whether a status that lists only some nodes shows this requirement even where it is met. Each read of a rule
-    /// takes the longer the larger its status is, so that is only for what scripts already rely on.
-    fn is_always_listed(&self) -> bool {
-        false
-    }
-
     /// What must be watched, besides Nodes, to examine this requirement.
     fn source(&self) -> Option<SourceId> {
         None
@@ -76,19 +72,25 @@ pub trait Requirement: Debug + Send + Sync {
         None
     }
 
-    /// The type of the node condition whose reason and message explain a finding.
-    fn condition_type(&self) -> Option<&Text> {
-        None
+    /// Whether a reporter writes this on the Node under the requirement's name, with a date and a message. Everything
+    /// else comes from the kubelet, or is corrected by it after a boot.
+    fn has_reporter(&self) -> bool {
+        false
     }
 
-    /// The DaemonSets whose pods must run on the node before it can meet the requirement.
-    fn awaited<'a>(&self, _node: &Node, _setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
+    /// Every agent that the requirement waits for on some node.
+    fn agents<'a>(&self, _setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        Vec::new()
+    }
+
+    /// The agents whose pods must run on this node before it can meet the requirement.
+    fn awaited<'a>(&self, _node: &Node, _setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
         Vec::new()
     }
 
     /// What keeps the pods that are missing off the node, in sentences that would suit any node like it.
-    fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
-        self.awaited(node, setting).iter().filter_map(|daemon_set| daemon_set.obstacle(node)).collect()
+    fn obstacles(&self, _node: &Node, _setting: &Setting) -> Vec<String> {
+        Vec::new()
     }
 
     /// The reports that a finding rests on, by which a reboot tells old from new. By default there is one, with no date.

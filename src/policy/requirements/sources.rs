@@ -8,7 +8,8 @@ use std::{
 use super::{
     Trouble,
     csi_driver::{CsiNodeUpdate, CsiNodes},
-    known_daemon_set::{DaemonSet, Filter, PodUpdate, Pods, Query},
+    known_daemon_set::{DaemonSet, Filter, Query},
+    pods::{PodUpdate, Pods},
 };
 use crate::policy::text::Text;
 
@@ -30,6 +31,8 @@ pub enum State {
 #[derive(Clone, Debug)]
 pub enum Update {
     Whole(State),
+    /// These are the DaemonSets now. Each one that was known before keeps the pods that it had.
+    DaemonSets(Vec<DaemonSet>),
     /// The pods of the DaemonSet with this UID have been listed.
     Pods(Text, Pods),
     /// A pod of the DaemonSet with this UID has changed.
@@ -48,7 +51,9 @@ pub struct Sources {
     states: BTreeMap<SourceId, State>,
     /// The sources that have just failed or are being listed again, each with why. What was last known of them is still
     /// shown, but it releases no node and taints none in service.
-    doubted: BTreeMap<SourceId, String>,
+    outdated: BTreeMap<SourceId, String>,
+    /// The sources that have been outdated for too long. They count as unreadable, in place of what was last known.
+    given_up: BTreeMap<SourceId, State>,
 }
 
 /// The nodes for which an update may change a verdict.
@@ -69,6 +74,13 @@ impl State {
         }
         let affected = match (self, update) {
             (state, Update::Whole(new)) => Some(replace(state, new)),
+            (Self::DaemonSets(all), Update::DaemonSets(new)) => {
+                let mut pods: BTreeMap<_, _> = all.drain(..).map(|known| (known.uid, known.pods)).collect();
+                all.extend(
+                    new.into_iter().map(|one| DaemonSet { pods: pods.remove(&one.uid).unwrap_or(one.pods), ..one }),
+                );
+                Some(Affected::AllNodes)
+            }
             (Self::DaemonSets(all), Update::Pods(uid, new)) => pods_of(all, &uid).map(|pods| replace(pods, new)),
             (Self::DaemonSets(all), Update::Pod(uid, news)) => {
                 pods_of(all, &uid).and_then(|pods| pods.update(news)).map(Affected::Node)
@@ -95,21 +107,28 @@ impl State {
 }
 
 impl Sources {
+    /// What is known when no source is followed.
+    pub const NONE: &Self = &Self { states: BTreeMap::new(), outdated: BTreeMap::new(), given_up: BTreeMap::new() };
+
     /// This is `None` while the source is loading.
     pub fn get(&self, source: &SourceId) -> Option<&State> {
-        self.states.get(source)
+        self.given_up.get(source).or(self.states.get(source))
     }
 
-    /// Takes in an update. The failure of a source that was known only puts it in doubt, until [`Self::give_up_on`].
+    /// Takes in an update. The failure of a source that was known only makes it outdated, until [`Self::give_up_on`].
     pub fn apply(&mut self, SourceUpdate { source, update }: SourceUpdate) -> Affected {
         match (self.states.get_mut(&source), update) {
+            (Some(_), update @ Update::Whole(State::Unreadable(_))) if self.given_up.contains_key(&source) => {
+                self.given_up.get_mut(&source).map_or(Affected::NoNode, |unreadable| unreadable.apply(update))
+            }
             (Some(state), Update::Whole(State::Unreadable(why))) if !matches!(state, State::Unreadable(_)) => {
-                self.doubted.insert(source, why).map_or(Affected::AllNodes, |_| Affected::NoNode)
+                self.outdated.insert(source, why).map_or(Affected::AllNodes, |_| Affected::NoNode)
             }
-            (Some(state), update) => {
-                let affected = state.apply(update);
-                self.doubted.remove(&source).map_or(affected, |_| Affected::AllNodes)
+            (Some(state), update @ (Update::Whole(_) | Update::DaemonSets(_))) => {
+                let was_current = self.outdated.remove(&source).is_none() && self.given_up.remove(&source).is_none();
+                Some(state.apply(update)).filter(|_| was_current).unwrap_or(Affected::AllNodes)
             }
+            (Some(state), update) => state.apply(update),
             (None, Update::Whole(state)) => {
                 self.states.insert(source, state);
                 Affected::AllNodes
@@ -118,13 +137,13 @@ impl Sources {
         }
     }
 
-    pub fn is_in_doubt(&self, source: &SourceId) -> bool {
-        self.doubted.contains_key(source)
+    pub fn is_outdated(&self, source: &SourceId) -> bool {
+        self.outdated.contains_key(source)
     }
 
-    /// Whether the source has been loaded, and is not in doubt. It may be known to be unreadable.
+    /// Whether the source has been loaded, and is not outdated. It may be known to be unreadable.
     pub fn is_current(&self, source: &SourceId) -> bool {
-        self.states.contains_key(source) && !self.is_in_doubt(source)
+        self.states.contains_key(source) && !self.is_outdated(source)
     }
 
     /// Whether the source is current and can be read.
@@ -132,15 +151,16 @@ impl Sources {
         self.is_current(source) && !matches!(self.get(source), Some(State::Unreadable(_)))
     }
 
-    /// Stops relying on what was last known of a source that is in doubt.
-    pub fn give_up_on(&mut self, source: &SourceId) -> Affected {
-        let Some(why) = self.doubted.remove(source) else { return Affected::NoNode };
-        self.states.insert(source.clone(), State::Unreadable(why));
-        Affected::AllNodes
+    /// Stops relying on what was last known of a source that is outdated.
+    pub fn give_up_on(&mut self, source: &SourceId) {
+        if let Some(why) = self.outdated.remove(source) {
+            self.given_up.insert(source.clone(), State::Unreadable(why));
+        }
     }
 
     pub fn keep_only(&mut self, needed: &BTreeSet<SourceId>) {
-        self.doubted.retain(|source, _| needed.contains(source));
+        self.outdated.retain(|source, _| needed.contains(source));
+        self.given_up.retain(|source, _| needed.contains(source));
         self.states.retain(|source, _| needed.contains(source));
     }
 

@@ -84,12 +84,12 @@ pub struct Usage {
 
 /// A number of places for live nodes, and one for dead nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Places {
+pub struct Shares {
     pub live: usize,
     pub dead: usize,
 }
 
-impl Places {
+impl Shares {
     /// Each of the two numbers, with whether it is for dead nodes. A number that is zero is left out.
     pub fn each(self) -> impl Iterator<Item = (usize, bool)> {
         [(self.live, false), (self.dead, true)].into_iter().filter(|(places, _)| *places > 0)
@@ -130,26 +130,26 @@ impl Usage {
     }
 
     /// How many of the waiting nodes may have a place now.
-    pub fn places_to_give(&self) -> Places {
+    pub fn places_to_give(&self) -> Shares {
         let free = self.limit.saturating_sub(self.live.taken());
         let live = free.min(self.live.waiting);
-        Places { live, dead: (free - live).saturating_sub(self.dead.taken()).min(self.dead.waiting) }
+        Shares { live, dead: (free - live).saturating_sub(self.dead.taken()).min(self.dead.waiting) }
     }
 
     /// How many reserved places must be taken back, because the room has shrunk since they were given.
-    pub fn places_to_take_back(&self) -> Places {
+    pub fn places_to_take_back(&self) -> Shares {
         let over = |taken: usize| taken.saturating_sub(self.limit);
-        Places {
+        Shares {
             live: over(self.live.taken()).min(self.live.reserved),
             dead: over(self.live.taken() + self.dead.taken()).min(self.dead.reserved),
         }
     }
 
     /// How many more nodes will be held once all writes are done.
-    pub fn about_to_be_held(&self) -> Places {
+    pub fn about_to_be_held(&self) -> Shares {
         let free = self.limit.saturating_sub(self.live.spent);
         let live = free.min(self.live.wanting());
-        Places { live, dead: (free - live).saturating_sub(self.dead.spent).min(self.dead.wanting()) }
+        Shares { live, dead: (free - live).saturating_sub(self.dead.spent).min(self.dead.wanting()) }
     }
 
     /// How many failing nodes will be left untainted. A node that is on its way to a hold never shows as deferred.

@@ -2,11 +2,16 @@
 
 pub mod advice;
 mod budget;
+mod revision;
 mod spec;
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
-pub use budget::{Budget, Claim, Group, Places, Usage};
+pub use budget::{Budget, Claim, Group, Shares, Usage};
+pub use revision::Revision;
 pub use spec::ValidSpec;
 
 use super::{
@@ -25,13 +30,29 @@ pub struct Rule {
     pub terminating: bool,
     /// The error says why the spec has no clear meaning.
     pub spec: Result<ValidSpec, String>,
+    /// The nodes that the rule's status lists as tainted by upstream, each with the time of its entry.
+    pub upstream_holds: Arc<HashMap<Text, Moment>>,
 }
 
 impl Rule {
     /// A rule that is yet to be created. No annotation can name its UID, because no key has a space in it.
     pub fn unstored(name: &str, spec: Result<ValidSpec, String>, created: Moment) -> Self {
         let uid = format!("new {name}").as_str().into();
-        Self { name: name.into(), uid, generation: 1, created, terminating: false, spec }
+        Self {
+            name: name.into(),
+            uid,
+            generation: 1,
+            created,
+            terminating: false,
+            spec,
+            upstream_holds: Arc::default(),
+        }
+    }
+
+    /// Whether this and another version of the rule would do the same to every node.
+    pub fn acts_like(&self, other: &Self) -> bool {
+        self.terminating == other.terminating
+            && self.valid().map(|spec| spec.digest) == other.valid().map(|spec| spec.digest)
     }
 
     pub fn valid(&self) -> Option<&ValidSpec> {

@@ -1,6 +1,10 @@
 //! A rule's spec, checked and with its defaults filled in.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use super::{Budget, Group};
 use crate::{
@@ -26,6 +30,8 @@ const PROBLEM_BYTES: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct ValidSpec {
+    /// A hash of all that the spec was compiled from.
+    pub digest: u64,
     pub taint: TaintId,
     /// The taint with its value, as the rule adds it.
     pub whole_taint: Taint,
@@ -73,7 +79,9 @@ impl ValidSpec {
             TaintEffect::NoExecute => DEFAULT_EVICT_AFTER,
             TaintEffect::NoSchedule | TaintEffect::PreferNoSchedule => DEFAULT_HOLD_AFTER,
         };
+        let written = (serde_json::to_string(spec).ok(), unknown_fields);
         Ok(Self {
+            digest: BuildHasherDefault::<DefaultHasher>::new().hash_one(written),
             whole_taint: taint
                 .with_value(spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from)),
             taint,

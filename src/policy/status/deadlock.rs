@@ -5,55 +5,109 @@ use std::collections::VecDeque;
 use crate::policy::{
     node::Node,
     plan::Context,
-    requirements::known_daemon_set::DaemonSet,
-    rule::{Rule, ValidSpec},
+    requirements::{Agent, Requirement, Setting},
+    rule::{Rule, RuleSet, ValidSpec},
+    text::Text,
 };
 
-/// A rule that selects the node.
+/// The UIDs of the live rules that could wait for each other in a circle on some node. Usually there are none, and then no
+/// node needs to be searched. This must be found again whenever a rule or a whole source changes.
+#[derive(Default)]
+pub struct Circles(Vec<Text>);
+
+/// A rule, with what it waits for.
 struct Gate<'a> {
     rule: &'a Rule,
     spec: &'a ValidSpec,
-    /// For each requirement, the DaemonSets that it waits for.
-    awaited: Vec<Vec<&'a DaemonSet>>,
+    /// For each requirement, the agents that it waits for.
+    awaited: Vec<Vec<&'a dyn Agent>>,
+}
+
+impl Circles {
+    /// Supposes that every rule waits for all its agents at once. A rule that then waits for no other, or that no other
+    /// waits for, is in no circle, and is taken out until none is left to take.
+    pub fn find(context: &Context) -> Self {
+        let live = context.rules.iter().filter(|rule| rule.live().is_some());
+        let gates = Vec::from_iter(live.filter_map(|rule| Gate::of(rule, context, |one, setting| one.agents(setting))));
+        let pairs = gates.iter().flat_map(|gate| gates.iter().map(move |other| (gate, other)));
+        let waiting = pairs.filter(|(gate, other)| gate.waits_behind(other).is_some());
+        let mut waits: Vec<_> = waiting.map(|(gate, other)| (&gate.rule.uid, &other.rule.uid)).collect();
+        loop {
+            let (mut waiters, blockers): (Vec<_>, Vec<_>) = waits.iter().copied().unzip();
+            waiters.dedup();
+            let in_both = Vec::from_iter(waiters.iter().copied().filter(|waiter| blockers.contains(waiter)).cloned());
+            let before = waits.len();
+            waits.retain(|(waiter, blocker)| in_both.contains(waiter) && in_both.contains(blocker));
+            if waits.len() == before {
+                return Self(in_both);
+            }
+        }
+    }
+
+    pub fn has(&self, rule: &Rule) -> bool {
+        self.0.contains(&rule.uid)
+    }
+
+    /// Finds the circles again after some rules or their sources have changed. Returns the rules under which a node may now
+    /// stand differently: those that share a taint with a changed one, and those that are or were in a circle.
+    pub fn update<'a>(
+        &mut self,
+        has_changed: impl Fn(&Rule) -> bool,
+        rules: &'a RuleSet,
+        context: &Context,
+    ) -> Vec<&'a Rule> {
+        let earlier = std::mem::replace(self, Self::find(context));
+        let changed = rules.iter().filter(|rule| has_changed(rule));
+        let taints = Vec::from_iter(changed.filter_map(Rule::valid).map(|spec| &spec.taint));
+        let shares_taint = |rule: &Rule| rule.valid().is_none_or(|spec| taints.contains(&&spec.taint));
+        rules.iter().filter(|rule| shares_taint(rule) || earlier.has(rule) || self.has(rule)).collect()
+    }
 }
 
 impl<'a> Gate<'a> {
-    /// This is `None` for a rule that could not be part of a deadlock on the node.
-    fn of(rule: &'a Rule, node: &Node, context: &Context<'a>) -> Option<Self> {
-        let spec = rule.valid().filter(|spec| spec.sources().next().is_some() && spec.selector.matches(node))?;
-        let awaited = spec.requirements.iter().map(|requirement| requirement.awaited(node, &context.setting(spec)));
+    /// This is `None` for a rule that waits for no pod.
+    fn of(
+        rule: &'a Rule,
+        context: &Context<'a>,
+        awaited: impl Fn(&dyn Requirement, &Setting<'a>) -> Vec<&'a dyn Agent>,
+    ) -> Option<Self> {
+        let spec = rule.valid().filter(|spec| spec.sources().next().is_some())?;
+        let awaited = spec.requirements.iter().map(|requirement| awaited(&**requirement, &context.setting(spec)));
         Some(Self { rule, spec, awaited: awaited.collect() })
     }
 
-    /// A DaemonSet that this gate waits for, and that the other's taint keeps away.
-    fn waits_behind(&self, other: &Self) -> Option<&'a DaemonSet> {
-        self.awaited.iter().flatten().copied().find(|awaited| other.keeps_away(awaited))
+    fn on(node: &Node, rule: &'a Rule, context: &Context<'a>) -> Option<Self> {
+        rule.selects(node).then(|| Self::of(rule, context, |one, setting| one.awaited(node, setting)))?
     }
 
-    fn keeps_away(&self, daemon_set: &DaemonSet) -> bool {
-        daemon_set.placement.is_kept_off_by(&self.spec.whole_taint)
+    /// An agent that this gate waits for, and that the other's taint keeps away.
+    fn waits_behind(&self, other: &Self) -> Option<&'a dyn Agent> {
+        self.awaited.iter().flatten().copied().find(|awaited| other.keeps_away(*awaited))
+    }
+
+    fn keeps_away(&self, agent: &dyn Agent) -> bool {
+        agent.placement().is_kept_off_by(&self.spec.whole_taint)
     }
 
     fn can_open_before(&self, closed: &[Self]) -> bool {
-        let can_run = |daemon_set: &&DaemonSet| !closed.iter().any(|gate| gate.keeps_away(daemon_set));
+        let can_run = |agent: &&dyn Agent| !closed.iter().any(|gate| gate.keeps_away(*agent));
         let mut can_be_met = self.awaited.iter().map(|awaited| awaited.iter().all(can_run));
         if self.spec.any_of { can_be_met.any(|can| can) } else { can_be_met.all(|can| can) }
     }
 }
 
-/// Says which tolerations are missing, if the rule waits on this node for a DaemonSet that its own taint keeps away, or
+/// Says which tolerations are missing, if the rule waits on this node for an agent that its own taint keeps away, or
 /// is in a circle of live rules that wait for each other.
-pub fn deadlock<'a>(rule: &'a Rule, node: &Node, context: &Context<'a>) -> Option<String> {
-    let own = Gate::of(rule, node, context)?;
-    if let Some(daemon_set) = own.waits_behind(&own) {
-        return daemon_set.missing_toleration(&own.spec.whole_taint);
+pub fn deadlock<'a>(rule: &'a Rule, node: &Node, circles: &Circles, context: &Context<'a>) -> Option<String> {
+    let own = Gate::on(node, rule, context)?;
+    if let Some(agent) = own.waits_behind(&own) {
+        return agent.missing_toleration(&own.spec.whole_taint);
     }
-    let live = || context.rules.iter().filter(|rule| rule.live().is_some());
-    let mut taints = live().filter_map(Rule::valid).map(|spec| &spec.whole_taint);
-    // Most DaemonSets tolerate every rule's taint, and then there is no need to look at the other rules.
-    taints.find(|taint| own.awaited.iter().flatten().any(|awaited| awaited.placement.is_kept_off_by(taint)))?;
-
-    let mut closed: Vec<_> = live().filter_map(|rule| Gate::of(rule, node, context)).collect();
+    if !circles.has(rule) {
+        return None;
+    }
+    let suspects = context.rules.iter().filter(|rule| circles.has(rule));
+    let mut closed: Vec<_> = suspects.filter_map(|rule| Gate::on(node, rule, context)).collect();
     while let Some(position) = closed.iter().position(|gate| gate.can_open_before(&closed)) {
         closed.remove(position);
     }
@@ -69,14 +123,12 @@ fn shortest_circle(start: &Gate, closed: &[Gate]) -> Option<Vec<String>> {
     let (mut paths, mut reached) = (VecDeque::from([(start, Vec::new())]), Vec::new());
     while let Some((gate, steps)) = paths.pop_front() {
         for next in closed {
-            let Some(daemon_set) = gate.waits_behind(next).filter(|_| !reached.contains(&&next.rule.uid)) else {
+            let Some(agent) = gate.waits_behind(next).filter(|_| !reached.contains(&&next.rule.uid)) else {
                 continue;
             };
-            let (name, other, taint) = (&gate.rule.name, &next.rule.name, &next.spec.taint);
+            let (name, agent, other, taint) = (&gate.rule.name, agent.title(), &next.rule.name, &next.spec.taint);
             let mut steps = steps.clone();
-            steps.push(format!(
-                "{name} needs DaemonSet {daemon_set}, which does not tolerate the taint {taint} of {other}"
-            ));
+            steps.push(format!("{name} needs {agent}, which does not tolerate the taint {taint} of {other}"));
             if next.rule.uid == start.rule.uid {
                 return Some(steps);
             }

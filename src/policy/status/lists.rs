@@ -29,16 +29,13 @@ pub struct Lists {
 /// The order in which nodes are listed, and so which are left out when not all fit.
 #[derive(Clone, Copy, PartialEq)]
 enum Rank {
-    Inherited,
     Failed,
     Held,
     Released,
 }
 
 fn rank(standing: &Standing) -> Option<Rank> {
-    if standing.is_inherited {
-        Some(Rank::Inherited)
-    } else if standing.has_failed {
+    if standing.has_failed {
         Some(Rank::Failed)
     } else if standing.is_held {
         Some(Rank::Held)
@@ -58,22 +55,14 @@ impl Lists {
     ) -> Self {
         let first = |limit, wanted| {
             let names = tally.first(limit, |standing| rank(standing) == Some(wanted));
-            names.into_iter().filter_map(|name| find(&name)).map(move |state| (wanted, state))
+            names.into_iter().filter_map(|name| find(&name))
         };
         let earlier: HashMap<_, _> = previous.node_evaluations.iter().flatten().map(|e| (&*e.node_name, e)).collect();
 
-        // An inherited hold must never be left out, so the room for those entries is set aside first.
-        let inherited = first(usize::MAX, Rank::Inherited);
-        let evaluations = inherited.filter_map(|(_, state)| context.takeover.status_entry(rule, state.node)).collect();
-        let mut lists = Self { evaluations, ..Self::default() };
-        let mut room = LIST_BYTES.saturating_sub(lists.evaluations.iter().map(size).sum());
-
+        let (mut lists, mut room) = (Self::default(), LIST_BYTES);
         let lists_released = tally.count(|standing| standing.is_matched) <= node_limit;
-        let ranks =
-            [Rank::Inherited, Rank::Failed, Rank::Held].into_iter().chain(lists_released.then_some(Rank::Released));
-        for (rank, state @ NodeState { node, memory, .. }) in
-            ranks.flat_map(|rank| first(node_limit, rank)).take(node_limit)
-        {
+        let ranks = [Rank::Failed, Rank::Held].into_iter().chain(lists_released.then_some(Rank::Released));
+        for state @ NodeState { node, memory, .. } in ranks.flat_map(|rank| first(node_limit, rank)).take(node_limit) {
             let name = node.name.to_string();
             let failure = state.failure(rule).map(|failure| NodeFailure {
                 node_name: name.clone(),
@@ -81,9 +70,9 @@ impl Lists {
                 message: failure.message.to_string(),
                 last_evaluation_time: failure.since.api_time(),
             });
-            let spec = rule.valid().filter(|_| rank != Rank::Inherited);
-            let evaluation =
-                spec.map(|spec| evaluation(rule, spec, node, earlier.get(&*name).copied(), lists_released, context));
+            let evaluation = rule
+                .valid()
+                .map(|spec| evaluation(rule, spec, node, earlier.get(&*name).copied(), lists_released, context));
             let is_applied = rule.selects(node) && !plan_for(rule, node, memory, context).has_work;
             let applied = Some(name).filter(|_| failure.is_none() && is_applied);
             let Some(left) = room.checked_sub(size(&(&failure, &evaluation, &applied))) else { break };
@@ -107,8 +96,7 @@ fn evaluation(
     context: &Context,
 ) -> NodeEvaluation {
     let findings = context.findings(rule, node);
-    let listed =
-        findings.filter(|(requirement, finding)| lists_all || !finding.is_met() || requirement.is_always_listed());
+    let listed = findings.filter(|(_, finding)| lists_all || !finding.is_met());
     let results = listed.map(|(requirement, finding)| ConditionResult {
         type_: requirement.name().to_string(),
         current_status: finding.found.status,

@@ -9,12 +9,12 @@ mod tally;
 
 pub use conditions::{Answer, awaits_sources, readiness};
 pub use counts::{Counts, oldest_hold, unowned_taints};
-pub use deadlock::deadlock;
+pub use deadlock::{Circles, deadlock};
 use lists::Lists;
 pub use standing::{Failure, NodeState, Standing};
 pub use tally::Tally;
 
-use super::{plan::Context, rule::Rule, takeover, text::Text};
+use super::{plan::Context, rule::Rule, text::Text};
 use crate::api::{DryRunResults, RuleStatus, Summary};
 
 /// The rule's status, and the answer that its `Ready` condition gives.
@@ -37,7 +37,7 @@ pub fn status<'a>(
     let summary = Summary { omitted: lists.omitted, ..counts.summary };
     let status = RuleStatus {
         observed_generation: Some(rule.generation),
-        summary: takeover::summary_to_write(summary, tally.count(|node| node.is_inherited)),
+        summary: Some(summary),
         conditions: Some(conditions::conditions(rule, &ready, &counts, previous, context.now.wall)),
         applied_nodes: unless_empty(lists.applied),
         node_evaluations: unless_empty(lists.evaluations),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::deadlock;
+use super::{Circles, deadlock};
 use crate::policy::{
     node::{Began, Node},
     plan::{
@@ -36,13 +36,37 @@ pub struct Failure {
 #[derive(Clone, Copy)]
 pub struct NodeState<'a> {
     pub node: &'a Node,
-    pub memory: &'a Memory,
+    pub memory: Memory<'a>,
     pub failures: &'a [Failure],
+    /// Whether a write to the node has failed, and its retry is not due yet.
+    pub is_backing_off: bool,
 }
 
 impl<'a> NodeState<'a> {
     pub fn failure(&self, rule: &Rule) -> Option<&'a Failure> {
         self.failures.iter().find(|failure| failure.rule_uid == rule.uid && !failure.has_lapsed)
+    }
+
+    /// Whether a write for the rule has failed, however long ago.
+    fn has_failed_for(&self, rule: &Rule) -> bool {
+        self.failures.iter().any(|failure| failure.rule_uid == rule.uid)
+    }
+
+    /// Whether a place that is reserved for the node is still to be used. It is not once it has turned into a hold, when
+    /// the node has recovered, or while a write that failed waits for its retry.
+    pub fn needs_place(&self, rule: &Rule, context: &Context) -> bool {
+        let Some(spec) = rule.live().filter(|spec| spec.budget.is_some()) else { return false };
+        let has_landed = context.rules.is_unclaimed(&spec.taint, self.node);
+        let gives_way = self.has_failed_for(rule) && self.is_backing_off && !has_landed;
+        !gives_way && plan_for(rule, self.node, self.memory, context).decision == Decision::Hold(Began::InService)
+    }
+
+    /// Whether the node's write has failed, and it has given up its place in the budget. That failure stands until the node
+    /// is tried again, which keeps it behind the nodes that have not failed.
+    pub fn fails_without_place(&self, rule: &Rule, context: &Context) -> bool {
+        self.has_failed_for(rule)
+            && rule.valid().and_then(|spec| spec.budget).is_some_and(|budget| !budget.gates_new_nodes_only())
+            && plan_for(rule, self.node, self.memory, context).decision == Decision::Skip(SkipReason::Budget)
     }
 }
 
@@ -58,8 +82,6 @@ pub struct Standing {
     pub is_exempt: bool,
     pub is_dead: bool,
     pub is_timed_out: bool,
-    /// Whether the hold is upstream's, and has no record yet.
-    pub is_inherited: bool,
     pub has_failed: bool,
     /// Whether the node gets a place in the budget only after the others, because its last write failed.
     pub goes_last: bool,
@@ -77,7 +99,12 @@ pub struct Standing {
 
 impl Standing {
     /// The node's standing, and how long until time alone could change it.
-    pub fn of<'a>(rule: &'a Rule, state: NodeState<'a>, context: &Context<'a>) -> (Self, Option<Duration>) {
+    pub fn of<'a>(
+        rule: &'a Rule,
+        state: NodeState<'a>,
+        circles: &Circles,
+        context: &Context<'a>,
+    ) -> (Self, Option<Duration>) {
         let NodeState { node, memory, .. } = state;
         let (plan, time_left) = (plan_for(rule, node, memory, context), time_left(rule, node, context));
         let mut changes_in = sooner(plan.wake_in, time_left.filter(|left| !left.is_zero()));
@@ -87,9 +114,8 @@ impl Standing {
             is_matched: rule.selects(node),
             is_held,
             is_timed_out: is_held && time_left == Some(Duration::ZERO),
-            is_inherited: context.takeover.has_hold(rule, node),
             has_failed: state.failure(rule).is_some(),
-            goes_last: state.failures.iter().any(|failure| failure.rule_uid == rule.uid),
+            goes_last: state.has_failed_for(rule),
             has_work: plan.has_work,
             claim: claim(rule, state, &plan, context),
             ..Self::default()
@@ -100,7 +126,7 @@ impl Standing {
         standing.is_tainted = node.has_taint(&spec.taint);
         standing.is_exempt = node.is_exempt_from(&rule.name);
         standing.is_dead = node.is_dead();
-        standing.deadlock = deadlock(rule, node, context).as_deref().map(Text::from);
+        standing.deadlock = deadlock(rule, node, circles, context).as_deref().map(Text::from);
         standing.findings.reserve_exact(spec.requirements.len());
         for (_, finding) in context.findings(rule, node) {
             standing.findings.push((finding.found, finding.is_met()));
@@ -142,14 +168,14 @@ fn claim(
     } else if rule.record_on(node).is_some_and(|own| own.began == Began::InService) {
         // An older hold that costs no budget is about to take the place of the rule's own.
         Some(Claim::Returning)
-    } else if memory.reservations.contains(&rule.uid) {
+    } else if memory.places.is_reserved(rule, node) {
         Some(Claim::Reserved)
     } else if has_unrecorded_taint && (plan.has_work || plan.decision == Decision::Undecided) {
         // This rule may have added the taint, on a cluster that drops records. So the taint takes a place until a
         // record has landed or the taint has gone.
         Some(if has_failed { Claim::Spent } else { Claim::Returning })
     } else {
-        let gives_way = has_failed && memory.is_backing_off;
+        let gives_way = has_failed && state.is_backing_off;
         (plan.decision == Decision::Skip(SkipReason::Budget) && !gives_way).then_some(Claim::Waiting)
     }
 }

@@ -1,74 +1,104 @@
-//! One rule's nodes, grouped by their standing.
+//! One rule's nodes, each with its standing, and the sums of those.
 //!
-//! A fleet has many nodes but few different standings. So a count is a sum over a few groups, and a node that changes
-//! just moves from one group to another.
+//! A fleet has many nodes but few different standings. So nodes that are alike share one, and a count is a sum over a few.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use super::{NodeState, Standing};
+use super::{Circles, NodeState, Standing};
 use crate::policy::{
     plan::Context,
-    rule::{Claim, Group, Places, Rule, Usage},
+    rule::{Claim, Group, Rule, Shares, Usage},
     text::Text,
 };
 
+/// A node that has nothing to do with the rule is not in it.
 #[derive(Debug, Default, PartialEq)]
 pub struct Tally {
-    nodes: HashMap<Arc<Standing>, BTreeSet<Text>>,
-    /// These are read before each evaluation, so they are not summed anew. Their limits are not filled in.
-    usages: BTreeMap<Group, Usage>,
+    nodes: BTreeMap<Text, Arc<Standing>>,
+    counts: HashMap<Arc<Standing>, usize>,
+    budgets: BTreeMap<Group, GroupTally>,
+}
+
+/// The claims on one group's budget. These are read before each evaluation, so they are not summed anew.
+#[derive(Debug, Default, PartialEq)]
+struct GroupTally {
+    /// Its limit is not filled in.
+    usage: Usage,
+    waiting_live: BTreeSet<Turn>,
+    waiting_dead: BTreeSet<Turn>,
+}
+
+/// The order in which nodes get a place. Those whose write has failed come last. Those that another rule has already
+/// tainted come first, because holding them takes no further node out of service. Otherwise names decide.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    goes_last: bool,
+    is_untainted: bool,
+    name: Text,
 }
 
 impl Tally {
     /// Counts a whole fleet at once. The controller does not need to, because it keeps its tallies up to date.
     pub fn of<'a>(rule: &'a Rule, fleet: impl Iterator<Item = NodeState<'a>>, context: &Context<'a>) -> Self {
-        let mut tally = Self::default();
+        let (mut tally, circles) = (Self::default(), Circles::find(context));
         for state in fleet {
-            tally.add(&state.node.name, Standing::of(rule, state, context).0);
+            tally.set(&state.node.name, Standing::of(rule, state, &circles, context).0);
         }
         tally
     }
 
-    /// Returns the standing that the node now shares with its group, or `None` if the rule has nothing to do with it.
-    pub fn add(&mut self, node: &Text, standing: Standing) -> Option<Arc<Standing>> {
-        if standing == Standing::default() {
-            return None;
-        }
-        let shared = self.nodes.get_key_value(&standing).map_or_else(|| Arc::new(standing), |(known, _)| known.clone());
-        if self.nodes.entry(shared.clone()).or_default().insert(node.clone()) {
-            self.change_usage(&shared, |count| *count += 1);
-        }
-        Some(shared)
+    pub fn get(&self, node: &Text) -> Option<&Standing> {
+        self.nodes.get(node).map(|standing| &**standing)
     }
 
-    pub fn remove(&mut self, node: &Text, standing: &Standing) {
-        let Some(alike) = self.nodes.get_mut(standing) else { return };
-        let was_counted = alike.remove(node);
-        if alike.is_empty() {
-            self.nodes.remove(standing);
+    /// Replaces the node's standing. The default one takes the node out.
+    pub fn set(&mut self, node: &Text, standing: Standing) {
+        if let Some(old) = self.nodes.remove(node) {
+            self.adjust(node, &old, |count| *count -= 1, |line, turn| line.remove(&turn));
         }
-        if was_counted {
-            self.change_usage(standing, |count| *count -= 1);
+        if standing != Standing::default() {
+            let shared =
+                self.counts.get_key_value(&standing).map_or_else(|| Arc::new(standing), |(known, _)| known.clone());
+            self.adjust(node, &shared, |count| *count += 1, BTreeSet::insert);
+            self.nodes.insert(node.clone(), shared);
         }
     }
 
-    fn change_usage(&mut self, standing: &Standing, change: fn(&mut usize)) {
-        let usage = self.usages.entry(standing.group.clone()).or_default();
-        standing.claim.into_iter().for_each(|claim| change(usage.claiming(claim, standing.is_dead)));
+    /// Adds the node to each sum and line that it belongs in, or takes it out of them.
+    fn adjust(
+        &mut self,
+        node: &Text,
+        standing: &Arc<Standing>,
+        count: fn(&mut usize),
+        line: fn(&mut BTreeSet<Turn>, Turn) -> bool,
+    ) {
+        let alike = self.counts.entry(standing.clone()).or_default();
+        count(alike);
+        if *alike == 0 {
+            self.counts.remove(standing);
+        }
+        let group = self.budgets.entry(standing.group.clone()).or_default();
+        if let Some(claim) = standing.claim {
+            count(group.usage.claiming(claim, standing.is_dead));
+        }
         if standing.is_matched {
-            change(&mut usage.matched);
+            count(&mut group.usage.matched);
         }
-        if *usage == Usage::default() {
-            self.usages.remove(&standing.group);
+        if standing.claim == Some(Claim::Waiting) {
+            let turn = Turn { goes_last: standing.goes_last, is_untainted: !standing.is_tainted, name: node.clone() };
+            line(if standing.is_dead { &mut group.waiting_dead } else { &mut group.waiting_live }, turn);
+        }
+        if group.usage == Usage::default() {
+            self.budgets.remove(&standing.group);
         }
     }
 
     /// Each standing, with the number of nodes that have it.
     pub fn groups(&self) -> impl Iterator<Item = (&Standing, usize)> {
-        self.nodes.iter().map(|(standing, nodes)| (&**standing, nodes.len()))
+        self.counts.iter().map(|(standing, count)| (&**standing, *count))
     }
 
     pub fn count(&self, is_wanted: impl Fn(&Standing) -> bool) -> usize {
@@ -77,68 +107,49 @@ impl Tally {
 
     /// The names of the first `limit` wanted nodes, in name order.
     pub fn first(&self, limit: usize, is_wanted: impl Fn(&Standing) -> bool) -> Vec<Text> {
-        let groups = self.nodes.iter().filter(|(standing, _)| is_wanted(standing));
-        let mut names: Vec<_> = groups.flat_map(|(_, nodes)| nodes.iter().take(limit)).cloned().collect();
-        names.sort();
-        names.truncate(limit);
-        names
+        let wanted = self.nodes.iter().filter(|(_, standing)| is_wanted(standing));
+        wanted.take(limit.min(self.count(&is_wanted))).map(|(name, _)| name.clone()).collect()
     }
 
-    /// How the budget of each group is used, if the rule has a budget.
-    pub fn usages(&self, rule: &Rule) -> impl Iterator<Item = (&Group, Usage)> + use<'_> {
-        let budget = rule.valid().and_then(|spec| spec.budget);
-        self.usages
-            .iter()
-            .filter_map(move |(group, usage)| Some((group, Usage { limit: budget?.limit(usage.matched), ..*usage })))
+    /// How the group's budget is used, if the rule has a budget.
+    pub fn usage(&self, rule: &Rule, group: &Group) -> Option<Usage> {
+        let usage = self.budgets.get(group)?.usage;
+        Some(Usage { limit: rule.valid()?.budget?.limit(usage.matched), ..usage })
+    }
+
+    pub fn usages<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (&'a Group, Usage)> {
+        self.budgets.keys().filter_map(|group| Some((group, self.usage(rule, group)?)))
     }
 
     /// The nodes that will be left failing and untainted, in a tally in which no place is reserved.
     pub fn deferred(&self, rule: &Rule) -> Vec<Text> {
         let of_group = |(group, usage): (&Group, Usage)| {
-            let Places { live, dead } = usage.about_to_be_held();
-            let behind = |places, is_dead| self.in_line(usize::MAX, group, is_dead).into_iter().skip(places);
-            behind(live, false).chain(behind(dead, true))
+            let (Shares { live, dead }, tally) = (usage.about_to_be_held(), self.budgets.get(group)?);
+            Some(tally.waiting_live.iter().skip(live).chain(tally.waiting_dead.iter().skip(dead)))
         };
-        self.usages(rule).flat_map(of_group).collect()
+        self.usages(rule).filter_map(of_group).flatten().map(|turn| turn.name.clone()).collect()
     }
 
-    /// The waiting nodes for which the rule's budget has a place, in name order.
-    pub fn next_in_budget(&self, rule: &Rule) -> Vec<Text> {
-        let mut next = Vec::new();
-        for (group, usage) in self.usages(rule).filter(|_| rule.live().is_some()) {
-            next.extend(
-                usage.places_to_give().each().flat_map(|(places, is_dead)| self.in_line(places, group, is_dead)),
-            );
-        }
+    /// The waiting nodes in these groups for which the rule's budget has a place, in name order.
+    pub fn next_in_budget<'a>(&self, rule: &Rule, groups: impl Iterator<Item = &'a Group>) -> Vec<Text> {
+        let of_group = |group| {
+            let (Shares { live, dead }, tally) = (self.usage(rule, group)?.places_to_give(), self.budgets.get(group)?);
+            Some(tally.waiting_live.iter().take(live).chain(tally.waiting_dead.iter().take(dead)))
+        };
+        let turns = groups.filter(|_| rule.live().is_some()).filter_map(of_group).flatten();
+        let mut next: Vec<_> = turns.map(|turn| turn.name.clone()).collect();
         next.sort();
         next
     }
 
     /// How many of the nodes that are about to get a place have no taint yet.
     pub fn about_to_be_tainted(&self, rule: &Rule) -> usize {
+        let untainted =
+            |line: &BTreeSet<Turn>, places| line.iter().take(places).filter(|turn| turn.is_untainted).count();
         let of_group = |(group, usage): (&Group, Usage)| {
-            let tainted = |is_dead| self.count(|node| waits_in(node, group, is_dead) && node.is_tainted);
-            usage
-                .about_to_be_held()
-                .each()
-                .map(|(places, is_dead)| places.saturating_sub(tainted(is_dead)))
-                .sum::<usize>()
+            let (Shares { live, dead }, tally) = (usage.about_to_be_held(), self.budgets.get(group)?);
+            Some(untainted(&tally.waiting_live, live) + untainted(&tally.waiting_dead, dead))
         };
-        self.usages(rule).map(of_group).sum()
+        self.usages(rule).filter_map(of_group).sum()
     }
-
-    /// The first nodes that wait for a place. Those that another rule has already tainted come first, because holding
-    /// them takes no further node out of service. Those whose write has failed come last. Otherwise names decide.
-    fn in_line(&self, limit: usize, group: &Group, is_dead: bool) -> Vec<Text> {
-        let mut line = Vec::new();
-        for turn in [(false, true), (false, false), (true, true), (true, false)] {
-            let is_next = |node: &Standing| waits_in(node, group, is_dead) && (node.goes_last, node.is_tainted) == turn;
-            line.extend(self.first(limit - line.len(), is_next));
-        }
-        line
-    }
-}
-
-fn waits_in(node: &Standing, group: &Group, is_dead: bool) -> bool {
-    node.claim == Some(Claim::Waiting) && node.group == *group && node.is_dead == is_dead
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::policy::{fixtures::*, status::deadlock};
+use crate::policy::{
+    fixtures::*,
+    status::{Circles, deadlock},
+};
 
 const RULES: usize = 5;
 
@@ -73,7 +76,7 @@ fn exactly_the_rules_in_a_circle_with_no_way_out_are_reported() {
         }));
         let scene = scene(&cases, &mut random);
         for (n, rule) in scene.rules.iter().enumerate() {
-            let found = deadlock(rule, &node("n", "a", None), &scene.at(0));
+            let found = deadlock(rule, &node("n", "a", None), &Circles::find(&scene.at(0)), &scene.at(0));
             assert_eq!(found.is_some(), is_in_circle(&cases, n), "rule {n} of {cases:?}: {found:?}");
             circles += usize::from(found.is_some());
         }

@@ -7,12 +7,12 @@ use crate::{
     policy::{
         fixtures::*,
         node::{Node, Record},
-        plan::{Context, Memory, change::Action, plan},
+        plan::{Context, change::Action, plan},
         preview::{self, NodeCopy},
         requirements::sources::State,
         rule::Rule,
-        status::{Failure, NodeState, Standing, Tally, status},
-        takeover::UpstreamHolds,
+        status::{Circles, Failure, NodeState, Standing, Tally, status},
+        takeover,
         text::Text,
         time::Moment,
     },
@@ -20,8 +20,8 @@ use crate::{
 
 /// Evaluates and writes, and returns the actions.
 fn step(copy: &mut NodeCopy, context: &Context) -> Vec<&'static str> {
-    copy.memory.track(&copy.node, context);
-    let changes = plan(&copy.node, &copy.memory, context);
+    copy.streaks.track(&copy.node, context);
+    let changes = plan(&copy.node, copy.memory(), context);
     changes.iter().for_each(|change| change.apply_to(&mut copy.node));
     let name = |action: &Action| match action {
         Action::Added(_) => "added",
@@ -104,7 +104,8 @@ fn staleness_neither_taints_nor_releases_until_nodes_have_been_watched_long_enou
     let mut tainted = free.clone();
     tainted.node.taints.push(taint(KEY, "NoSchedule"));
     assert!(step(&mut free, &scene.at(59)).is_empty() && step(&mut tainted, &scene.at(59)).is_empty());
-    let (_, changes_in) = Standing::of(scene.rules.by_name("r").unwrap(), free.state(), &scene.at(59));
+    let (_, changes_in) =
+        Standing::of(scene.rules.by_name("r").unwrap(), free.state(), &Circles::default(), &scene.at(59));
     assert_eq!(changes_in, Some(Duration::from_secs(1)));
     assert_eq!(step(&mut free, &scene.at(60)), ["added"]);
     free.node.conditions[0].seen_changing = Some(scene.at(61).now.instant);
@@ -123,7 +124,7 @@ fn a_timeout_completes_the_node() {
 fn a_percentage_rounds_up_and_is_filled_in_name_order() {
     let scene = Scene::new([rule("r", json!({"disruptionBudget": "10%"}))]);
     let mut fleet: Vec<_> = (0..21).map(|n| NodeCopy::from(node(&format!("n{n:02}"), "a", Some(n == 1)))).collect();
-    preview::settle(&mut fleet, &scene.at(0));
+    preview::run_to_end(&mut fleet, &scene.at(0));
     let held: Vec<_> = fleet.iter().filter(|m| !m.node.taints.is_empty()).map(|m| &*m.node.name).collect();
     assert_eq!(held, ["n00", "n02", "n03"]);
 }
@@ -150,13 +151,13 @@ fn a_daemon_set_at_fault_or_unreadable_holds_only_joining_nodes_and_one_not_load
 #[test]
 fn upstream_evidence_counts_only_for_a_node_older_than_it() {
     let entry = json!({"nodeName": "n", "taintStatus": "Present", "lastEvaluationTime": "1970-01-01T00:00:05Z"});
-    let mut reported = UpstreamHolds::default();
-    reported.read(&rule("r", json!({})), &serde_json::from_value(json!({"nodeEvaluations": [entry]})).unwrap());
-    for (created, actions) in [(4000, vec!["removed"]), (6000, vec![])] {
+    let holds = takeover::holds_in(&serde_json::from_value(json!({"nodeEvaluations": [entry]})).unwrap());
+    let scene = Scene::new([Rule { upstream_holds: holds.into(), ..rule("r", json!({})) }]);
+    for (created, taints_left) in [(4000, 0), (5000, 0), (6000, 1)] {
         let left = Node { created: Moment(created), taints: vec![taint(KEY, "NoSchedule")], ..node("n", "b", None) };
-        let mut scene = Scene::new([rule("r", json!({}))]);
-        scene.takeover.search(&scene.rules, &reported, [&left].into_iter());
-        assert_eq!(step(&mut left.into(), &scene.at(0)), actions);
+        let mut fleet = [NodeCopy::from(left)];
+        preview::run_to_end(&mut fleet, &scene.at(0));
+        assert_eq!((fleet[0].node.taints.len(), fleet[0].node.records.len()), (taints_left, 0));
     }
 }
 
@@ -173,8 +174,8 @@ fn the_largest_status_stays_under_a_mebibyte_with_exact_counts() {
         is_about_content: false,
         since: NOW,
     }];
-    let memory = Memory::default();
-    let state = |node| NodeState { node, memory: &memory, failures: &failures };
+    let blank = NodeCopy::from(Node::default());
+    let state = |node| NodeState { node, failures: &failures, ..blank.state() };
     let (rule, context) = (scene.rules.by_name("r").unwrap(), scene.at(0));
     let find = |name: &Text| nodes.get(name.parse::<usize>().unwrap()).map(state);
     let tally = Tally::of(rule, nodes.iter().map(state), &context);

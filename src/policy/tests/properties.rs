@@ -17,7 +17,7 @@ use crate::{
             Began, MarkerKind, Node, Record, Selector, Taint, TaintId,
             boot::{Boot, BootId},
         },
-        plan::{Evidence, Memory, plan, timeout_label},
+        plan::{Evidence, change::TaintChange, plan, timeout_label},
         preview::{self, NodeCopy},
         requirements::Verdict,
         rule::Rule,
@@ -104,9 +104,13 @@ pub fn nodes() -> impl Strategy<Value = Node> {
     })
 }
 
+fn planned(node: &Node, scene: &Scene) -> Vec<TaintChange> {
+    plan(node, NodeCopy::from(node.clone()).memory(), &scene.at(0))
+}
+
 fn written(node: &Node, scene: &Scene) -> Node {
     let mut after = node.clone();
-    plan(node, &Memory::default(), &scene.at(0)).iter().for_each(|change| change.apply_to(&mut after));
+    planned(node, scene).iter().for_each(|change| change.apply_to(&mut after));
     after
 }
 
@@ -125,7 +129,7 @@ proptest! {
     #[test]
     fn a_plan_once_applied_plans_nothing_more(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
-        prop_assert_eq!(plan(&written(&node, &scene), &Memory::default(), &scene.at(0)), []);
+        prop_assert_eq!(planned(&written(&node, &scene), &scene), []);
     }
 
     #[test]
@@ -168,12 +172,12 @@ proptest! {
     #[test]
     fn each_change_is_right_without_the_others(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
-        let changes = plan(&node, &Memory::default(), &scene.at(0));
+        let changes = planned(&node, &scene);
         for (index, change) in changes.iter().enumerate() {
             let mut partly = node.clone();
             change.apply_to(&mut partly);
             prop_assert!(change.is_applied_to(&partly));
-            let left = plan(&partly, &Memory::default(), &scene.at(0));
+            let left = planned(&partly, &scene);
             let others = changes.iter().enumerate().filter(|(other, _)| *other != index).filter_map(|(_, p)| p.taint.as_ref());
             prop_assert_eq!(others.count(), left.iter().filter_map(|change| change.taint.as_ref()).count());
         }
@@ -194,7 +198,7 @@ proptest! {
         let scene = Scene::new(rules);
         let bare = |(index, node): (usize, Node)| Node { name: index.to_string().as_str().into(), records: vec![], ..node };
         let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| NodeCopy::from(bare(n))).collect();
-        preview::settle(&mut fleet, &scene.at(0));
+        preview::run_to_end(&mut fleet, &scene.at(0));
         for (rule, budget) in scene.rules.iter().filter_map(|rule| Some((rule, rule.valid()?.budget?))) {
             let spent = fleet.iter().filter_map(|copy| rule.hold_on(&copy.node)).filter(|record| record.began == Began::InService).count();
             prop_assert!(spent <= budget.limit(fleet.len()));

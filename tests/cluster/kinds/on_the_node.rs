@@ -91,7 +91,7 @@ fn dry_run_budgets_timeouts_completion_and_any_of_treat_them_as_conditions() {
 }
 
 #[test]
-fn past_the_node_limit_a_status_leaves_out_the_resources_that_are_met() {
+fn past_the_node_limit_a_status_leaves_out_the_requirements_that_are_met() {
     let cluster = Cluster::new();
     let _controller = cluster.controller_at(&cluster.api.url, &["--status-node-limit=1"]);
     cluster.add_rule("r", json!({"resources": [{"name": "cpu"}, {"name": GPU}]}));
@@ -99,5 +99,5 @@ fn past_the_node_limit_a_status_leaves_out_the_resources_that_are_met() {
     cluster.add_node(node("first", "True"));
     wait_eq(shown, ["Up", "resource/cpu", "resource/example.com/gpu"]);
     cluster.add_node(node("second", "True"));
-    wait_eq(shown, ["Up", "resource/example.com/gpu"]);
+    wait_eq(shown, ["resource/example.com/gpu"]);
 }

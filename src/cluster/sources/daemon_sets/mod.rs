@@ -1,0 +1,105 @@
+//! Reading some DaemonSets with the pods that they own.
+
+mod follower;
+
+use std::collections::HashMap;
+
+pub use follower::follow;
+use k8s_openapi::api::apps::v1::DaemonSet as CoreDaemonSet;
+use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
+use serde::Deserialize;
+
+use super::pods::{self, News};
+use crate::{
+    api::LabelSelector,
+    cluster::{error::optional, list::list, metadata},
+    policy::{
+        node::{Placement, Selector},
+        requirements::{
+            known_daemon_set::{DaemonSet, Filter, Query},
+            pods::Pods,
+            sources::State,
+        },
+        text::Text,
+    },
+};
+
+const PAGE: u32 = 100;
+/// Up to this many DaemonSets have their pods read and watched by their own selectors, which leaves out the other pods in
+/// the namespace. For more, it is cheaper to take all the namespace's pods at once.
+const MOST_SELECTORS: usize = 16;
+
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = CoreDaemonSet)]
+#[serde(default)]
+struct SlimDaemonSet {
+    #[serde(deserialize_with = "metadata::slim")]
+    metadata: ObjectMeta,
+    spec: DaemonSetSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct DaemonSetSpec {
+    selector: LabelSelector,
+    template: PodTemplate,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PodTemplate {
+    spec: Placement,
+}
+
+/// A DaemonSet without its pods, and the selector that finds those.
+#[derive(PartialEq)]
+struct Owner {
+    daemon_set: DaemonSet,
+    selector: String,
+}
+
+impl Owner {
+    /// A DaemonSet that is being deleted counts as gone.
+    fn of(SlimDaemonSet { metadata, spec }: SlimDaemonSet, namespace: &Text) -> Option<Self> {
+        let daemon_set = DaemonSet {
+            namespace: namespace.clone(),
+            name: metadata.name.as_deref()?.into(),
+            uid: metadata.uid.as_deref()?.into(),
+            created: metadata::created(&metadata),
+            placement: spec.template.spec,
+            pods: Pods::default(),
+        };
+        let selector = Selector::from(&spec.selector).to_string();
+        metadata.deletion_timestamp.is_none().then_some(Self { daemon_set, selector })
+    }
+}
+
+async fn find(client: &Client, Query { namespace, filter }: &Query) -> kube::Result<Vec<Owner>> {
+    let (api, read) = (Api::namespaced(client.clone(), namespace), |found| Owner::of(found, namespace));
+    let found = match filter {
+        Filter::Name(name) => vec![optional(api.get(name).await)?.and_then(read)],
+        Filter::Labels(labels) => list(&api, ListParams::default().labels(labels).limit(PAGE), read).await?,
+    };
+    Ok(found.into_iter().flatten().collect())
+}
+
+/// The pods by the UID of their owner.
+fn by_owner(all: Vec<News>) -> HashMap<Text, Pods> {
+    let mut pods = HashMap::<_, Pods>::new();
+    for (owner, update) in all.into_iter().filter_map(|news| Some((news.owner?, news.update))) {
+        pods.entry(owner).or_default().extend([update]);
+    }
+    pods
+}
+
+pub async fn read(client: &Client, query: &Query, node: Option<&Text>) -> kube::Result<State> {
+    let (owners, mut listed) = (find(client, query).await?, Vec::new());
+    let selectors = Vec::from_iter(owners.iter().map(|owner| &*owner.selector));
+    for selector in if selectors.len() > MOST_SELECTORS { &[""][..] } else { &selectors } {
+        listed.extend(pods::read(client, &query.namespace, selector, node).await?);
+    }
+    let mut pods = by_owner(listed);
+    let with_pods =
+        |Owner { daemon_set, .. }| DaemonSet { pods: pods.remove(&daemon_set.uid).unwrap_or_default(), ..daemon_set };
+    Ok(State::DaemonSets(owners.into_iter().map(with_pods).collect()))
+}

@@ -1,0 +1,75 @@
+//! When the rule `Controller` is told to look at a rule's status and finalizer.
+
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
+
+use super::{Effect, timers::Later, view::View};
+use crate::policy::{text::Text, time::sooner};
+
+/// News is gathered for this long, so that a burst of changes costs each rule one reconcile.
+const GATHER: Duration = Duration::from_millis(200);
+
+/// Rules are given by name.
+#[derive(Default)]
+pub struct Announcer {
+    with_news: BTreeSet<Text>,
+    send_at: Option<Later>,
+    /// The end of a bypass changes its rule's status even if it changes no node.
+    bypass_ends: Option<Later>,
+    /// The rules whose status may be held back until the queue is idle, and that are announced again then.
+    held_back: BTreeSet<Text>,
+    has_had_wave: bool,
+}
+
+impl Announcer {
+    pub fn announce(&mut self, rule: &Text, now: Instant) {
+        self.with_news.insert(rule.clone());
+        self.send_at = self.send_at.or(Later::after(GATHER, now));
+    }
+
+    pub fn announce_all(&mut self, view: &View) {
+        view.rules.iter().for_each(|rule| self.announce(&rule.name, view.now.instant));
+    }
+
+    /// Announces a rule whose nodes have just been queued, now and again once they are done.
+    pub fn announce_sweep(&mut self, rule: &Text, now: Instant) {
+        self.announce(rule, now);
+        self.held_back.insert(rule.clone());
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.has_had_wave || !self.held_back.is_empty()
+    }
+
+    pub fn note_wave(&mut self) {
+        self.has_had_wave = true;
+    }
+
+    pub fn note_idle(&mut self, view: &View) {
+        if std::mem::take(&mut self.has_had_wave) {
+            self.announce_all(view);
+        }
+        std::mem::take(&mut self.held_back).iter().for_each(|rule| self.announce(rule, view.now.instant));
+    }
+
+    pub fn note_bypasses(&mut self, View { rules, now, .. }: &View) {
+        let left = rules.iter().filter_map(|rule| rule.valid()?.bypassed_for(now.wall)).min();
+        self.bypass_ends = left.and_then(|left| Later::after(left, now.instant));
+    }
+
+    pub fn wake(&mut self, view: &View) -> Vec<Effect> {
+        let has_come = |at: &mut Later| at.has_come(view.now.instant);
+        if self.bypass_ends.take_if(has_come).is_some() {
+            self.announce_all(view);
+            self.note_bypasses(view);
+        }
+        let due = self.send_at.take_if(has_come).map(|_| std::mem::take(&mut self.with_news));
+        due.into_iter().flatten().map(Effect::ReconcileRule).collect()
+    }
+
+    pub fn wake_at(&self) -> Option<Later> {
+        sooner(self.send_at, self.bypass_ends)
+    }
+}

@@ -1,0 +1,48 @@
+//! The sources that the leader follows, and for how long one that has failed is still relied on.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use super::{Effect, timers::Later};
+use crate::policy::{
+    requirements::sources::{Affected, SourceId, SourceUpdate, Sources},
+    rule::RuleSet,
+};
+
+/// What was last known of a source stands for this long after the source has failed.
+const GRACE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Followed {
+    pub sources: Sources,
+    grace_ends: BTreeMap<SourceId, Later>,
+}
+
+impl Followed {
+    pub fn follow_for(&mut self, rules: &RuleSet) -> Effect {
+        let needed = rules.sources();
+        self.sources.keep_only(&needed);
+        self.grace_ends.retain(|source, _| needed.contains(source));
+        Effect::FollowSources(needed)
+    }
+
+    pub fn apply(&mut self, update: SourceUpdate, now: Instant) -> Affected {
+        let (source, affected) = (update.source.clone(), self.sources.apply(update));
+        let grace_ends = self.grace_ends.remove(&source).or(Later::after(GRACE, now));
+        self.grace_ends.extend(grace_ends.filter(|_| self.sources.is_outdated(&source)).map(|at| (source, at)));
+        affected
+    }
+
+    /// Gives up on the sources whose grace has ended, and returns them.
+    pub fn wake(&mut self, now: Instant) -> Vec<SourceId> {
+        let lost = Vec::from_iter(self.grace_ends.extract_if(.., |_, at| at.has_come(now)).map(|(source, _)| source));
+        lost.iter().for_each(|source| self.sources.give_up_on(source));
+        lost
+    }
+
+    pub fn wake_at(&self) -> Option<Later> {
+        self.grace_ends.values().min().copied()
+    }
+}

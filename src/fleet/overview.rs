@@ -1,0 +1,119 @@
+//! Questions about the fleet, for the leader itself and for the rest of the controller. Asking changes nothing.
+
+use std::time::{Duration, Instant};
+
+use super::{announcer::Announcer, inventory::Inventory, ledger::Ledgers, pace::Pace, queue::Queue, work::Workload};
+use crate::{
+    api::RuleStatus,
+    policy::{
+        node::Node,
+        plan::{Context, Memory},
+        rule::Rule,
+        status::{Answer, NodeState, Tally, awaits_sources, status},
+        takeover,
+        text::Text,
+    },
+};
+
+/// In a wave a status waits this long for each rule that there is, up to [`LONGEST_PATIENCE`].
+const WAVE_PATIENCE: Duration = Duration::from_secs(10);
+const NEW_SPEC_PATIENCE: Duration = Duration::from_secs(1);
+const LONGEST_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Each answer is as of the last input.
+#[derive(Clone, Copy)]
+pub struct Overview<'a> {
+    pub context: Context<'a>,
+    pub(super) is_watching: bool,
+    pub(super) inventory: &'a Inventory,
+    pub(super) ledgers: &'a Ledgers,
+    pub(super) work: &'a Workload,
+    pub(super) queue: &'a Queue,
+    pub(super) pace: &'a Pace,
+    pub(super) announcer: &'a Announcer,
+}
+
+impl<'a> Overview<'a> {
+    pub fn nodes(self) -> impl Iterator<Item = &'a Node> {
+        self.inventory.nodes()
+    }
+
+    pub fn state(self, name: &Text) -> Option<NodeState<'a>> {
+        let (entry, retries) = (self.inventory.get(name)?, &self.work.get(name).retries);
+        Some(NodeState {
+            node: &entry.node,
+            memory: Memory { streaks: &entry.streaks, places: self.ledgers },
+            failures: retries.failures(),
+            is_backing_off: retries.is_backing_off(self.context.now.instant),
+        })
+    }
+
+    pub fn tallies(self) -> impl Iterator<Item = (&'a Rule, &'a Tally)> {
+        self.context.rules.iter().filter_map(|rule| Some((rule, self.ledgers.get(rule)?.tally())))
+    }
+
+    pub fn queue_depth(self) -> usize {
+        self.queue.depth()
+    }
+
+    pub(super) fn is_in_wave(self) -> bool {
+        self.pace.is_wave(self.queue.backlog(), self.context.now.instant)
+    }
+
+    /// The UIDs of the rules for which the test is true of this node.
+    pub(super) fn rules_where(self, name: &Text, test: impl Fn(NodeState, &Rule, &Context) -> bool) -> Vec<Text> {
+        let passes = |rule: &&Rule| self.state(name).is_some_and(|state| test(state, rule, &self.context));
+        self.context.rules.iter().filter(passes).map(|rule| rule.uid.clone()).collect()
+    }
+
+    /// The rule's tally, unless the rule has been edited since the caller read it.
+    fn tally_of(self, rule: &Rule) -> Option<&'a Tally> {
+        let known = self.context.rules.by_uid(&rule.uid)?;
+        let is_same = known.generation == rule.generation && known.terminating == rule.terminating;
+        Some(self.ledgers.get(rule).filter(|_| is_same)?.tally())
+    }
+
+    /// When a deleted rule was first seen so, if it seems to have left nothing on any node. A later list makes that sure.
+    pub(super) fn seems_done_with(self, rule: &Rule) -> Option<Instant> {
+        let deletion_seen = self.ledgers.get(rule).filter(|_| rule.terminating)?.deletion_seen()?;
+        let has_trace = self.tally_of(rule)?.count(|standing| standing.has_work) > 0
+            || self.work.iter().any(|(_, work)| work.concerns(rule));
+        (!has_trace).then_some(deletion_seen)
+    }
+
+    /// Whether a deleted rule has left nothing on any node, so that its finalizer can go.
+    pub fn is_done_with(self, rule: &Rule) -> bool {
+        self.is_watching && self.seems_done_with(rule).is_some_and(|seen| self.inventory.listed_since() >= Some(seen))
+    }
+
+    /// The nodes that upstream has tainted for the rule, and that still lack its record.
+    fn not_taken_over(self, rule: &'a Rule) -> impl Iterator<Item = &'a Text> {
+        let all = self.work.iter().take_while(|_| !rule.upstream_holds.is_empty());
+        all.filter(|(name, work)| work.owes_record(rule) && rule.upstream_holds.contains_key(*name))
+            .map(|(name, _)| name)
+    }
+
+    /// For how long the rule's status should be held back, because it is about to change again. The rule is
+    /// reconciled when the cause has passed.
+    pub fn status_patience(self, rule: &'a Rule, previous: &RuleStatus) -> Duration {
+        let is_taking_over = self.not_taken_over(rule).any(|name| !self.work.get(name).retries.is_failing());
+        if is_taking_over || awaits_sources(rule, previous, &self.context) {
+            LONGEST_PATIENCE
+        } else if self.is_in_wave() {
+            self.context.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)
+        } else if previous.observed_generation != Some(rule.generation) && self.announcer.is_busy() {
+            // `kubectl wait` should not see a new rule holding no node just before it holds them all.
+            NEW_SPEC_PATIENCE
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// The rule's status and its `Ready` answer, unless the rule has been edited since the caller read it.
+    pub fn status(self, rule: &'a Rule, previous: &RuleStatus, node_limit: usize) -> Option<(RuleStatus, Answer)> {
+        let (mut status, ready) =
+            status(rule, self.tally_of(rule)?, |name| self.state(name), previous, node_limit, &self.context);
+        takeover::keep_evidence(rule, &mut status, self.not_taken_over(rule));
+        Some((status, ready))
+    }
+}

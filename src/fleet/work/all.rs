@@ -1,0 +1,46 @@
+//! The work of all nodes, by name. Only the few nodes that have any take up memory.
+
+use std::collections::BTreeMap;
+
+use super::NodeWork;
+use crate::policy::text::Text;
+
+static NO_WORK: NodeWork = NodeWork::NONE;
+
+#[derive(Default)]
+pub struct Workload {
+    nodes: BTreeMap<Text, Box<NodeWork>>,
+    failing: usize,
+}
+
+impl Workload {
+    pub fn get(&self, node: &Text) -> &NodeWork {
+        self.nodes.get(node).map_or(&NO_WORK, |work| work)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &NodeWork)> {
+        self.nodes.iter().map(|(name, work)| (name, &**work))
+    }
+
+    /// How many nodes are failing.
+    pub fn failing(&self) -> usize {
+        self.failing
+    }
+
+    /// Forgets which requirements were seen to be met last, for the rules that are gone or have been edited.
+    pub fn forget_notes_unless(&mut self, is_kept: impl Fn(&Text) -> bool) {
+        self.nodes.values_mut().for_each(|work| work.decisive.keep_only(&is_kept));
+        self.nodes.retain(|_, work| !work.is_empty());
+    }
+
+    pub fn update<T>(&mut self, node: &Text, step: impl FnOnce(&mut NodeWork) -> T) -> T {
+        let mut work = self.nodes.remove(node).unwrap_or_else(|| NodeWork::NONE.into());
+        self.failing -= usize::from(work.retries.is_failing());
+        let result = step(&mut work);
+        self.failing += usize::from(work.retries.is_failing());
+        if !work.is_empty() {
+            self.nodes.insert(node.clone(), work);
+        }
+        result
+    }
+}

@@ -1,0 +1,49 @@
+//! The requests that only the plugin makes. Those that it shares with the controller are in [`crate::cluster`].
+
+pub mod join_gate;
+pub mod lease;
+
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams},
+};
+use serde_json::json;
+
+use crate::{
+    api::NodeReadinessRule,
+    cluster::{Error, cannot, list::list, nodes::SlimNode, optional, rules::StoredRule},
+    policy::node::Node,
+};
+
+/// This is larger than the controller's page, because the plugin has memory to spare and someone is waiting for it.
+const NODE_PAGE: u32 = 500;
+/// GitOps tools leave another manager's field alone, except that Flux undoes those whose name begins with `kubectl`.
+const BYPASS_MANAGER: &str = "readiness-bypass";
+
+/// All nodes, in name order.
+pub async fn list_nodes(client: &Client) -> Result<Vec<Node>, Error> {
+    let (api, params) = (Api::<SlimNode>::all(client.clone()), ListParams::default().limit(NODE_PAGE));
+    let mut nodes = list(&api, params, |slim| slim.node).await.map_err(cannot("list nodes"))?;
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(nodes)
+}
+
+/// The pod as plain JSON.
+pub async fn get_pod(client: &Client, namespace: &str, name: &str) -> Result<Option<DynamicObject>, Error> {
+    let api = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Pod>(&()));
+    optional(api.get(name).await).map_err(cannot("read the pod"))
+}
+
+/// The rule as plain JSON, with its annotations.
+pub async fn get_rule(client: &Client, name: &str) -> Result<Option<DynamicObject>, Error> {
+    let api = Api::all_with(client.clone(), &ApiResource::erase::<NodeReadinessRule>(&()));
+    optional(api.get(name).await).map_err(cannot("read the rule"))
+}
+
+/// Sets or removes `bypassUntil`. The answer is `None` if there is no such rule.
+pub async fn set_bypass(client: &Client, name: &str, until: Option<&Time>) -> Result<Option<StoredRule>, Error> {
+    let params = PatchParams { field_manager: Some(BYPASS_MANAGER.to_owned()), ..PatchParams::default() };
+    let patch = Patch::Merge(json!({"spec": {"bypassUntil": until}}));
+    optional(Api::all(client.clone()).patch(name, &params, &patch).await).map_err(cannot("edit the rule"))
+}

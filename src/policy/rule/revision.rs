@@ -1,0 +1,30 @@
+//! How a set of rules differs from the one before it, which says how much must be worked out again.
+
+use super::{Rule, RuleSet};
+use crate::policy::text::Text;
+
+/// Rules are given by UID.
+#[derive(Debug, PartialEq)]
+pub struct Revision {
+    pub added: Vec<Text>,
+    pub edited: Vec<Text>,
+    /// Whether a rule has come or gone, or has another taint. That can matter to every other rule, and can leave
+    /// annotations behind on any node.
+    pub concerns_all: bool,
+}
+
+impl Revision {
+    pub fn between(old: &RuleSet, new: &RuleSet) -> Self {
+        let (added, kept): (Vec<_>, Vec<_>) = new.iter().partition(|rule| old.by_uid(&rule.uid).is_none());
+        let pairs = kept.iter().filter_map(|rule| Some((old.by_uid(&rule.uid)?, *rule)));
+        let edited = Vec::from_iter(pairs.filter(|(before, after)| !before.acts_like(after)));
+        let taint = |rule: &Rule| rule.valid().map(|spec| spec.taint.clone());
+        Self {
+            concerns_all: !added.is_empty()
+                || kept.len() < old.iter().len()
+                || edited.iter().any(|(before, after)| taint(before) != taint(after)),
+            added: added.iter().map(|rule| rule.uid.clone()).collect(),
+            edited: edited.iter().map(|(_, rule)| rule.uid.clone()).collect(),
+        }
+    }
+}
