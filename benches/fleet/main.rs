@@ -4,7 +4,10 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod bulk;
+mod daemon_sets;
 mod kinds;
+mod many_rules;
 mod memory;
 mod plugin;
 mod realistic;
@@ -49,31 +52,39 @@ enum Part {
     Refusals,
     Replacements,
     Kinds,
+    Edits,
+    RuleReads,
+    Groups,
+    DaemonSets,
+    Bulk,
     Scale,
 }
 
 #[derive(Default)]
 pub struct Table(Vec<String>);
 
+fn verdict(measured: f64, most: f64) -> &'static str {
+    if measured <= most { "met" } else { "MISSED" }
+}
+
 impl Table {
-    fn row(&mut self, what: &str, measured: &str, target: &str, is_met: Option<bool>) {
-        let verdict = is_met.map_or("", |is_met| if is_met { "met" } else { "MISSED" });
+    fn row(&mut self, what: &str, measured: &str, target: &str, verdict: &str) {
         eprintln!("    {what}: {measured}");
         self.0.push(format!("| {what} | {measured} | {target} | {verdict} |"));
     }
 
     pub fn ratio(&mut self, what: &str, measured: f64, floor: f64, unit: &str, target: f64) {
         let measured_text = format!("{measured:.2} {unit} against {floor:.2} {unit}: {:.2} ×", measured / floor);
-        self.row(what, &measured_text, &format!("{target} ×"), Some(measured <= floor * target));
+        self.row(what, &measured_text, &format!("{target} ×"), verdict(measured, floor * target));
     }
 
     pub fn limit(&mut self, what: &str, measured: f64, unit: &str, target: f64) {
         let rounded = (measured * 100.0).round() / 100.0;
-        self.row(what, &format!("{rounded}{unit}"), &format!("{target}{unit}"), Some(measured <= target));
+        self.row(what, &format!("{rounded}{unit}"), &format!("{target}{unit}"), verdict(measured, target));
     }
 
     pub fn note(&mut self, what: &str, measured: String) {
-        self.row(what, &measured, "", None);
+        self.row(what, &measured, "", "");
     }
 }
 
@@ -81,7 +92,7 @@ fn main() {
     let Arguments { nodes, rules, most_nodes, controller, only, .. } = Arguments::parse();
     let program =
         controller.map_or_else(support::controller_program, |path| path.canonicalize().expect("--controller"));
-    let (mut table, mut rig) = (Table::default(), Rig::new(nodes, program.clone(), realistic::numbered));
+    let (mut table, mut rig) = (Table::default(), Rig::new(nodes, &program, realistic::numbered));
     let size = rig.bare.fetch(&support::node_path(&realistic::name(0))).text.len();
     let (mut large, mut cost_of_change) = (None, None);
     for part in Part::value_variants().iter().filter(|part| only.is_empty() || only.contains(part)) {
@@ -95,17 +106,28 @@ fn main() {
             Part::Refusals => memory::refusals(&rig, &mut table),
             Part::Replacements => memory::replacements(&rig, &mut table),
             Part::Kinds => kinds::every_kind(&rig, &mut table),
+            Part::Edits => many_rules::edits(&rig, &mut table),
+            Part::RuleReads => many_rules::reads(&program, &mut table),
+            Part::Groups => scale::budget_groups(nodes, &program, &mut table),
+            Part::DaemonSets => {
+                daemon_sets::in_an_order(&program, &mut table);
+                daemon_sets::under_a_selector(&program, &mut table);
+            }
+            Part::Bulk => {
+                bulk::annotations(&program, &mut table);
+                bulk::webhook_requests(&rig, &mut table);
+            }
             Part::Scale => cost_of_change = Some(scale::cost_of_change(&rig)),
         }
     }
     drop(rig);
     if let Some(large) = large {
-        let small = speed::waves(&Rig::new(nodes / 10, program.clone(), realistic::numbered), 1, &mut Table::default());
+        let small = speed::waves(&Rig::new(nodes / 10, &program, realistic::numbered), 1, &mut Table::default());
         table.ratio(&format!("Growth from {} nodes: time", nodes / 10), large.seconds, small.seconds, "s", 12.0);
         table.ratio(&format!("Growth from {} nodes: CPU", nodes / 10), large.cpu_seconds, small.cpu_seconds, "s", 12.0);
     }
     if let Some(cost_of_change) = cost_of_change {
-        scale::largest_fleet(most_nodes, program, (nodes, cost_of_change), &mut table);
+        scale::largest_fleet(most_nodes, &program, (nodes, cost_of_change), &mut table);
     }
     println!("\n| {nodes} nodes of {:.1} KB | Measured | At most | |\n| --- | --- | --- | --- |", size as f64 / 1000.0);
     println!("{}", table.0.join("\n"));

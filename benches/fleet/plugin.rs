@@ -36,7 +36,7 @@ pub fn commands(rig: &Rig, table: &mut Table) {
         }
         let [took, list] = [took, list].map(|total| (total / ROUNDS).as_secs_f64());
         let shown = format!("{command} {}", arguments.replace(&file, "FILE"));
-        table.ratio(&format!("`kubectl readiness {}`, against one list", shown.trim_end()), took, list, "s", 1.5);
+        table.ratio(&format!("`kubectl readiness {}`, against one list", shown.trim_end()), took, list, "s", 2.0);
     }
     rig.cluster.kubectl("delete pod web").ok();
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex},
     time::{Duration, Instant},
 };
@@ -78,7 +78,7 @@ pub fn cpu_seconds(process: u32) -> f64 {
 }
 
 impl Rig {
-    pub fn new(nodes: usize, program: PathBuf, make_node: impl Fn(usize) -> Value + Sync) -> Self {
+    pub fn new(nodes: usize, program: &Path, make_node: impl Fn(usize) -> Value + Sync) -> Self {
         eprintln!("Starting a control plane with {nodes} nodes");
         let cluster = Cluster::disposable();
         // Another controller may need more than ours does.
@@ -93,7 +93,7 @@ impl Rig {
             ))
             .ok();
         let bare = Api::new(&cluster.api.url, Some(&cluster.certificate), Some(&cluster.token_of(NAMESPACE, ACCOUNT)));
-        let mut rig = Self { cluster, nodes, bare, program, seen: Arc::default(), watch: None };
+        let mut rig = Self { cluster, nodes, bare, program: program.to_owned(), seen: Arc::default(), watch: None };
         // The watch begins first, because the API server drops one that has a whole large fleet to catch up with.
         rig.watch_afresh();
         in_parallel(nodes, |index| assert!(rig.cluster.api.send("POST", NODES, JSON, &make_node(index)).is_ok()));
@@ -117,7 +117,9 @@ impl Rig {
                 serde_json::from_str(line).unwrap();
             let Seen { taints, tally } = &mut *seen.0.lock().unwrap();
             let (count, before) = (spec.taints.len(), taints.remove(&name));
-            before.iter().for_each(|(count, _)| *tally.entry(*count).or_default() -= 1);
+            if let Some((count, _)) = before {
+                *tally.entry(count).or_default() -= 1;
+            }
             if r#type != "DELETED" {
                 taints.insert(name, before.filter(|(old, _)| *old == count).unwrap_or((count, Instant::now())));
                 *tally.entry(count).or_default() += 1;
@@ -205,6 +207,17 @@ impl Rig {
         self.wait_for_no_rules();
     }
 
+    /// Waits until every rule's status is about its present spec, and says that the rule is being enforced.
+    pub fn wait_for_statuses(&self) {
+        let is_current = |rule: &Value| {
+            rule["status"]["observedGeneration"] == rule["metadata"]["generation"]
+                && rule.condition("Ready")["reason"] == "Enforcing"
+        };
+        while !self.cluster.api.list(RULES).iter().all(is_current) {
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+
     pub fn wait_for_no_rules(&self) {
         wait_eq(|| self.cluster.api.list(RULES).len(), 0);
     }
@@ -215,9 +228,13 @@ impl Rig {
     }
 
     pub fn start_controller_with(&self, flags: &[&str]) -> Running {
+        self.start_controller_at(&self.bare.url, flags)
+    }
+
+    pub fn start_controller_at(&self, url: &str, flags: &[&str]) -> Running {
         let [probes, metrics] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let mut command = isolated(self.program.clone());
-        command.args(["--kubeconfig", &self.cluster.kubeconfig_for(&self.bare.url, self.bare.token.as_ref().unwrap())]);
+        command.args(["--kubeconfig", &self.cluster.kubeconfig_for(url, self.bare.token.as_ref().unwrap())]);
         command.args(["--health-probe-bind-address", &probes, "--metrics-bind-address", &metrics]).args(flags);
         let (began, probes) = (Instant::now(), Api::new(&format!("http://{probes}"), None, None));
         let mut daemon = Daemon::start(&mut command, &self.cluster.scratch);
@@ -276,6 +293,21 @@ impl Running {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.daemon.id())).unwrap();
         status.split_once(&format!("{field}:")).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap()
             / 1024.0
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        cpu_seconds(self.daemon.id())
+    }
+
+    /// The CPU seconds that the controller uses while `work` runs.
+    pub fn cpu_for(&self, work: impl FnOnce()) -> f64 {
+        let before = self.cpu_seconds();
+        work();
+        self.cpu_seconds() - before
+    }
+
+    pub fn open_files(&self) -> f64 {
+        std::fs::read_dir(format!("/proc/{}/fd", self.daemon.id())).unwrap().count() as f64
     }
 
     pub fn metric(&self, series: &str) -> f64 {

@@ -1,12 +1,12 @@
-//! The largest fleet: its memory, what it costs at rest, and what one change costs in it.
+//! What must not grow with the fleet: its cost at rest, the cost of one change, and that of many budget groups.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::Path, time::Duration};
 
 use crate::{
     Table,
     realistic::{self, name},
-    rig::{Rig, Running, cpu_seconds, key, timed},
-    speed::{paced, wait_for_quiet},
+    rig::{Rig, Running, key, timed},
+    speed::{paced, quantile, wait_for_quiet},
     support::*,
 };
 
@@ -30,12 +30,12 @@ fn hold_all(rig: &Rig) -> (Running, Duration) {
 
 /// The controller's CPU milliseconds for one node's report and the write that follows it, status and event included.
 fn change_some(rig: &Rig, controller: &Running) -> f64 {
-    let (count, before) = (rig.nodes.min(300), cpu_seconds(controller.daemon.id()));
+    let (count, before) = (rig.nodes.min(300), controller.cpu_seconds());
     for (up, taints) in [("True", 0), ("False", 1)] {
         paced(count, 20, |index| rig.report(rig.nodes - 1 - index, up));
         (1..=count).for_each(|index| _ = rig.wait_for_node(&name(rig.nodes - index), taints));
     }
-    (cpu_seconds(controller.daemon.id()) - before) * 1000.0 / (2 * count) as f64
+    (controller.cpu_seconds() - before) * 1000.0 / (2 * count) as f64
 }
 
 pub fn cost_of_change(rig: &Rig) -> f64 {
@@ -48,7 +48,7 @@ pub fn cost_of_change(rig: &Rig) -> f64 {
 }
 
 /// `smaller` is the size of another fleet, and the cost of one change in that.
-pub fn largest_fleet(nodes: usize, program: PathBuf, smaller: (usize, f64), table: &mut Table) {
+pub fn largest_fleet(nodes: usize, program: &Path, smaller: (usize, f64), table: &mut Table) {
     let rig = Rig::new(nodes, program, |index| match index + NODES_WITH_IMAGES < nodes {
         true => realistic::numbered(index).with(json!({"status": {"images": null}})),
         false => realistic::numbered(index),
@@ -57,14 +57,14 @@ pub fn largest_fleet(nodes: usize, program: PathBuf, smaller: (usize, f64), tabl
     let times = format!("{:.1} s and {:.0} s", controller.ready_after.as_secs_f64(), held_in.as_secs_f64());
     table.note(&format!("{nodes} nodes: time to ready, and to hold them all"), times);
 
-    let before = cpu_seconds(controller.daemon.id());
+    let before = controller.cpu_seconds();
     let rested = timed(|| {
         for _ in 0..4 {
             controller.metric("process_cpu_seconds_total");
             std::thread::sleep(SCRAPE_INTERVAL);
         }
     });
-    let idle = (cpu_seconds(controller.daemon.id()) - before) / rested.as_secs_f64();
+    let idle = (controller.cpu_seconds() - before) / rested.as_secs_f64();
     table.limit(&format!("{nodes} nodes: CPU at rest"), idle * 100.0, "% of a core", 0.5);
 
     let what = format!("{nodes} nodes: CPU for one change, against {} nodes", smaller.0);
@@ -88,5 +88,27 @@ pub fn largest_fleet(nodes: usize, program: PathBuf, smaller: (usize, f64), tabl
     });
     let what = format!("{nodes} nodes: the slowest join while a rule is added and deleted");
     table.note(&what, format!("{:.2} s", slowest.as_secs_f64()));
-    table.limit(&format!("{nodes} nodes: peak RSS through all that"), controller.mebibytes("VmHWM"), " MiB", 128.0);
+    table.limit(&format!("{nodes} nodes: peak RSS through all that"), controller.mebibytes("VmHWM"), " MiB", 100.0);
+}
+
+/// Every node fails, and half of them are held: under one budget, or under a budget of 1 for each pair of nodes.
+pub fn budget_groups(nodes: usize, program: &Path, table: &mut Table) {
+    let groups = nodes / 2;
+    let rig = Rig::new(2 * groups, program, |index| {
+        node(&name(index), "False").with(json!({"metadata": {"labels": {"rack": (index / 2).to_string()}}}))
+    });
+    let budgets = [json!({"disruptionBudget": groups}), json!({"disruptionBudget": 1, "disruptionBudgetPer": "rack"})];
+    let controller = rig.start_controller();
+    let cost = |budget: &Value| {
+        let cost = controller.cpu_for(|| {
+            rig.cluster.add_rule("r", in_service(budget.clone()));
+            rig.wait_for_count(groups, 1);
+            rig.cluster.wait_status("r", json!({"summary": {"held": groups}}));
+        });
+        rig.clear();
+        cost
+    };
+    let rounds = Vec::from_iter((0..3).map(|_| budgets.each_ref().map(cost)));
+    let [one, many] = std::array::from_fn(|kind| quantile(rounds.iter().map(|round| round[kind]), 0.5));
+    table.ratio(&format!("CPU with a budget for each of {groups} groups, against one budget"), many, one, "s", 1.2);
 }

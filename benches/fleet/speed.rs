@@ -12,7 +12,7 @@ use crate::{
     support::*,
 };
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 pub struct Waves {
     pub seconds: f64,
@@ -45,7 +45,7 @@ pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
         let floor_cpu = servers_cpu() - before_floor;
         let controller = rig.start_controller();
         controller.wait_until_idle();
-        let cpu = || [cpu_seconds(controller.daemon.id()), servers_cpu()];
+        let cpu = || [controller.cpu_seconds(), servers_cpu()];
         let writes = || [rig.writes("nodes", ""), rig.writes("nodereadinessrules", "status")];
         let (writes_before, cpu_before, began) = (writes(), cpu(), Instant::now());
         let (mut hold, mut release) = (Duration::ZERO, Duration::ZERO);
@@ -93,28 +93,37 @@ pub fn waves(rig: &Rig, rules: usize, table: &mut Table) -> Waves {
 
 /// A release in which each node is prompted by its own report, as when a fleet boots.
 pub fn reports(rig: &Rig, table: &mut Table) {
-    eprintln!("A release that each node's own report prompts");
-    let floor = |holds| rig.bare_wave(1, holds);
-    let before = floor(true) + floor(false);
-    let controller = rig.start_controller();
-    rig.add_rules(1);
-    rig.wait_for_all(1);
-    wait_for_quiet(rig);
-    let mut took = Duration::ZERO;
-    let profile = rig.profile(|| {
-        took = timed(|| {
-            in_parallel(rig.nodes, |index| rig.report(index, "True"));
+    let round = |number| {
+        eprintln!("A release that each node's own report prompts, round {number} of 3");
+        let fail_all = || in_parallel(rig.nodes, |index| rig.report(index, "False"));
+        rig.bare_wave(1, true);
+        let floor = timed(|| {
+            in_parallel(rig.nodes, |index| {
+                rig.report(index, "True");
+                rig.bare_patch(index, 1, false);
+            });
             rig.wait_for_all(0);
         });
-    });
-    rig.delete_rules();
-    rig.wait_for_no_rules();
-    drop(controller);
-    let alone = timed(|| in_parallel(rig.nodes, |index| rig.report(index, "False")));
-    let floor = (before + floor(true) + floor(false)).as_secs_f64() / 4.0;
-    table.ratio("Every node released by its own report", took.as_secs_f64(), floor, "s", 2.2);
-    table.note("The reports alone", format!("{:.2} s: {:.2} ×", alone.as_secs_f64(), alone.as_secs_f64() / floor));
-    table.note("Released by reports: the API server's time", profile);
+        fail_all();
+        let _controller = rig.start_controller();
+        rig.add_rules(1);
+        rig.wait_for_all(1);
+        wait_for_quiet(rig);
+        let mut took = Duration::ZERO;
+        let profile = rig.profile(|| {
+            took = timed(|| {
+                in_parallel(rig.nodes, |index| rig.report(index, "True"));
+                rig.wait_for_all(0);
+            });
+        });
+        eprintln!("    {took:.1?} (floor {floor:.1?}); the API server's time: {profile}");
+        rig.clear();
+        fail_all();
+        [took, floor].map(|time| time.as_secs_f64())
+    };
+    let rounds = Vec::from_iter((1..=3).map(round));
+    let [took, floor] = std::array::from_fn(|figure| quantile(rounds.iter().map(|round| round[figure]), 0.5));
+    table.ratio("Every node released by its own report", took, floor, "s", 1.1);
 }
 
 /// Fails the condition of the first `count` nodes, at 20 a second. Returns the milliseconds until each was tainted, and
@@ -132,12 +141,8 @@ pub fn time_reactions(rig: &Rig, count: usize) -> (Vec<f64>, String) {
 }
 
 pub fn reactions(rig: &Rig, table: &mut Table) {
-    eprintln!("A lone patch, and a node that joins in a wave");
-    let lone = (0..200).map(|n| {
-        std::thread::sleep(Duration::from_millis(50));
-        timed(|| rig.bare_patch(n / 2 % rig.nodes, 1, n % 2 == 0)).as_secs_f64() * 1000.0
-    });
-    let (lone, controller) = (quantile(lone, 0.5), rig.start_controller());
+    eprintln!("A node that joins in a wave");
+    let controller = rig.start_controller();
     rig.add_rules(1);
     rig.wait_for_count(rig.nodes / 4, 1);
     let joins = (0..10).map(|n| {
@@ -155,9 +160,7 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
     eprintln!("20 condition changes a second");
     let count = rig.nodes.min(600);
     let (latencies, profile) = time_reactions(rig, count);
-    table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), lone, "ms", 3.0);
-    table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), lone, "ms", 15.0);
-    table.note("Condition change to taint: the API server's time", profile);
+    eprintln!("    the API server's time: {profile}");
 
     heartbeats(rig, &controller, &Vec::from_iter((0..rig.nodes).map(name)), "the fleet", table);
     // Where the API server cannot take 500 updates of large nodes a second, it can still take them of small ones.
@@ -166,8 +169,9 @@ pub fn reactions(rig: &Rig, table: &mut Table) {
     heartbeats(rig, &controller, &small, "200 small nodes", table);
     small.iter().for_each(|name| drop(rig.cluster.api.delete(&node_path(name))));
     drop(controller);
-    let [p50, p99] = bare_reactions(rig, count).map(|millis| format!("{millis:.2} ms ({:.2} ×)", millis / lone));
-    table.note("A bare client's report, rule read and patch, p50 and p99", format!("{p50} and {p99}"));
+    let [p50, p99] = bare_reactions(rig, count);
+    table.ratio("Condition change to taint, p50", quantile(latencies.clone(), 0.5), p50, "ms", 1.1);
+    table.ratio("Condition change to taint, p99", quantile(latencies, 0.99), p99, "ms", 1.5);
     let _controller = rig.start_controller();
     rig.delete_rules();
     rig.wait_for_no_rules();
@@ -192,13 +196,13 @@ fn heartbeats(rig: &Rig, controller: &Running, names: &[String], whose: &str, ta
     const BEATS: usize = 5000;
     eprintln!("Up to 500 heartbeats a second from {whose}");
     wait_for_quiet(rig);
-    let (writes, cpu) = (all_writes(rig), cpu_seconds(controller.daemon.id()));
+    let (writes, cpu) = (all_writes(rig), controller.cpu_seconds());
     let rate = paced(BEATS, 500, |n| {
         let beat = json!([{"op": "add", "path": "/status/conditions/0/lastHeartbeatTime", "value": format!("{}-01-01T00:00:00Z", 2100 + n)}]);
         let path = format!("{}/status", node_path(&names[n % names.len()]));
         assert!(rig.cluster.api.send("PATCH", &path, "application/json-patch+json", &beat).is_ok());
     });
-    let millicores = (cpu_seconds(controller.daemon.id()) - cpu) * 1000.0 * rate / BEATS as f64;
+    let millicores = (controller.cpu_seconds() - cpu) * 1000.0 * rate / BEATS as f64;
     let what = format!("Writes under {rate:.0} heartbeats a second from {whose}, at {millicores:.0}m CPU");
     table.limit(&what, all_writes(rig) - writes, "", 0.0);
 }

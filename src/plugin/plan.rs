@@ -40,7 +40,7 @@ struct RulePlan {
     name: Text,
     action: &'static str,
     matched: usize,
-    /// Every node that the rule holds once all has settled.
+    /// Every node that the rule holds once every write has landed.
     held: Vec<Text>,
     taint: Vec<Text>,
     adopt: Vec<Text>,

@@ -20,7 +20,9 @@ impl World {
                 self.at(START, move |world| world.beat(name));
             }
         }
-        RULES.into_iter().for_each(|rule| self.create_rule(rule));
+        for rule in RULES {
+            self.create_rule(rule);
+        }
         // In a slow seed, waits run out. In a fast one, changes overtake each other.
         let longest_gap = self.pick(&[1, 3, 8]) * SECOND;
         self.at(START, move |world| world.act(longest_gap));
@@ -42,7 +44,11 @@ impl World {
             20..24 => self.edit_node(name, |node| node.has_device ^= true),
             24..28 => self.edit_node(name, |node| node.is_labelled ^= true),
             28..32 => self.write_csi_node(name),
-            32..36 => NODE_NAMES.into_iter().for_each(|name| self.flip(name)),
+            32..36 => {
+                for name in NODE_NAMES {
+                    self.flip(name);
+                }
+            }
             36..48 => {
                 let is_good = !self.store.reports.pods[name].is_good;
                 self.tell(format_args!("the pod on {name} is ready: {is_good}"));

@@ -153,7 +153,9 @@ impl World {
         self.tell(format_args!("a write of {term:?} lands: {patch}"));
         let after = self.put_node(admitted);
         let write = Write { before: &before, asked: &asked, after: &after, evidence, term, is_late, is_answered };
-        self.oracle.check_write(&write, self.now).into_iter().for_each(|what| self.trace.count(what));
+        for what in self.oracle.check_write(&write, self.now) {
+            self.trace.count(what);
+        }
         Ok(after)
     }
 

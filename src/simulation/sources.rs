@@ -103,7 +103,9 @@ fn whole(source: Source, reports: &Reports, now: Time) -> State {
             from_value(json!({"nodeSelector": {"labelled": "true"}, "tolerations": [{"operator": "Exists"}]})).unwrap();
         State::DaemonSets(vec![DaemonSet { created: moment(DAEMON_SET_CREATED), placement, ..DaemonSet::default() }])
     };
-    changes(source, &Reports::default(), reports, now).into_iter().for_each(|update| drop(state.apply(update)));
+    for update in changes(source, &Reports::default(), reports, now) {
+        state.apply(update);
+    }
     state
 }
 

@@ -13,7 +13,7 @@ fn in_use(cluster: &Cluster) -> Controller {
     cluster.add_node(node("mixed", "False").tainted(&["example.com/theirs"]));
     cluster.add_node(node("stranger", "False").in_pool("b").tainted(&[KEY]));
     let controller = cluster.controller_at(&cluster.api.url, &["--leader-elect"]);
-    controller.settle();
+    controller.wait_until_done();
     ["r", "once"].iter().for_each(|rule| drop(cluster.wait_ready(rule, "True", "Enforcing")));
     controller
 }

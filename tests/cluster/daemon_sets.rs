@@ -69,7 +69,7 @@ fn a_node_is_held_until_its_real_pod_is_ready_and_again_when_it_fails_or_is_repl
     cluster.api.delete(&format!("{DAEMON_SETS}/agent")).ok();
     wait_eq(|| cluster.api.list(PODS).len(), 0);
     cluster.wait_ready("r", "False", "DaemonSetNotFound");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(history.taints_of("n"), [false]);
 }
 
@@ -93,7 +93,7 @@ fn faults_of_the_daemon_set_are_named_and_a_look_alike_opens_nothing() {
         &cluster.kubectl("describe nrr r").ok(),
         &["MissingToleration", "{key: readiness.k8s.io/gate, operator: Exists, effect: NoSchedule}"],
     );
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["tainted"]);
 
     cluster.api.patch(&format!("{DAEMON_SETS}/agent"), &daemon_set(json!([{"operator": "Exists"}])));
@@ -107,7 +107,7 @@ fn faults_of_the_daemon_set_are_named_and_a_look_alike_opens_nothing() {
     set_ready(&cluster, "serving", "True");
     set_ready(&cluster, "tainted", "True");
     cluster.wait_tainted(&["serving"]);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["serving"]);
 }
 
@@ -121,7 +121,7 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     cluster.api.create(PODS, &pod_of(&stored, "healthy"));
     set_ready(&cluster, "healthy", "True");
     cluster.add_rule("plain", json!({"taint": {"key": "readiness.k8s.io/plain"}}));
-    cluster.controller_at(&proxy.url, &[]).settle();
+    cluster.controller_at(&proxy.url, &[]).wait_until_done();
     assert!(proxy.calls(is_about_pods).is_empty());
 
     let history = History::start(&cluster.api);
@@ -129,7 +129,7 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     cluster.add_node(node("podless", "True"));
     proxy.inject(Fault::Hold, |call| call.path.contains("/pods"));
     let controller = cluster.controller_at(&proxy.url, &[]);
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.tainted().is_empty());
 
     cluster.revoke("list", "pods");
@@ -150,10 +150,10 @@ fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_onl
     cluster.edit_rule("r", json!({"conditions": wanting(&["Up"]), "conditionPolicy": "anyOf"}));
     cluster.wait_tainted(&[]);
     cluster.edit_rule("r", json!({"daemonSets": null}));
-    controller.settle();
+    controller.wait_until_done();
     proxy.forget_calls();
     proxy.expire_watches();
     wait_until("the node watch to reopen", || !proxy.calls(Call::watches_nodes).is_empty());
-    controller.settle();
+    controller.wait_until_done();
     assert!(proxy.calls(is_about_pods).is_empty());
 }

@@ -9,7 +9,7 @@ fn deleting_a_rule_removes_its_taints_records_and_markers_before_the_finalizer()
     cluster.add_node(node("older", "False").with(json!({"metadata": {"annotations": {format!("{MARKER}r"): "true"}}})));
     cluster.add_node(node("stranger", "False").in_pool("b").tainted(&[KEY]));
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     cluster.wait_ready("r", "True", "Enforcing");
     drop(controller);
     cluster.add_node(node("unrecorded", "False").tainted(&[KEY]));
@@ -46,12 +46,12 @@ fn a_stripped_finalizer_strands_nothing_and_a_rule_created_again_starts_afresh()
     cluster.add_rule("r", once.clone());
     cluster.add_node(node("done", "True"));
     cluster.add_node(node("held", "False"));
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     cluster.strip_and_delete("r");
     cluster.move_to_pool("held", "b");
     cluster.set("done", "Up", "False");
     let uid = cluster.add_rule("r", once);
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!(cluster.tainted(), ["done"]);
     let done = cluster.node("done");
     assert_eq!((done.annotated(RECORD), done.annotated(MARKER)), (vec![&*uid], vec![]));

@@ -71,7 +71,7 @@ fn a_write_whose_reply_is_lost_is_no_failure_and_no_adoption() {
     proxy.inject(Fault::LoseReply, Call::writes_node);
     cluster.add_rule("r", json!({}));
     cluster.add_node(node("n", "False"));
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.reasons("n"), proxy.calls(Call::writes_node).len()), (vec!["TaintAdded".to_owned()], 1));
 }
 

@@ -57,7 +57,7 @@ fn a_budget_holds_across_a_change_of_leader_whose_watch_lags() {
     cluster.wait_tainted(&["n0003"]);
     cluster.edit_rule("r", json!({"nodeSelector": {"matchLabels": {"pool": null, "kubernetes.io/os": "linux"}}}));
     first.terminate();
-    second.settle();
+    second.wait_until_done();
     second.wait_metric("deferred_nodes", 1);
     assert_eq!(cluster.tainted(), ["n0003"]);
 }
@@ -73,7 +73,7 @@ fn an_unanswered_write_keeps_its_room_in_the_budget_until_it_can_no_longer_land(
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.wait_event("a", "AddTaintError");
     cluster.edit_rule("r", json!({"nodeSelector": on_pool("b")}));
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.tainted().is_empty());
     cluster.wait_tainted(&["b"]);
 }
@@ -93,7 +93,7 @@ fn a_budget_of_zero_gates_only_joining_and_tainted_nodes_and_never_delays_a_rele
     cluster.edit_rule("r", json!({"joinWindow": "1h", "holdAfter": "1h"}));
     cluster.add_node(node("joining", "False"));
     cluster.wait_tainted(&["joining", "serving"]);
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.events("r").is_empty());
 }
 
@@ -118,7 +118,7 @@ fn a_blip_causes_no_write_and_a_lasting_change_waits_its_time() {
     cluster.add_node(node("held-recovers", "False").tainted(&[KEY]));
     cluster.add_rule("r", in_service(json!({"holdAfter": "4s", "releaseAfter": "4s"})));
     let controller = cluster.controller_at(&proxy.url, &[]);
-    controller.settle();
+    controller.wait_until_done();
     proxy.forget_calls();
     for (name, blip, usual) in [("n0000", "False", "True"), ("held-blips", "True", "False")] {
         cluster.set(name, "Up", blip);
@@ -150,7 +150,7 @@ fn a_silent_reporter_is_noticed_with_no_node_event_and_a_restart_releases_nothin
     assert_has(cluster.wait_event("n0001", "TaintAdded")["note"].text(), &["Up (stale)"]);
     drop(controller);
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.node("n0001").has_taint(KEY));
     cluster.set("n0001", "Up", "True");
     cluster.wait_event("n0001", "TaintRemoved");
@@ -168,12 +168,12 @@ fn an_outage_longer_than_max_condition_age_taints_no_node() {
     wait_until("the outage to outlast the age", || stopped.elapsed() > Duration::from_secs(9));
     cluster.restart_server();
     // The controller is at work again, with every heartbeat stale, before the first reporter is.
-    controller.settle();
+    controller.wait_until_done();
     wait_until("the node that stays silent to be held", || {
         cluster.set("n0000", "Up", "True");
         cluster.tainted() == ["n0001"]
     });
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.reasons("n0000").is_empty());
 }
 
@@ -186,7 +186,7 @@ fn a_timeout_counts_from_the_record_across_a_restart() {
     cluster.add_rule("release", release.with(json!({"holdTimeout": "3s"})));
     cluster.add_node(node("warned", "False"));
     cluster.add_node(node("recent", "False"));
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     let backdated = cluster.node("warned").record(&warn).unwrap().with(json!({"since": "2020-01-01T00:00:00Z"}));
     cluster.annotate("warned", &format!("{RECORD}{warn}"), Some(&backdated.to_string()));
 
@@ -198,7 +198,7 @@ fn a_timeout_counts_from_the_record_across_a_restart() {
     cluster.wait_status("warn", json!({"summary": {"held": 2, "timedOut": 1}}));
     controller.wait_metric(r#"timed_out_nodes{rule="warn"}"#, 1);
     cluster.set("warned", "Up", "Unknown");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.reasons("warned"), ["TaintAdded", "HoldTimedOut"]);
     assert_eq!(
         (cluster.tainted(), cluster.node("freed").annotated(MARKER).len()),
@@ -212,7 +212,7 @@ fn suspend_freezes_all_but_exemptions_and_deletion() {
     let controller = cluster.controller();
     cluster.add_rule("r", json!({"enforcementMode": "bootstrap-only"}));
     cluster.add_nodes(3, "False");
-    controller.settle();
+    controller.wait_until_done();
     cluster.edit_rule("r", json!({"suspend": true}));
     cluster.set("n0000", "Up", "True");
     cluster.add_node(node("new", "False"));
@@ -221,7 +221,7 @@ fn suspend_freezes_all_but_exemptions_and_deletion() {
     cluster.wait_ready("r", "True", "Suspended");
     cluster.wait_status("r", json!({"summary": {"matched": 4, "held": 2, "exempt": 1}}));
     controller.wait_metric("exempt_nodes", 1);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["n0000", "n0002"]);
 
     cluster.edit_rule("r", json!({"suspend": false}));

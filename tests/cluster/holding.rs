@@ -54,7 +54,7 @@ fn a_met_node_loses_anyones_taint_and_a_leftover_record() {
     cluster.add_node(
         node("leftover", "True").with(json!({"metadata": {"annotations": {format!("{RECORD}{uid}"): record}}})),
     );
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!((cluster.tainted().len(), cluster.node("leftover").annotated(RECORD).len()), (0, 0));
     assert_eq!((cluster.reasons("tainted"), cluster.reasons("leftover").len()), (vec!["TaintRemoved".to_owned()], 0));
 }
@@ -70,7 +70,7 @@ fn policies_and_defaults_decide_what_is_met() {
         cluster.add_node(node(name, up));
     }
     cluster.set("faulty", "Fault", "True");
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!(cluster.tainted_with("readiness.k8s.io/all"), ["faulty", "silent"]);
     assert_eq!(cluster.tainted(), ["silent"]);
     assert_eq!(cluster.tainted_with("readiness.k8s.io/default"), ["faulty"]);
@@ -93,7 +93,7 @@ fn bootstrap_only_gates_once_and_again_only_without_its_marker() {
     assert!(since_held.all(|state| state.has_taint(KEY) == state.annotated(MARKER).is_empty()));
 
     cluster.set("n", "Up", "False");
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.tainted().is_empty());
     for name in ["n", "healthy"] {
         assert_eq!(cluster.node(name)["metadata"]["annotations"][&marker], r#"{"rule-name":"r"}"#);
@@ -116,12 +116,12 @@ fn an_edit_leaves_no_gap_and_keeps_markers() {
     cluster.add_node(node("held", "False"));
     cluster.add_node(node("done", "True"));
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     let history = History::start(&cluster.api);
     let selector = json!({"matchLabels": null, "matchExpressions": [{"key": "pool", "operator": "Exists"}]});
     cluster.edit_rule("r", json!({"conditions": wanting(&["Other"]), "nodeSelector": selector}));
     cluster.set("held", "Up", "True");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((history.taints_of("held"), history.taints_of("done")), (vec![true], vec![false]));
     cluster.edit_rule("r", json!({"conditions": wanting(&["Up"])}));
     cluster.wait_tainted(&[]);
@@ -141,7 +141,7 @@ fn a_restart_changes_nothing_and_catches_up_on_what_it_missed() {
     }
     cluster.add_node(node("completed", "True").in_pool("once"));
     cluster.add_node(node("adopted", "False").tainted(&[KEY]));
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
 
     cluster.move_to_pool("deselected", "b");
     cluster.set("recovers", "Up", "True");
@@ -149,7 +149,7 @@ fn a_restart_changes_nothing_and_catches_up_on_what_it_missed() {
     cluster.set("completed", "Up", "False");
     let unchanged = || ["adopted", "completed", "held", "released"].map(|name| cluster.node(name));
     let before = unchanged();
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!(cluster.tainted(), ["adopted", "fails", "held"]);
     assert_eq!(unchanged(), before);
 }
@@ -175,7 +175,7 @@ fn dry_run_writes_no_node_keeps_holds_and_stays_live() {
         json!({"affectedNodes": 4, "taintsToAdd": 2, "taintsToRemove": 1, "riskyOperations": 1, "summary": summary});
     cluster.wait_status("r", json!({"dryRunResults": results}));
     cluster.wait_ready("r", "True", "DryRun");
-    controller.settle();
+    controller.wait_until_done();
     assert!(nodes.iter().all(|node| cluster.node(node.name()) == *node));
 
     cluster.delete_rule("r");
@@ -192,7 +192,7 @@ fn heartbeats_cost_no_request() {
     cluster.add_node(node("free", "True"));
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.wait_status("r", json!({"appliedNodes": ["free", "held"], "summary": {"held": 1}}));
-    controller.settle();
+    controller.wait_until_done();
     let evaluations = || controller.metric(r#"workqueue_adds_total{controller="node""#).unwrap();
     let before = evaluations();
     assert!(!proxy.calls(Call::writes_node).is_empty() && !proxy.calls(Call::writes_status).is_empty());
@@ -204,7 +204,7 @@ fn heartbeats_cost_no_request() {
             json!({"type": "Up", "status": up, "lastHeartbeatTime": format!("{}-01-01T00:00:00Z", 2000 + beat)}),
         );
     }
-    controller.settle();
+    controller.wait_until_done();
     assert!(proxy.calls(|call| call.writes_node() || call.writes_status()).is_empty());
     assert_eq!(evaluations() - before, 2.0, "only the two sentinels are evaluated");
     assert!((1..=3).contains(&proxy.calls(Call::reads_rules).len()));

@@ -56,7 +56,7 @@ fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are
     );
 
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.tainted().len(), cluster.reasons("n0000").len()), (50, 0));
     cluster.set("n0007", "Up", "True");
     wait_eq(placed, vec!["n0007"; pods]);
@@ -99,7 +99,7 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
     nodes.iter().for_each(|node| drop(cluster.add_node(node.clone())));
     let controller = cluster.controller();
     cluster.wait_ready("r9", "False", "DaemonSetNotFound");
-    controller.settle();
+    controller.wait_until_done();
     enable(&cluster);
     let holds = |node: Value| {
         let mut taints: Vec<_> = node["spec"]["taints"].items().iter().map(Value::to_string).collect();

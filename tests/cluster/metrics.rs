@@ -8,9 +8,9 @@ fn exercised(cluster: &Cluster) -> Controller {
     cluster.add_rule("dry", json!({"dryRun": true, "taint": {"key": "readiness.k8s.io/dry"}}));
     cluster.add_nodes(3, "False");
     cluster.add_node(node("stranger", "").in_pool("b").tainted(&[KEY, "example.com/other"]));
-    controller.settle();
+    controller.wait_until_done();
     cluster.report("n0000", condition("Up", "True").with(json!({"lastTransitionTime": "2999-01-01T00:00:00Z"})));
-    controller.settle();
+    controller.wait_until_done();
     controller
 }
 
@@ -132,7 +132,7 @@ fn each_hold_is_timed_with_its_outcome_and_the_requirement_that_came_last_is_cou
     cluster.add_rule("r", json!({"labels": [{"key": "scanned", "operator": "Exists"}], "releaseAfter": "1s"}));
     cluster.add_rule("sharer", json!({"conditions": wanting(&["Other"])}));
     cluster.add_nodes(5, "False");
-    controller.settle();
+    controller.wait_until_done();
     let label = |name| cluster.patch_node(name, json!({"metadata": {"labels": {"scanned": "yes"}}}));
     for name in ["n0000", "n0001"] {
         cluster.set(name, "Up", "True");

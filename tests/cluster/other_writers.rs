@@ -48,7 +48,7 @@ fn a_write_that_is_overtaken_is_planned_again() {
     cluster.patch_node("n", json!({}).tainted(&[KEY, "example.com/comes"]));
     cluster.set("n", "Up", "False");
     proxy.heal();
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.node("n").taint_keys(), [KEY, "example.com/comes"]);
     assert_eq!(cluster.reasons("n"), ["TaintAdded"]);
 }
@@ -67,7 +67,7 @@ fn forged_and_malformed_records_lift_no_foreign_taint() {
                 .with(json!({"metadata": {"annotations": annotations}})),
         );
     }
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     for node in cluster.api.list(NODES) {
         assert_eq!(node.taint_keys(), ["example.com/quarantine", KEY]);
         assert_eq!((node.annotated(RECORD), node.record(&uid).unwrap()["key"].text()), (vec![&*uid], KEY));
@@ -81,7 +81,7 @@ fn a_status_taint_is_unowned_only_if_some_rule_has_its_key() {
     let controller = cluster.controller();
     cluster.add_node(node("elsewhere", "True").in_pool("b").tainted(&[&ours, &theirs]));
     cluster.add_node(node("n", "False"));
-    controller.settle();
+    controller.wait_until_done();
     controller.wait_metric("unowned_taints", 0);
 
     cluster.add_rule("r", json!({"taint": {"key": ours}}));

@@ -57,7 +57,7 @@ fn plan_predicts_exactly_what_the_controller_settles_in() {
                 json!({"summary": counts, "observedGeneration": stored["metadata"]["generation"]}),
             );
         }
-        controller.settle();
+        controller.wait_until_done();
         let after = cluster.api.list(NODES);
         for rule in forecast["rules"].items() {
             let uid = cluster.rule(rule["name"].text()).uid().to_owned();

@@ -69,16 +69,16 @@ fn the_reporter_drives_the_sample_rule_and_survives_a_hang_and_an_endless_body()
     let served = Api::new(&format!("http://{}", reporter.wait_for_log("serving metrics on ")), None, None);
     let metric =
         |series: &str| metric_in(&served.fetch("/metrics").text, &format!("node_readiness_reporter_{series}")).unwrap();
-    let (mut settled, skipped) = (cluster.node("n"), metric(r#"condition_writes_total{result="skipped"}"#));
+    let (mut unchanged, skipped) = (cluster.node("n"), metric(r#"condition_writes_total{result="skipped"}"#));
     wait_until("checks that write nothing", || metric(r#"condition_writes_total{result="skipped"}"#) > skipped + 3.0);
-    assert_eq!(cluster.node("n"), settled);
+    assert_eq!(cluster.node("n"), unchanged);
     assert_eq!(
         (metric(r#"condition_writes_total{result="success"}"#), metric("build_info"), served.fetch("/healthz").code),
         (4.0, 1.0, 200)
     );
     assert!(metric(r#"checks_total{result="error"}"#) >= 1.0 && metric("check_duration_seconds_sum") >= 10.0);
-    settled["status"]["conditions"].as_array_mut().unwrap().pop();
-    assert_eq!(settled["status"], before);
+    unchanged["status"]["conditions"].as_array_mut().unwrap().pop();
+    assert_eq!(unchanged["status"], before);
     assert!(reporter.terminate().success());
 }
 

@@ -40,11 +40,22 @@ fn ten_redirects_on_the_same_host_are_followed_with_the_credentials_of_the_url()
 }
 
 /// A certificate as `openssl req -x509` makes it, and its key.
-fn self_signed_ca(name: &str, last_year: i32) -> (String, String) {
+pub fn self_signed_ca(name: &str, last_year: i32) -> (String, String) {
     let (mut parameters, key) = (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     parameters.not_after = rcgen::date_time_ymd(last_year, 1, 1);
     (parameters.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}
+
+/// Serves `routes` on loopback, and returns their URL.
+pub fn serve_tls(runtime: &tokio::runtime::Runtime, certificate: String, key: String, routes: Router) -> String {
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap().into_std().unwrap();
+    let url = format!("https://{}", listener.local_addr().unwrap());
+    runtime.spawn(async move {
+        let tls = RustlsConfig::from_pem(certificate.into(), key.into()).await.unwrap();
+        axum_server::from_tcp_rustls(listener, tls).unwrap().serve(routes.into_make_service()).await
+    });
+    url
 }
 
 #[test]
@@ -60,13 +71,7 @@ fn a_self_signed_certificate_is_trusted_if_it_is_named_current_and_for_that_host
     ];
     for ((certificate, key), trusted_instead, words) in cases {
         let trusted = cluster.scratch.write("trusted.pem", trusted_instead.as_ref().unwrap_or(&certificate));
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap().into_std().unwrap();
-        let url = format!("https://{}/", listener.local_addr().unwrap());
-        runtime.spawn(async move {
-            let tls = RustlsConfig::from_pem(certificate.into(), key.into()).await.unwrap();
-            let routes = Router::new().fallback(async || "ok");
-            axum_server::from_tcp_rustls(listener, tls).unwrap().serve(routes.into_make_service()).await
-        });
+        let url = serve_tls(&runtime, certificate, key, Router::new().fallback(async || "ok")) + "/";
         assert_has(&first_report(&cluster, &url, &[("SSL_CERT_FILE", &trusted)]), &[words]);
     }
 }

@@ -12,7 +12,7 @@ fn a_shared_taint_stays_until_every_rule_lets_go() {
     wait_eq(|| cluster.node("n").annotated(RECORD).join(","), other);
     cluster.edit_rule("other", json!({"dryRun": true}));
     cluster.set("n", "Other", "True");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(history.taints_of("n"), [false, true], "a frozen rule's record keeps the taint too");
     cluster.set("n", "Up", "False");
     cluster.delete_rule("other");
@@ -47,6 +47,6 @@ fn all_rules_changes_to_a_node_go_in_one_write() {
     }
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_node(node("n", "False"));
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.node("n").taint_keys().len(), proxy.calls(Call::writes_node).len()), (3, 1));
 }

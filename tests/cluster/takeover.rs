@@ -53,7 +53,7 @@ fn under_the_old_crd_only_the_stranded_taint_goes_and_pruning_causes_no_write_lo
     let cluster = leave_upstream_state();
     let (proxy, history) = (Proxy::to(&cluster), History::start(&cluster.api));
     let controller = cluster.controller_at(&proxy.url, &["--leader-elect"]);
-    controller.settle();
+    controller.wait_until_done();
     wait_eq(|| cluster.status("r")["appliedNodes"].items().len(), HELD);
     assert_taken_over(&cluster, &history);
 
@@ -88,7 +88,7 @@ fn a_kill_halfway_and_a_refused_write_lose_no_evidence() {
     assert!(cluster.node("stranded").has_taint(KEY));
 
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     assert_taken_over(&cluster, &history);
     cluster.wait_status("r", json!({"summary": {"held": HELD, "failed": 0}}));
 }
@@ -120,7 +120,7 @@ fn rules_stored_under_the_looser_crd_are_enforced_or_set_aside_and_can_be_put_in
     let controller = cluster.controller();
     cluster.wait_tainted(&["a", "b"]);
     assert_has(&cluster.wait_ready("bad-value", "False", "NodesFailing"), &["not valid!"]);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.node("a").taint_keys(), [KEY, "readiness.k8s.io/once"]);
     for (name, _) in &stored[3..] {
         cluster.wait_ready(name, "False", "InvalidSpec");

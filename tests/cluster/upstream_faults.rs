@@ -13,7 +13,7 @@ fn fault_1_taint_adopted_comes_once_and_only_for_a_taint_that_was_there_first() 
         for name in ["first", "ours"] {
             cluster.patch_node(name, json!({"metadata": {"labels": {"round": round}}}));
         }
-        controller.settle();
+        controller.wait_until_done();
     }
     assert_eq!(cluster.reasons("first"), ["TaintAdopted"]);
     assert_eq!(cluster.reasons("ours"), ["TaintAdded"]);
@@ -32,7 +32,7 @@ fn fault_2_a_relabelled_node_is_released_and_others_keep_the_same_taint() {
     cluster.add_node(node("siblings", "False").in_pool("b"));
     cluster.add_node(node("strangers", "False").in_pool("c").tainted(&[KEY]));
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     cluster.move_to_pool("moved-while-up", "c");
     cluster.wait_tainted(&["moved-while-down", "siblings", "strangers"]);
     cluster.wait_ready("r", "True", "Enforcing");

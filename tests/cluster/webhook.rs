@@ -79,6 +79,11 @@ fn the_api_server_calls_the_webhook_also_after_its_certificate_is_replaced() {
     });
     assert_eq!(direct.create(PATH, &review)["response"]["allowed"], true);
     wait_until("the webhook to be called again", is_refused);
+    let expression = json!({"key": "pool", "operator": "In", "values": vec!["a"; 100_000]});
+    let large = rule("large", json!({"nodeSelector": {"matchExpressions": [expression]}}));
+    let answer = &direct.create(PATH, &review.clone().with(json!({"request": {"object": large}})))["response"];
+    assert_eq!(answer["allowed"], true);
+    assert_eq!(answer["warnings"], json!(["The spec is over 256 KiB, so it was not checked for conflicts"]));
     // The server may hang up before the client has sent it all.
     assert!(matches!(direct.send("POST", PATH, JSON, &review.with(json!({"pad": "x".repeat(8 << 20)}))).code, 413 | 0));
     assert_eq!(direct.send("POST", PATH, JSON, &json!({"request": 5})).code, 422);

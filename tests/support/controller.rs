@@ -7,7 +7,7 @@ use std::{
 
 use super::*;
 
-/// The name of the node that [`Controller::settle`] sends through.
+/// The name of the node that [`Controller::wait_until_done`] sends through.
 pub const SENTINEL: &str = "zz-sentinel";
 
 pub struct Controller {
@@ -110,7 +110,7 @@ impl Controller {
     /// Returns once the controller has acted on every change so far and published its events, so that a test can say
     /// what did not happen. Watches and events keep their order, so a node sent after the rest marks their end.
     #[track_caller]
-    pub fn settle(&self) {
+    pub fn wait_until_done(&self) {
         self.send_sentinel();
         wait_until("the queue to drain", || {
             let scrape = self.scrape();

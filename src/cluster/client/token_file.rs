@@ -19,7 +19,9 @@ pub fn keep_current<B>(path: Option<String>) -> impl FnMut(Request<B>) -> Reques
         if let Some(path) = path.as_ref().filter(|_| read_at.is_none_or(|at| at.elapsed() > READ_GAP)) {
             (*token, *read_at) = (read(path).or(token.take()), Some(Instant::now()));
         }
-        request.headers_mut().extend(token.clone().map(|token| (header::AUTHORIZATION, token)));
+        if let Some(token) = token {
+            request.headers_mut().insert(header::AUTHORIZATION, token.clone());
+        }
         request
     }
 }

@@ -33,7 +33,9 @@ fn a_deleted_node_frees_its_place() {
 fn a_node_that_recovers_before_its_write_passes_its_place_on() {
     let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(healthy));
     rig.rules_are_slow = true;
-    [("a", false), ("b", false), ("a", true)].into_iter().for_each(|(name, up)| rig.report(name, up));
+    for (name, up) in [("a", false), ("b", false), ("a", true)] {
+        rig.report(name, up);
+    }
     rig.read_rules();
     assert_eq!(rig.writing(), ["b"]);
 }
@@ -205,7 +207,9 @@ fn live_nodes_go_before_dead_ones_and_have_the_whole_budget_whatever_dead_ones_h
     let mut rig = Rig::leader(with_budget(2), [dead("a"), dead("b"), failing("c"), healthy("d"), healthy("e")]);
     rig.accept_all();
     assert_eq!(rig.tainted(), ["a", "c"]);
-    ["d", "e"].into_iter().for_each(|name| rig.report(name, false));
+    for name in ["d", "e"] {
+        rig.report(name, false);
+    }
     rig.accept_all();
     assert_eq!((rig.tainted(), rig.counts("r").summary.deferred), (vec!["a", "c", "d"], 2));
 

@@ -11,7 +11,9 @@ fn nearly_stale() -> Rig {
 }
 
 fn send_all<const N: usize>(rig: &mut Rig, inputs: [Input; N]) {
-    inputs.into_iter().for_each(|input| rig.send(input));
+    for input in inputs {
+        rig.send(input);
+    }
 }
 
 fn fail_reads(rig: &mut Rig, was_refused: &[bool], seconds_apart: u64) {

@@ -89,7 +89,9 @@ impl Rig {
             began,
             elapsed: Duration::ZERO,
         };
-        nodes.into_iter().for_each(|node| drop(rig.store(node)));
+        for node in nodes {
+            rig.store(node);
+        }
         rig.list();
         rig.set_rules(rules);
         rig
@@ -129,7 +131,9 @@ impl Rig {
                 effect => self.effects.push(effect),
             }
         }
-        checks.into_iter().for_each(|answer| self.send(answer));
+        for answer in checks {
+            self.send(answer);
+        }
         if wants_rules && !self.rules_are_slow {
             self.read_rules();
         }

@@ -98,7 +98,7 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             ..node("n", pool, None)
         };
         let old = json!({"id": "old", "seen": Moment(1), "reports": [{"name": "Up", "stamp": condition("Up", true).stamp()}]});
-        stored.into_iter().for_each(|uid| node.boots.insert(uid.into(), Boot::parse(&old.to_string())));
+        for uid in stored { node.boots.insert(uid.into(), Boot::parse(&old.to_string())); }
         node.labels.set(&timeout_label::KEY.into(), labelled.then(|| "true".into()));
         node
     })

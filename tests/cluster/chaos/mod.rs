@@ -167,9 +167,9 @@ fn churn_and_judge(cluster: &Cluster, seed: u64) {
         churn.ledger.check_history(&sightings.lock().unwrap()).unwrap_or_else(|wrong| panic!("seed {seed}: {wrong}"))
     };
     check_history();
-    let check_settled = || churn.ledger.check_settled(&cluster.api.list(NODES), &cluster.api.list(RULES));
+    let check_at_rest = || churn.ledger.check_at_rest(&cluster.api.list(NODES), &cluster.api.list(RULES));
     // A silent watch takes half a minute, and the other seeds need the processor meanwhile.
-    wait_eq(|| check_settled().inspect_err(|_| std::thread::sleep(Duration::from_millis(500))), Ok(()));
+    wait_eq(|| check_at_rest().inspect_err(|_| std::thread::sleep(Duration::from_millis(500))), Ok(()));
     recorder.stop(&cluster.api);
     check_history();
     assert!(replicas.are_healthy());

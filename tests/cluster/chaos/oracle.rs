@@ -152,7 +152,7 @@ impl Ledger {
     }
 
     /// What must come to hold once the faults stop.
-    pub fn check_settled(&self, nodes: &[Value], rules: &[Value]) -> Result<(), String> {
+    pub fn check_at_rest(&self, nodes: &[Value], rules: &[Value]) -> Result<(), String> {
         for rule in rules {
             ensure(rule["metadata"]["deletionTimestamp"].is_null(), "a deleted rule is stuck", rule)?;
             let (spec, uid) = (&rule["spec"], rule.uid());

@@ -29,7 +29,7 @@ fn the_oracle_fails_each_kind_of_wrong_history() {
         assert!(ledger.check_history(&history).unwrap_err().starts_with(words), "{words}");
     }
     assert!(
-        ledger.check_settled(&[node("n", "").tainted(&[KEY])], &[]).unwrap_err().starts_with("a taint is stranded")
+        ledger.check_at_rest(&[node("n", "").tainted(&[KEY])], &[]).unwrap_err().starts_with("a taint is stranded")
     );
 }
 

@@ -34,7 +34,7 @@ fn a_flap_that_a_lagging_watch_hides_starts_release_after_again() {
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.wait_tainted(&["n"]);
     report("True", 2001);
-    controller.settle();
+    controller.wait_until_done();
     proxy.inject(Fault::Hold, Call::watches_nodes);
     let_pass(2);
     report("False", 2002);
@@ -53,7 +53,7 @@ fn the_holds_of_a_rule_that_is_restored_from_a_backup_still_count_against_its_bu
     for name in ["n0003", "n0004"] {
         cluster.set(name, "Up", "False");
     }
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     let record = cluster.node("n0003").record(&old_uid).unwrap();
 
     for name in ["n0000", "n0001"] {
@@ -61,7 +61,7 @@ fn the_holds_of_a_rule_that_is_restored_from_a_backup_still_count_against_its_bu
     }
     cluster.strip_and_delete("r");
     let new_uid = cluster.add_rule("r", spec);
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!(cluster.tainted(), ["n0003", "n0004"]);
     assert_eq!(
         (cluster.node("n0003").record(&new_uid), &record["began"]),
@@ -94,7 +94,7 @@ fn a_leader_that_was_paused_writes_no_more_and_its_hold_that_lands_late_is_count
     first.wait_for_log("stopped writing");
 
     cluster.set("n0000", "Up", "True");
-    second.settle();
+    second.wait_until_done();
     assert_eq!(cluster.tainted(), ["n0002"]);
     assert!(proxy.calls(Call::writes).is_empty());
 }

@@ -61,7 +61,7 @@ fn a_heartbeat_from_the_future_goes_stale_and_after_a_restart_decides_nothing_un
     drop(controller);
     cluster.edit_rule("r", json!({"maxConditionAge": "1h"}));
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["n"]);
     cluster.report("n", dated(3000));
     cluster.wait_tainted(&[]);

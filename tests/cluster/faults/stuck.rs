@@ -153,7 +153,7 @@ fn a_field_from_a_newer_crd_holds_joining_nodes_and_changes_no_other() {
     cluster.wait_event("r", "UnknownField");
     cluster.set("held", "Up", "True");
     cluster.set("serving", "Up", "False");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["held"]);
 
     cluster.api.delete(&node_path("serving")).ok();

@@ -23,7 +23,7 @@ fn a_webhook_that_strips_records_breaks_no_budget_even_across_a_restart() {
         let controller = cluster.controller();
         wait_until("some retries", || controller.metric("node_readiness_failures_total") >= Some(6.0));
         assert_has(&cluster.wait_ready("r", "False", "NodesFailing"), &[UNDONE]);
-        controller.settle();
+        controller.wait_until_done();
         assert_eq!(cluster.tainted(), ["n0000", "n0001"]);
     }
 }

@@ -72,7 +72,7 @@ fn helm_upgrade_takes_over_upstreams_release_with_its_values_and_rules() {
     for carry_values in ["--reuse-values".to_owned(), format!("--reset-values -f {values}")] {
         cluster.helm(&format!("upgrade old config/chart -n gates {carry_values} --set=image.repository=ours")).ok();
         let mut controller = run_as_deployed(&cluster, "gates", "old-node-readiness-controller-manager");
-        controller.settle();
+        controller.wait_until_done();
         assert!(cluster.node("n").record(&uid).is_some());
         controller.terminate();
         assert_has(&cluster.kubectl("get deploy -n gates -o yaml").ok(), &["team: a", "image: ours:"]);

@@ -37,7 +37,7 @@ fn csi_nodes_are_watched_only_when_needed_and_while_unreadable_only_joining_node
     let joining = cluster.add_node(node("joining", "True").in_pool("new"));
     cluster.api.create(CSI_NODES, &csi_node(&joining, &[DISK]));
     cluster.add_rule("plain", json!({}));
-    controller.settle();
+    controller.wait_until_done();
     assert!(proxy.calls(is_about_them).is_empty());
 
     proxy.inject(Fault::Refuse(429), is_about_them);
@@ -49,10 +49,10 @@ fn csi_nodes_are_watched_only_when_needed_and_while_unreadable_only_joining_node
     cluster.wait_tainted(&["serving"]);
 
     ["r", "new"].iter().for_each(|name| cluster.delete_rule(name));
-    controller.settle();
+    controller.wait_until_done();
     proxy.forget_calls();
     proxy.expire_watches();
     wait_until("the node watch to reopen", || !proxy.calls(Call::watches_nodes).is_empty());
-    controller.settle();
+    controller.wait_until_done();
     assert!(proxy.calls(is_about_them).is_empty());
 }

@@ -39,7 +39,7 @@ fn every_selected_daemon_set_that_is_meant_for_a_node_needs_a_ready_pod_there() 
     cluster.wait_tainted(&["gpu", "plain"]);
     cluster.api.delete(&path).ok();
     cluster.wait_tainted(&[]);
-    controller.settle();
+    controller.wait_until_done();
     let is_selective = |call: &Call| call.checks_version() || call.parameter("labelSelector").starts_with("app=for-");
     assert!(
         proxy.calls(|call| call.path.ends_with("/pods")).iter().all(|call| call.path == PODS && is_selective(call))
@@ -75,7 +75,7 @@ fn too_few_daemon_sets_or_one_that_lacks_the_toleration_hold_only_joining_nodes(
     assert_has(&cluster.wait_ready("serving", "False", "MissingToleration"), &["default/second", KEY]);
     add_ready_pod(&cluster, &second, "joining");
     cluster.wait_tainted(&[]);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(history.taints_of("serving"), [false]);
 }
 
@@ -102,4 +102,41 @@ fn a_new_daemon_set_spares_nodes_in_service_until_it_is_as_old_as_the_join_windo
         || uids.each_ref().map(|uid| cluster.node("n").record(uid).unwrap_or_default()["began"].clone()),
         ["in-service"; 2],
     );
+}
+
+#[test]
+fn one_more_daemon_set_leaves_the_other_watches_alone_and_many_share_one() {
+    let cluster = Cluster::disposable();
+    let proxy = Proxy::to(&cluster);
+    cluster.add_node(node("n", ""));
+    let add = |n: usize| add_agent(&cluster, &format!("a{n}"), json!({}));
+    (0..15).for_each(|n| add_ready_pod(&cluster, &add(n), "n"));
+    cluster.add_rule("r", needs_agents(json!({})));
+    let controller = cluster.controller_at(&proxy.url, &[]);
+    cluster.wait_ready("r", "True", "Enforcing");
+    controller.wait_until_done();
+
+    // The 16th still gets a watch of its own. The 17th starts the namespace's, which serves the 18th too.
+    for (n, selector) in [(15, "app=a15"), (16, ""), (17, "app=a17")] {
+        proxy.forget_calls();
+        let added = add(n);
+        cluster.wait_tainted(&["n"]);
+        add_ready_pod(&cluster, &added, "n");
+        cluster.wait_tainted(&[]);
+        let lists = proxy.calls(|call| call.path == PODS && !call.is_watch() && !call.checks_version());
+        assert_eq!(Vec::from_iter(lists.iter().map(|call| call.parameter("labelSelector"))), [selector]);
+    }
+    assert!(proxy.calls(|call| call.is_watch() && call.parameter("labelSelector") == "app=a17").is_empty());
+
+    for name in ["a0", "a17"] {
+        set_ready(&cluster, &format!("{name}-n"), "False");
+        cluster.wait_tainted(&["n"]);
+        set_ready(&cluster, &format!("{name}-n"), "True");
+        cluster.wait_tainted(&[]);
+        // A pod that loses its owner no longer counts, and a DaemonSet that is deleted is no longer waited for.
+        cluster.api.patch(&format!("{PODS}/{name}-n"), &json!({"metadata": {"ownerReferences": null}}));
+        cluster.wait_tainted(&["n"]);
+        cluster.api.delete(&format!("{DAEMON_SETS}/{name}")).ok();
+        cluster.wait_tainted(&[]);
+    }
 }

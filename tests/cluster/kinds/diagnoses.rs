@@ -60,7 +60,7 @@ fn a_circle_of_rules_is_reported_while_they_share_a_node_and_have_no_way_out() {
     }
     cluster.api.patch(&format!("{DAEMON_SETS}/c"), &json!({"spec": {"template": {"spec": tolerating(&names)}}}));
     wait_reasons("");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.node("n").taint_keys().len(), 4);
 }
 

@@ -58,7 +58,7 @@ fn where_scheduled_holds_exactly_the_nodes_that_kubernetes_gives_a_pod() {
         cluster.wait_ready(&format!("r{n}"), "True", "Enforcing");
     }
     let expected = Vec::from_iter((0..pods.len()).map(given_a_pod));
-    controller.settle();
+    controller.wait_until_done();
     for (n, pod) in pods.iter().enumerate() {
         assert_eq!(cluster.tainted_with(&key(n)), expected[n], "{pod}");
     }

@@ -31,7 +31,7 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
     };
     let opens = |gate: &str, step: &dyn Fn()| {
         let key = format!("readiness.k8s.io/{gate}");
-        controller.settle();
+        controller.wait_until_done();
         assert!(cluster.node("n").has_taint(&key), "{key}");
         step();
         wait_eq(|| cluster.node("n").has_taint(&key), false);
@@ -60,7 +60,7 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
     for kind in ["auto", "fargate", "hybrid"] {
         cluster.add_node(labelled(kind, json!({"eks.amazonaws.com/compute-type": kind})));
     }
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted_with("readiness.k8s.io/gpu-driver"), ["n"]);
     assert_eq!(cluster.tainted_with("readiness.k8s.io/ebs-csi"), [""; 0]);
 }

@@ -3,6 +3,7 @@
 mod files;
 mod flags;
 mod logins;
+mod long_running;
 mod proxies;
 
 use std::process::Command;

@@ -30,7 +30,7 @@ fn a_late_reboot_holds_only_a_node_that_is_not_over_it_and_only_within_the_guard
     let (history, controller) = (History::start(&cluster.api), cluster.controller());
     names.iter().for_each(|name| wait_for_boot(&cluster, name, &uid, "second"));
     assert_has(cluster.wait_event("silent", "NodeRejoined")["note"].text(), &["found late"]);
-    controller.settle();
+    controller.wait_until_done();
     assert!(cluster.tainted().is_empty());
     cluster.edit_rule("r", json!({"holdAfter": null}));
     cluster.wait_status("r", json!({"summary": {"held": 2, "deferred": 1}}));

@@ -29,7 +29,7 @@ fn one_write_gates_a_rebooted_node_again_in_both_modes_until_its_condition_is_wr
     );
 
     controller.kill();
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!(cluster.node("n").taint_keys().len(), 2);
     // The clock of a machine that has just booted can be years behind.
     cluster.report("n", dated("Up", "True", 100_000_000));
@@ -68,7 +68,7 @@ fn a_pod_counts_once_it_turns_ready_anew_and_what_has_no_date_counts_after_twent
         wait_for_boot(&cluster, "n", &cluster.add_rule(name, rejoining(changes)), "first");
         cluster.wait_ready(name, "True", "Enforcing");
     }
-    controller.settle();
+    controller.wait_until_done();
     let (history, began) = (History::start(&cluster.api), std::time::Instant::now());
     reboot(&cluster, "n", "second");
     wait_eq(|| cluster.node("n").taint_keys().len(), 4);
@@ -89,7 +89,7 @@ fn turning_it_on_or_leaving_suspend_or_dry_run_holds_no_node_and_nor_does_one_wi
     cluster.add_node(node("unknown", "True"));
     let uid = cluster.add_rule("r", in_service(json!({})));
     reboot(&cluster, "n", "unheeded");
-    controller.settle();
+    controller.wait_until_done();
     assert!(proxy.calls(Call::writes_node).is_empty(), "a rule that uses none of this writes nothing");
 
     cluster.edit_rule("r", rejoining(json!({})));
@@ -97,7 +97,7 @@ fn turning_it_on_or_leaving_suspend_or_dry_run_holds_no_node_and_nor_does_one_wi
     for field in ["suspend", "dryRun"] {
         cluster.edit_rule("r", json!({field: true}));
         reboot(&cluster, "n", field);
-        controller.settle();
+        controller.wait_until_done();
         cluster.edit_rule("r", json!({field: false}));
         wait_for_boot(&cluster, "n", &uid, field);
     }

@@ -33,6 +33,6 @@ fn a_pod_from_before_its_node_opens_no_gate_until_it_turns_ready_anew_or_the_nod
     assert!(began.elapsed().as_secs() >= 19);
 
     cluster.set("same-kubelet", "Ready", "False");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.tainted(), history.taints_of("in-service")), (vec!["never-ready".to_owned()], vec![false]));
 }

@@ -40,7 +40,7 @@ fn explain_puts_the_blocker_first_while_the_controller_is_down() {
     cluster
         .report("n", condition("Up", "False").with(words).with(json!({"lastTransitionTime": "2020-01-01T00:00:00Z"})));
     assert_has(&readiness("explain n").ok(), &["No rule holds n", "The controller adds the taint now"]);
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
 
     let text = readiness("explain node/n").ok();
     assert_tidy(&text);
@@ -93,7 +93,7 @@ fn status_counts_names_blockers_and_lists_held_nodes() {
     cluster.add_node(node(cloud_name, ""));
     cluster.add_node(node("free", "True"));
     cluster.add_node(node("stranger", "").in_pool("b").tainted(&[KEY]));
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     cluster.set("n0000", "Up", "True");
 
     let text = readiness("status").ok();

@@ -28,7 +28,7 @@ fn a_pending_pod_is_explained_by_rule_and_requirement_or_said_to_have_another_ca
     cluster.add_node(node("open", "True").in_pool("b"));
     cluster.add_node(node("reserved", "False").in_pool("c").tainted(&["example.com/dedicated"]));
     cluster.add_node(node("stray", "True").in_pool("d").tainted(&[gpu_key]));
-    controller.settle();
+    controller.wait_until_done();
     let _scheduler = cluster.scheduler();
 
     let in_pool = |pool: &str| json!({"nodeSelector": {"pool": pool}});

@@ -48,7 +48,7 @@ fn an_omitted_hold_after_outlasts_an_agents_restart_and_is_nothing_for_a_conditi
     set_ready(&cluster, "agent-restarts", "True");
     cluster.wait_tainted(&["crashes"]);
     assert!(began.elapsed() >= Duration::from_secs(30));
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(history.taints_of("restarts"), [false]);
     assert!(history.states().iter().all(|state| !state.has_taint(evicting)));
     assert_has(&explain(&cluster, "crashes"), &["once it has failed for 5m without a break"]);
@@ -85,12 +85,12 @@ fn a_young_node_that_has_passed_gets_hold_after_across_a_restart_and_needs_no_bu
     cluster.add_node(node("later", "False"));
     cluster.wait_tainted(&["later"]);
     cluster.set("later", "Up", "True");
-    controller.settle();
+    controller.wait_until_done();
     drop(controller);
 
     ["at-once", "later"].iter().for_each(|name| drop(cluster.set(name, "Up", "False")));
     let controller = cluster.controller();
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!([history.taints_of("at-once"), history.taints_of("later")], [vec![false], vec![false, true, false]]);
     assert_eq!(cluster.node("later")["metadata"]["annotations"][format!("{PASSED}{uid}")], r#"{"rule-name":"r"}"#);
 
@@ -118,10 +118,10 @@ fn a_young_node_that_has_passed_only_for_lack_of_reports_is_held_at_once() {
     }
     cluster.wait_status("r", json!({"appliedNodes": ["by-default", "not-meant", "really"], "summary": {"held": 0}}));
     cluster.wait_tainted(&[]);
-    controller.settle();
+    controller.wait_until_done();
 
     ["by-default", "really"].iter().for_each(|name| drop(cluster.set(name, "Up", "False")));
     cluster.patch_node("not-meant", json!({"metadata": {"labels": {"gpu": "true"}}}));
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["by-default", "not-meant"]);
 }

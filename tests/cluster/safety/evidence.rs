@@ -42,7 +42,7 @@ fn a_blip_is_not_tainted_while_pods_are_listed_again() {
         set_ready(&cluster, "agent-n", "True");
         for hold_after in ["1ms", "0s"] {
             cluster.edit_rule("r", json!({"holdAfter": hold_after}));
-            controller.settle();
+            controller.wait_until_done();
         }
         proxy.heal();
         wait_pod_shows(&cluster, "True");
@@ -59,7 +59,7 @@ fn a_joining_node_that_plainly_fails_is_held_during_the_first_list_of_pods() {
     cluster.add_rule("r", waiting_for("agent").with(json!({"conditions": wanting(&["Up"]), "joinWindow": "1h"})));
     cluster.add_node(node("failing", "False"));
     cluster.add_node(node("unknown", "True"));
-    cluster.controller_at(&proxy.url, &[]).settle();
+    cluster.controller_at(&proxy.url, &[]).wait_until_done();
     assert_eq!(cluster.tainted(), ["failing"]);
 }
 
@@ -89,7 +89,7 @@ fn a_wait_neither_ends_nor_begins_a_hold_on_the_word_of_a_lagging_watch_of_pods(
         assert_has(&cluster.wait_ready("r", "False", "NodesFailing"), &["lags behind"]);
         proxy.heal();
         cluster.wait_ready("r", "True", "Enforcing");
-        controller.settle();
+        controller.wait_until_done();
         assert_eq!(history.taints_of("n"), [truth == "False"]);
     }
 }

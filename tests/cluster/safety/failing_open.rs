@@ -96,7 +96,7 @@ fn a_stored_rule_that_selects_on_the_label_that_it_sets_is_invalid_and_writes_no
     crate::join_gate::enable(&cluster);
     let (stored, controller) = (cluster.add_node(node("n", "False")), cluster.controller());
     assert_has(&cluster.wait_ready("r", "False", "InvalidSpec"), &[TIMED_OUT]);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.node("n"), stored.taint_keys().len()), (stored.clone(), 0));
 }
 

@@ -29,7 +29,7 @@ fn a_hold_whose_taint_was_removed_keeps_its_place_in_the_budget() {
     cluster.add_node(node("a", "False"));
     cluster.wait_status("r", json!({"summary": {"deferred": 1}}));
     cluster.untaint("b", KEY);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.tainted(), history.taints_of("a")), (vec!["b".to_owned()], vec![false]));
 }
 
@@ -45,7 +45,7 @@ fn a_rule_does_not_adopt_a_taint_that_another_rules_record_accounts_for() {
     for name in (0..6).map(|n| format!("n{n:04}")) {
         cluster.set(&name, "Up", "False");
         cluster.wait_tainted(&[&name]);
-        controller.settle();
+        controller.wait_until_done();
         assert_eq!(cluster.node(&name).annotated(RECORD), [&first]);
         cluster.set(&name, "Up", "True");
     }
@@ -71,7 +71,7 @@ fn the_holds_of_a_renamed_rule_pass_over_with_no_gap_keep_their_age_and_count() 
         cluster.add_node(node("deferred", "False"));
 
         let new = cluster.add_rule("new", in_service(json!({"disruptionBudget": 1, "holdAfter": hold_after})));
-        controller.settle();
+        controller.wait_until_done();
         cluster.delete_rule("old");
         cluster.wait_until_gone("old");
         cluster.edit_rule("new", json!({"holdAfter": "0s"}));
@@ -91,12 +91,12 @@ fn a_rule_that_is_restored_while_suspended_or_in_dry_run_keeps_its_holds() {
     let history = History::start(&cluster.api);
     let mut uid = cluster.add_rule("r", in_service(json!({})));
     cluster.add_node(node("n", "False"));
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     let record = cluster.node("n").record(&uid).unwrap();
     for field in ["suspend", "dryRun"] {
         cluster.strip_and_delete("r");
         uid = cluster.add_rule("r", in_service(json!({field: true})));
-        cluster.controller().settle();
+        cluster.controller().wait_until_done();
         assert_eq!(
             (cluster.node("n").annotated(RECORD), cluster.node("n").record(&uid)),
             (vec![&*uid], Some(record.clone()))

@@ -23,7 +23,7 @@ fn an_old_pod_counts_only_once_the_rebooted_node_has_been_ready_for_twenty_secon
         .patch_node_status("n", json!({"nodeInfo": {"bootID": "second"}, "conditions": [condition("Ready", "False")]}));
     cluster.wait_tainted(&["n"]);
     let_pass(21);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["n"]);
     drop(controller);
 
@@ -51,7 +51,7 @@ fn a_reboot_starts_the_timeout_anew_with_its_label_its_count_and_its_warning() {
     cluster.wait_status("r", json!({"summary": {"held": 1, "timedOut": 0}}));
     cluster.edit_rule("r", json!({"holdTimeout": "1s"}));
     wait_until("the label", is_labelled);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.reasons("n").iter().filter(|reason| *reason == "HoldTimedOut").count(), 2);
 }
 
@@ -66,7 +66,7 @@ fn a_boot_is_stored_with_the_reports_that_a_late_reboot_must_void() {
         cluster.add_rule("late", rejoining(json!({"conditions": wanting(&["Late"]), "taint": {"key": late}})));
     proxy.inject(Fault::Hold, is_about_pods);
     let controller = cluster.controller_at(&proxy.url, &[]);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.node("n").annotated(BOOT), [&late_rule]);
     proxy.heal();
     wait_for_boot(&cluster, "n", &pod_rule, "first");
@@ -96,18 +96,18 @@ fn a_report_that_names_its_boot_is_judged_by_that_and_not_by_its_date() {
     cluster.add_node(machine("n"));
     report("first");
     let uid = cluster.add_rule("r", rejoining(json!({"conditions": wanting(&[reporter::CONDITION])})));
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
 
     reboot(&cluster, "n", "second");
     report("second");
     redate(900);
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     wait_for_boot(&cluster, "n", &uid, "second");
     assert_eq!(cluster.tainted(), [""; 0], "it was made between the boot and Ready");
 
     reboot(&cluster, "n", "third");
     redate(0);
-    cluster.controller().settle();
+    cluster.controller().wait_until_done();
     assert_eq!(cluster.tainted(), ["n"], "its date is after Ready, but it names the boot before");
 }
 

@@ -17,7 +17,7 @@ fn a_dead_node_never_keeps_a_live_one_from_being_held_and_gets_only_a_free_place
     cluster.wait_tainted(&["dead-1", "live-2"]);
     cluster.set("live-1", "Up", "False");
     cluster.api.delete(&node_path("dead-1")).ok();
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["live-2"]);
     cluster.set("live-2", "Up", "True");
     cluster.wait_tainted(&["live-1"]);
@@ -44,7 +44,7 @@ fn deleting_a_broken_daemon_set_ends_the_holds_that_began_in_service_and_have_no
     proxy.inject(Fault::Refuse(500), |call| call.path.contains("/daemonsets"));
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.wait_ready("r", "False", "DaemonSetUnreadable");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted().len(), 3);
     proxy.heal();
     cluster.wait_tainted(&["also-down", "joining"]);
@@ -62,7 +62,7 @@ fn no_node_in_service_gets_a_taint_that_would_lock_its_driver_out() {
     cluster
         .add_rule("r", needing(json!({"daemonSetSelectors": [agents()], "resources": [{"name": "example.com/gpu"}]})));
     cluster.wait_ready("r", "False", "MissingToleration");
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.tainted(), ["without"]);
     assert_has(&explain(&cluster, "with-driver"), &["is not tainted", "Add this toleration"]);
     cluster
@@ -90,7 +90,7 @@ fn a_daemon_set_is_not_meant_for_a_node_that_kubernetes_keeps_it_off_for_good() 
     cluster.add_rule("selected", needing(selected).with(once));
     cluster.add_node(node("unknown-startup-taint", "").tainted(&["example.com/starting"]));
     ["r", "selected"].iter().for_each(|name| drop(cluster.wait_ready(name, "True", "Enforcing")));
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!([cluster.tainted(), cluster.tainted_with(by_selector)], [["starting", "worker"]; 2]);
     assert!(cluster.api.list(NODES).iter().all(|node| node.annotated(MARKER).is_empty()));
 
@@ -111,7 +111,7 @@ fn the_time_for_which_another_rules_taint_keeps_an_agent_away_does_not_count_tow
     cluster.add_node(node("n", "False"));
     let since = wait_record(&cluster, "n", &uid)["since"].clone();
     let_pass(6);
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!((cluster.node("n").taint_keys().len(), cluster.node("n").annotated(MARKER).len()), (2, 0));
     assert_has(&explain(&cluster, "n"), &["holdTimeout stands still"]);
     assert_eq!(cluster.node("n").record(&uid).unwrap()["since"], since);

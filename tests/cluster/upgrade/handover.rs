@@ -80,7 +80,7 @@ fn add_nodes(cluster: &Cluster, controller: &Controller, agent: &Value, suffix: 
     for (state, .., is_tainted) in STATES {
         wait_until(&name(state), || cluster.node(&name(state)).has_taint(KEY) == is_tainted);
     }
-    controller.settle();
+    controller.wait_until_done();
     assert_eq!(cluster.reasons(&name("adopted")), ["TaintAdopted"]);
     assert_eq!(cluster.node(&name("shared")).annotated(RECORD).len(), 2);
     cluster.wait_status("budget", json!({"summary": {"deferred": 1}}));
@@ -88,7 +88,7 @@ fn add_nodes(cluster: &Cluster, controller: &Controller, agent: &Value, suffix: 
 
 /// Replaces the leader as a rolling update does, and checks that the successor finds nothing to do.
 fn hand_over(cluster: &Cluster, proxy: &Proxy, mut leader: Controller, to: &Build) -> Controller {
-    leader.settle();
+    leader.wait_until_done();
     let (nodes, events) = (cluster.api.list(NODES), normal_events(cluster));
     let counts = |controller: &Controller| {
         let gauges = ["rule_nodes", "deferred_nodes", "exempt_nodes", "blocked_nodes", "unowned_taints"];
@@ -105,7 +105,7 @@ fn hand_over(cluster: &Cluster, proxy: &Proxy, mut leader: Controller, to: &Buil
         cluster.api.patch(&format!("{}/status", rule_path(rule)), &json!({"status": {"conditions": null}}));
     }
     RULE_NAMES.iter().for_each(|rule| wait_until(rule, || !cluster.rule(rule).condition("Ready").is_null()));
-    successor.settle();
+    successor.wait_until_done();
 
     let writes = proxy.calls(Call::writes_node);
     assert!(writes.is_empty(), "{writes:?}");

@@ -58,7 +58,7 @@ fn provoke_everything(cluster: &Cluster, build: &Build) -> Controller {
     }
     cluster.add_node(node("adopted", "False").tainted(&[KEY, "readiness.k8s.io/stray"]));
     cluster.report("held", condition("Up", "False").with(json!({"reason": "Down", "message": "It is down."})));
-    controller.settle();
+    controller.wait_until_done();
     ["recovers", "done"].iter().for_each(|name| drop(cluster.set(name, "Up", "True")));
     cluster.wait_event("r", "HoldTimedOut");
     cluster.wait_event("budget", "DisruptionBudgetExhausted");
@@ -88,7 +88,7 @@ fn provoke_everything(cluster: &Cluster, build: &Build) -> Controller {
         .iter()
         .for_each(|reason| drop(cluster.wait_event("r", reason)));
     cluster.wait_status("r", json!({"summary": {"failed": 3}}));
-    controller.settle();
+    controller.wait_until_done();
     controller
 }
 

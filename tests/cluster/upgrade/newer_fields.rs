@@ -28,7 +28,7 @@ pub fn after_a_rollback(first: &Build) {
     let release = first.replica(&cluster, &cluster.api.url);
     cluster.wait_ready("only-new", "False", "InvalidSpec");
     cluster.wait_tainted(&["only-new", "suspended", "where-scheduled"]);
-    release.settle();
+    release.wait_until_done();
     ["only-new", "suspended"].iter().for_each(|name| cluster.delete_rule(name));
     cluster.wait_tainted(&["where-scheduled"]);
 }
@@ -54,11 +54,11 @@ pub fn boots_there_and_back(first: &Build) {
     reboot(&cluster, "rebooted-between", "second");
     cluster.wait_tainted(&["timed-out"]);
     cluster.wait_ready("labels", "False", "InvalidSpec");
-    release.settle();
+    release.wait_until_done();
     release.terminate();
 
     let today = cluster.controller();
     cluster.wait_tainted(&["rebooted-between", "timed-out"]);
-    today.settle();
+    today.wait_until_done();
     assert_eq!(untouched(), before);
 }

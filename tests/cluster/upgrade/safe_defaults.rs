@@ -44,7 +44,7 @@ pub fn only_useless_holds_end(release: &Build, today: &Build) {
     cluster.set("over-budget-0", "Ready", "Unknown");
     cluster.api.delete(&format!("{DAEMON_SETS}/deleted")).ok();
     cluster.wait_ready("orphaned", "False", "DaemonSetNotFound");
-    old.settle();
+    old.wait_until_done();
     let (mut expected, history) = (held(&cluster), History::start(&cluster.api));
     assert!(expected.remove("orphaned-0") && expected.remove("control-plane"));
 
@@ -53,7 +53,7 @@ pub fn only_useless_holds_end(release: &Build, today: &Build) {
     old.terminate();
     cluster.wait_ready("unsafe-rejoin", "False", "UnsafeRejoin");
     wait_eq(|| held(&cluster), expected.clone());
-    new.settle();
+    new.wait_until_done();
     for name in &expected {
         assert!(!history.taints_of(name).contains(&false), "{name} lost its taint");
     }
@@ -83,11 +83,11 @@ pub fn there_and_back(release: &Build) {
     cluster.wait_status("deferring", json!({"summary": {"held": 11}}));
     cluster.wait_ready("bypassed", "False", "UnknownField");
     wait_until("the bypass to be ignored", || cluster.node("bypassed-0").has_taint(KEY));
-    old.settle();
+    old.wait_until_done();
     old.terminate();
 
     let today = cluster.controller();
     wait_until("the bypass to be back", || !cluster.node("bypassed-0").has_taint(KEY));
-    today.settle();
+    today.wait_until_done();
     assert_eq!(untouched(), before);
 }

@@ -160,7 +160,7 @@ impl Week {
         cluster.api.create(RULES, &twin);
         cluster.delete_rule(&self.rule);
         cluster.wait_until_gone(&self.rule);
-        fleet.controller.settle();
+        fleet.controller.wait_until_done();
         assert_eq!(fleet.held("renamed"), held);
         let key = old["spec"]["taint"]["key"].text();
         assert!(history.states().iter().all(|state| state.has_taint(key) == held.contains(state.name())));

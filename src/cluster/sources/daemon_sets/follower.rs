@@ -159,7 +159,9 @@ impl Follower<'_> {
         if !is_unchanged {
             self.read_owners().await?;
         }
-        updates.into_iter().for_each(|update| self.pass_on(update));
+        for update in updates {
+            self.pass_on(update);
+        }
         self.send_once_listed();
         Ok(())
     }
