@@ -4,6 +4,7 @@
 //! opens and when it breaks. It backs off after a failure, and it lists again when the cluster may have been restored.
 
 use std::{
+    error::Error,
     fmt::Debug,
     time::{Duration, Instant},
 };
@@ -13,6 +14,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use http::{Request, Uri};
+use http_body_util::{LengthLimitError, Limited};
 use kube::{
     Api, Client, Resource,
     api::{ListParams, ObjectList, PartialObjectMeta},
@@ -22,6 +24,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, time::sleep};
+use tower_http::timeout::TimeoutError;
 
 use super::{RequestError, client::WATCH_SECONDS, error::not_a_list};
 use crate::pacing::Retry;
@@ -29,6 +32,9 @@ use crate::pacing::Retry;
 /// A server that is shutting down, or a proxy, can end every watch at once, and kube reopens it without a pause.
 const SHORTEST_WATCH: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_SHORT_WATCH: Duration = Duration::from_millis(250);
+/// kube holds a page three times over while it decodes it. So a list with a larger page than this begins again, with pages
+/// of a quarter as many objects.
+const PAGE_BYTES: usize = 4 << 20;
 
 pub enum Watched<K> {
     Event(Event<K>),
@@ -81,8 +87,13 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> State<K> {
     }
 
     fn recover(&mut self, error: watcher::Error) -> Watched<K> {
+        let is_too_large = is_caused_by::<LengthLimitError>(&error);
+        self.config.page_size = self.config.page_size.map(|size| if is_too_large { size.div_ceil(4) } else { size });
         if !can_resume_after(&error) {
             self.events = watcher(self.api.clone(), self.config.clone()).boxed();
+        }
+        if is_too_large {
+            return Watched::Event(Event::Init);
         }
         let cause = cause_of(error);
         tracing::debug!(url = self.api.resource_url(), "a watch was interrupted: {}", cause.describe());
@@ -100,7 +111,7 @@ fn can_resume_after(error: &watcher::Error) -> bool {
 
 fn cause_of(error: watcher::Error) -> kube::Error {
     match error {
-        watcher::Error::WatchFailed(kube::Error::ReadEvents(error)) if is_silence(&error) => {
+        watcher::Error::WatchFailed(kube::Error::ReadEvents(error)) if is_caused_by::<TimeoutError>(&error) => {
             kube::Error::Service("the watch went silent".into())
         }
         watcher::Error::InitialListFailed(cause)
@@ -111,15 +122,17 @@ fn cause_of(error: watcher::Error) -> kube::Error {
     }
 }
 
-fn is_silence(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.is::<tower_http::timeout::TimeoutError>() || error.source().is_some_and(is_silence)
+fn is_caused_by<E: Error + 'static>(error: &(dyn Error + 'static)) -> bool {
+    error.is::<E>() || error.source().is_some_and(is_caused_by::<E>)
 }
 
 /// Wraps `client` for a watcher, which keeps it to itself when it opens a watch. `announce` is told of each.
+/// The wrapper also cuts off a page of a list that is too large.
 fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Client {
     let (namespace, mut last_began) = (client.default_namespace().to_owned(), None);
     let service = tower::service_fn(move |request: Request<Body>| {
         let is_watch = parameter(request.uri(), "watch").is_some();
+        let can_shrink = parameter(request.uri(), "limit").is_some_and(|limit| limit != "1");
         let last_began = std::mem::replace(&mut last_began, is_watch.then(Instant::now));
         let (client, announce) = (client.clone(), announce.clone());
         async move {
@@ -134,7 +147,9 @@ fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Cl
                 // This lets the stream pass the announcement on before the watch's first event.
                 tokio::task::yield_now().await;
             }
-            Ok::<_, kube::Error>(response)
+            Ok::<_, kube::Error>(
+                response.map(|body| Limited::new(body, if can_shrink { PAGE_BYTES } else { usize::MAX })),
+            )
         }
     });
     Client::new(service, namespace)

@@ -73,3 +73,21 @@ impl Announcer {
         sooner(self.send_at, self.bypass_ends)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixtures::Scene;
+
+    #[test]
+    fn a_swept_rule_is_announced_once_soon_and_once_more_when_the_queue_is_idle() {
+        let (mut announcer, scene, rule) = (Announcer::default(), Scene::new([]), Text::from("r"));
+        let at = |seconds| View::new(scene.at(seconds).now);
+        announcer.announce_sweep(&rule, at(0).now.instant);
+        announcer.announce(&rule, at(0).now.instant);
+        assert_eq!([0, 1, 2].map(|seconds| announcer.wake(&at(seconds)).len()), [0, 1, 0]);
+        assert!(announcer.is_busy());
+        announcer.note_idle(&at(2));
+        assert_eq!((announcer.wake(&at(3)).len(), announcer.is_busy(), announcer.wake_at()), (1, false, None));
+    }
+}

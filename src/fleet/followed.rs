@@ -46,3 +46,30 @@ impl Followed {
         self.grace_ends.values().min().copied()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::{
+        fixtures::{news_of, tolerating},
+        requirements::sources::State,
+    };
+
+    #[test]
+    fn the_grace_runs_from_the_first_failure_and_ends_with_a_recovery() {
+        let (mut followed, start) = (Followed::default(), Instant::now());
+        let (works, fails) =
+            (news_of("agent", tolerating(json!([]))), news_of("agent", State::Unreadable("down".into())));
+        for (update, seconds) in [(&works, 0), (&fails, 1), (&works, 2)] {
+            followed.apply(update.clone(), start + Duration::from_secs(seconds));
+        }
+        assert_eq!(followed.wake_at(), None);
+        followed.apply(fails.clone(), start + GRACE);
+        followed.apply(fails.clone(), start + GRACE * 3 / 2);
+        assert_eq!(followed.wake(start + GRACE * 3 / 2), []);
+        assert_eq!((followed.wake(start + GRACE * 2), followed.wake_at()), (vec![fails.source.clone()], None));
+        assert!(!followed.sources.is_known(&fails.source));
+    }
+}

@@ -235,3 +235,35 @@ impl Inventory {
         streaks.track(node, context);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::fixtures::{Scene, node};
+
+    fn at_version(version: u64, is_up: bool) -> Node {
+        Node { version, ..node("n", "a", Some(is_up)) }
+    }
+
+    fn seen(change: Change, sight: Sight) -> News {
+        News::Seen { name: "n".into(), change, sight }
+    }
+
+    #[test]
+    fn each_state_is_news_of_one_kind_and_only_a_later_read_can_show_a_restore() {
+        let (mut inventory, scene) = (Inventory::default(), Scene::new([]));
+        let mut view = View::new(scene.at(1).now);
+        view.contact.watch_opened(view.now.instant);
+        assert_eq!(inventory.watched(at_version(2, true), &view), [seen(Change::Joined, Sight::Consecutive)]);
+        assert_eq!(inventory.watched(at_version(3, true), &view), [seen(Change::Heartbeat, Sight::Consecutive)]);
+        assert_eq!(inventory.read(at_version(4, false), None, &view), [seen(Change::Changed, Sight::BesideWatch)]);
+        assert_eq!(inventory.watched(at_version(3, true), &view), []);
+        assert_eq!(inventory.read(at_version(1, true), Some(scene.at(0).now.instant), &view), []);
+        assert_eq!(inventory.read(at_version(1, true), Some(scene.at(2).now.instant), &view), [News::Restored]);
+        let replaced = Node { uid: "another".into(), ..at_version(5, true) };
+        assert_eq!(
+            inventory.watched(replaced, &view),
+            [News::Gone("n".into()), seen(Change::Joined, Sight::Consecutive)]
+        );
+    }
+}

@@ -5,32 +5,32 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::policy::text::Text;
+use crate::policy::{text::Text, time::Tick};
 
 /// An instant that was still to come when it was chosen. Every timer is one of these, so that a timer which has fired can
 /// never be set for the present again, and keep the fleet from everything else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Later(Instant);
+pub struct Later(Tick);
 
 impl Later {
     /// This is `None` if the instant has come.
     pub fn at(instant: Instant, now: Instant) -> Option<Self> {
-        (instant > now).then_some(Self(instant))
+        (instant > now).then(|| Self(instant.into()))
     }
 
     /// No wait at all counts as a very short one. This is `None` for a wait that is too long for the clock.
     pub fn after(wait: Duration, now: Instant) -> Option<Self> {
-        now.checked_add(wait.max(Duration::from_micros(1))).map(Self)
+        now.checked_add(wait.max(Duration::from_micros(1))).map(Tick::from).map(Self)
     }
 
     pub fn has_come(self, now: Instant) -> bool {
-        self.0 <= now
+        self.0 <= now.into()
     }
 }
 
 impl From<Later> for Instant {
     fn from(later: Later) -> Self {
-        later.0
+        later.0.into()
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::{
     borrow::Cow,
+    num::NonZeroI64,
+    sync::OnceLock,
     time::{Duration, Instant},
 };
 
@@ -20,6 +22,31 @@ pub struct Now {
 impl Now {
     pub fn since(self, earlier: Instant) -> Duration {
         self.instant.saturating_duration_since(earlier)
+    }
+}
+
+/// An `Instant` in half the room, for what each node keeps. It is exact within 146 years of the first one that was made.
+///
+/// The number is twice the nanoseconds since that first one, plus one. So it is never zero, and an `Option` of it is no larger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick(NonZeroI64);
+
+static FIRST_TICK: OnceLock<Instant> = OnceLock::new();
+
+impl From<Instant> for Tick {
+    fn from(instant: Instant) -> Self {
+        let first = *FIRST_TICK.get_or_init(|| instant);
+        let nanos = |span: Duration| i64::try_from(span.as_nanos()).unwrap_or(i64::MAX);
+        let offset = nanos(instant.saturating_duration_since(first)) - nanos(first.saturating_duration_since(instant));
+        Self(NonZeroI64::new(offset.saturating_mul(2) | 1).unwrap_or(NonZeroI64::MAX))
+    }
+}
+
+impl From<Tick> for Instant {
+    fn from(tick: Tick) -> Self {
+        let (first, offset) = (*FIRST_TICK.get_or_init(Self::now), tick.0.get() >> 1);
+        let span = Duration::from_nanos(offset.unsigned_abs());
+        if offset < 0 { first - span } else { first + span }
     }
 }
 
@@ -83,4 +110,20 @@ pub fn brief(duration: Duration) -> String {
         _ => (seconds / 86400, 'd', seconds % 86400 / 3600, 'h'),
     };
     if minor == 0 { format!("{major}{major_unit}") } else { format!("{major}{major_unit}{minor}{minor_unit}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tick_keeps_its_instant_and_its_order() {
+        let now = Instant::now();
+        let first = Instant::from(Tick::from(now)).min(*FIRST_TICK.get().unwrap());
+        let instants =
+            [first - Duration::from_nanos(1), first, now + Duration::from_nanos(1), now + Duration::from_secs(1 << 31)];
+        assert_eq!(instants.map(|instant| Instant::from(Tick::from(instant))), instants);
+        assert!(instants.map(Tick::from).is_sorted());
+        assert!(Instant::from(Tick::from(now + Duration::from_secs(1 << 40))) > instants[3]);
+    }
 }

@@ -73,7 +73,7 @@ impl From<&Rule> for Subject {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Notice {
+struct Posted {
     subject: Subject,
     reason: Reason,
     /// The note is interned, because a wave gives thousands of nodes the same note.

@@ -8,7 +8,7 @@ use std::{
 
 use tokio::{sync::watch, time::sleep_until};
 
-use super::{Notice, Reason, Subject};
+use super::{Posted, Reason, Subject};
 use crate::{
     policy::text::{Text, shorten},
     process::lock,
@@ -33,8 +33,8 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct Queues {
-    warnings: VecDeque<Notice>,
-    normal: VecDeque<Notice>,
+    warnings: VecDeque<Posted>,
+    normal: VecDeque<Posted>,
     digests: HashMap<(Subject, Reason), Digest>,
 }
 
@@ -56,11 +56,11 @@ impl Outbox {
             true => (&mut queues.warnings, WARNING_CAPACITY),
             false => (&mut queues.normal, NORMAL_CAPACITY),
         };
-        let notice = Notice { subject, reason, note: shorten(note, NOTE_BYTES).as_str().into() };
-        if notice.subject.is_node {
-            queue.push_back(notice);
+        let posted = Posted { subject, reason, note: shorten(note, NOTE_BYTES).as_str().into() };
+        if posted.subject.is_node {
+            queue.push_back(posted);
         } else {
-            queue.push_front(notice);
+            queue.push_front(posted);
         }
         if queue.len() > capacity {
             queue.pop_back();
@@ -82,7 +82,7 @@ impl Outbox {
         self.has_work.send_replace(true);
     }
 
-    pub(super) fn take(&self, now: Instant) -> Option<Notice> {
+    pub(super) fn take(&self, now: Instant) -> Option<Posted> {
         let mut queues = lock(&self.queues);
         queues.digests.retain(|_, digest| !digest.nodes.is_empty() || now < digest.due + 2 * digest.gap);
         let due = queues.digests.iter_mut().find(|(_, digest)| !digest.nodes.is_empty() && digest.due <= now);
@@ -95,11 +95,11 @@ impl Outbox {
             digest.due = now + digest.gap;
             digest.gap = (digest.gap * 2).min(LONGEST_DIGEST_GAP);
             let note = shorten(&note, NOTE_BYTES).as_str().into();
-            return Some(Notice { subject: subject.clone(), reason: *reason, note });
+            return Some(Posted { subject: subject.clone(), reason: *reason, note });
         }
-        let notice = queues.warnings.pop_front().or_else(|| queues.normal.pop_front());
-        self.has_work.send_replace(notice.is_some());
-        notice
+        let posted = queues.warnings.pop_front().or_else(|| queues.normal.pop_front());
+        self.has_work.send_replace(posted.is_some());
+        posted
     }
 
     /// Waits until something is posted or a summary falls due.
@@ -131,7 +131,7 @@ mod tests {
     }
 
     fn drain(outbox: &Outbox, now: Instant) -> Vec<String> {
-        std::iter::from_fn(|| outbox.take(now)).map(|notice| notice.note.to_string()).collect()
+        std::iter::from_fn(|| outbox.take(now)).map(|posted| posted.note.to_string()).collect()
     }
 
     #[test]

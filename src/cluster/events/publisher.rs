@@ -18,7 +18,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Notice, Outbox};
+use super::{Outbox, Posted};
 use crate::{
     CONTROLLER_NAME,
     api::{API_VERSION, KIND},
@@ -61,7 +61,7 @@ pub async fn publish(outbox: &Outbox, client: Client, instance: &str, lull: impl
             () = lull() => {}
             () = sleep(LONGEST_YIELD) => {}
         }
-        let Some(notice) = outbox.take(Instant::now()) else {
+        let Some(posted) = outbox.take(Instant::now()) else {
             outbox.until_there_is_work().await;
             continue;
         };
@@ -69,7 +69,7 @@ pub async fn publish(outbox: &Outbox, client: Client, instance: &str, lull: impl
         if !wait.is_zero() {
             sleep(wait).await;
         }
-        match publisher.send(&notice).await {
+        match publisher.send(&posted).await {
             Ok(()) => retry.succeeded(),
             Err(cause) => {
                 METRICS.events_dropped.inc();
@@ -96,21 +96,21 @@ fn explain(cause: kube::Error) -> String {
 }
 
 impl Publisher {
-    async fn send(&mut self, notice: &Notice) -> kube::Result<()> {
-        let key = self.hasher.hash_one(notice);
+    async fn send(&mut self, posted: &Posted) -> kube::Result<()> {
+        let key = self.hasher.hash_one(posted);
         let now = MicroTime(Timestamp::now());
         if let Some(series) = self.series.get_mut(&key).filter(|series| series.last.elapsed() < SERIES_LIFE) {
             (series.count, series.last) = (series.count.saturating_add(1), Instant::now());
-            let name = event_name(notice, series.id);
+            let name = event_name(posted, series.id);
             let patch = Patch::Merge(json!({"series": {"count": series.count, "lastObservedTime": now}}));
             if optional(self.events.patch(&name, &PatchParams::default(), &patch).await)?.is_some() {
                 return Ok(());
             }
         }
-        let (Notice { subject, reason, note }, id) = (notice, fastrand::u64(..));
+        let (Posted { subject, reason, note }, id) = (posted, fastrand::u64(..));
         let (api_version, kind) = if subject.is_node { ("v1", "Node") } else { (API_VERSION, KIND) };
         let event = Event {
-            metadata: ObjectMeta { name: Some(event_name(notice, id)), ..ObjectMeta::default() },
+            metadata: ObjectMeta { name: Some(event_name(posted, id)), ..ObjectMeta::default() },
             event_time: Some(now),
             type_: Some(if reason.is_warning { "Warning" } else { "Normal" }.to_owned()),
             reason: Some(reason.name.to_owned()),
@@ -137,7 +137,7 @@ impl Publisher {
 }
 
 /// A name for the event that is valid however long the subject's is.
-fn event_name(notice: &Notice, id: u64) -> String {
-    let stem: String = notice.subject.name.chars().take(200).collect();
+fn event_name(posted: &Posted, id: u64) -> String {
+    let stem: String = posted.subject.name.chars().take(200).collect();
     format!("{}.{id:016x}", stem.trim_end_matches(['.', '-']))
 }

@@ -25,8 +25,8 @@ use crate::{
     },
 };
 
-/// kube holds a page twice over while it decodes it, and a node can have 256 KiB of annotations alone.
-pub const PAGE: u32 = 80;
+/// Smaller pages make the start slower, and larger ones raise the peak of memory.
+pub const PAGE: u32 = 160;
 
 fn api(client: &Client) -> Api<SlimNode> {
     Api::all(client.clone())

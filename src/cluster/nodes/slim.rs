@@ -11,17 +11,13 @@ use crate::{
     cluster::metadata::parse_version,
     policy::{
         node::{
-            Condition, Marker, Node, Record, Taint,
-            boot::{BOOT_PREFIX, Boot, BootId, Boots, NamedBoot},
-            record::{EXEMPT_KEY, RECORD_PREFIX},
+            Condition, Node, Taint,
+            boot::{BootId, NamedBoot},
         },
         text::Text,
         time::Moment,
     },
 };
-
-/// The API server allows 256 KiB of annotations. Within 32 KiB of that, the largest of ours might not fit.
-const FULL_ANNOTATION_BYTES: usize = 224 << 10;
 
 /// What kube decodes a Node into. It cannot be serialized, so it can never replace a whole Node by mistake.
 #[derive(Clone, Debug, Deserialize, Resource)]
@@ -88,10 +84,7 @@ struct WireCondition {
 
 impl From<Wire> for SlimNode {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
-        let (boot_id, annotations) = (&status.node_info.boot_id, &metadata.annotations);
-        let under =
-            |prefix| annotations.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)));
-        let annotation_bytes: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let boot_id = &status.node_info.boot_id;
         let mut node = Node {
             name: metadata.name,
             uid: metadata.uid,
@@ -99,26 +92,14 @@ impl From<Wire> for SlimNode {
             created: metadata.creation_timestamp.unwrap_or_default(),
             labels: metadata.labels.into_iter().collect(),
             allocatable: status.allocatable.into(),
-            taints: spec.taints,
+            taints: spec.taints.into(),
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
-            records: under(RECORD_PREFIX).map(|(uid, value)| (uid.into(), Record::parse(value))).collect(),
-            markers: annotations.keys().filter_map(|key| Marker::from_key(key)).collect(),
-            has_full_annotations: annotation_bytes > FULL_ANNOTATION_BYTES,
-            exempt_from: annotations.get(EXEMPT_KEY).map(|rules| rules.as_str().into()),
             boot_id: BootId::parse(boot_id),
-            boots: Boots::default(),
-            settles_at: Moment::default(),
+            ..Node::from_annotations(&metadata.annotations)
         };
-        for (uid, value) in under(BOOT_PREFIX).filter(|(uid, _)| !uid.is_empty()) {
-            node.boots.insert(uid.into(), Boot::parse(value));
-        }
         node.date_settling();
-        node.taints.shrink_to_fit();
-        node.records.shrink_to_fit();
-        Self {
-            metadata: ObjectMeta { resource_version: Some(node.version.to_string()), ..ObjectMeta::default() },
-            node,
-        }
+        let metadata = ObjectMeta { resource_version: Some(node.version.to_string()), ..ObjectMeta::default() };
+        Self { metadata, node }
     }
 }
 

@@ -141,3 +141,51 @@ impl Ledger {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::fixtures::{node, rule};
+
+    fn claiming(claim: Claim, group: Group) -> Standing {
+        Standing { is_matched: true, claim: Some(claim), group, ..Standing::default() }
+    }
+
+    /// A ledger with one place, which the node has.
+    fn with_place() -> (Ledger, Node) {
+        let (mut ledger, node) = (Ledger::new(&rule("r", json!({"disruptionBudget": 1}))), node("a", "a", Some(false)));
+        for name in ["b", "a"] {
+            ledger.set_standing(&name.into(), claiming(Claim::Waiting, Group::default()));
+        }
+        assert_eq!(ledger.give_places(), std::slice::from_ref(&node.name));
+        ledger.set_standing(&node.name, claiming(Claim::Reserved, Group::default()));
+        (ledger, node)
+    }
+
+    #[test]
+    fn a_group_is_looked_at_only_once_it_has_changed() {
+        let (mut ledger, node) = with_place();
+        assert_eq!((ledger.give_places(), ledger.changed_groups.len()), (vec![], 0));
+        ledger.free_place(&node.name, &[]);
+        ledger.set_standing(&node.name, Standing::default());
+        assert_eq!(ledger.give_places(), ["b".into()]);
+    }
+
+    #[test]
+    fn a_place_in_doubt_is_freed_only_after_its_node_has_been_read() {
+        let ((mut ledger, node), now) = (with_place(), Instant::now());
+        let is_kept = |ledger: &mut Ledger| {
+            ledger.free_place(&node.name, &[]);
+            ledger.places.contains_key(&node.name)
+        };
+        ledger.doubt_write(&node, now);
+        ledger.note_checked(&node.name);
+        assert_eq!((ledger.review_doubt(&node, now + LONGEST_DOUBT / 2), is_kept(&mut ledger)), (None, true));
+        assert_eq!(ledger.review_doubt(&node, now + LONGEST_DOUBT), Some(node.name.clone()));
+        assert_eq!((ledger.review_doubt(&node, now + LONGEST_DOUBT), is_kept(&mut ledger)), (None, true));
+        ledger.note_checked(&node.name);
+        assert!(!is_kept(&mut ledger));
+    }
+}

@@ -157,7 +157,7 @@ fn a_hold_that_lands_unanswered_behind_a_lagging_watch_keeps_its_place() {
 #[test]
 fn a_taint_whose_record_was_stripped_keeps_its_place_until_its_release_has_landed() {
     let mut rig = Rig::leader(with_budget(1), ["a", "b"].map(failing));
-    let stripped = Node { records: Vec::new(), ..rig.land("a") };
+    let stripped = Node { records: Vec::new().into(), ..rig.land("a") };
     let result = Ok(rig.store(stripped));
     rig.send(Input::Patched { name: "a".into(), result });
     rig.report("a", true);
@@ -178,7 +178,7 @@ fn a_failure_ends_when_only_a_budget_of_zero_is_left_to_wait_for() {
 #[test]
 fn after_a_restart_a_taint_without_a_record_takes_a_place_while_its_node_is_undecided() {
     let rules = [rule("r", json!({"disruptionBudget": 1, "maxConditionAge": "60s"}))];
-    let mut stale = Node { taints: vec![taint(KEY, "NoSchedule")], ..healthy("stale") };
+    let mut stale = Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..healthy("stale") };
     stale.conditions[0].heartbeat = Default::default();
     assert_eq!(Rig::leader(rules, [failing("a"), stale]).writing(), NONE);
 }
@@ -186,7 +186,7 @@ fn after_a_restart_a_taint_without_a_record_takes_a_place_while_its_node_is_unde
 #[test]
 fn a_taint_without_a_record_takes_a_place_however_the_write_of_its_record_fails() {
     for code in [403, 422, 500] {
-        let unrecorded = Node { taints: vec![taint(KEY, "NoSchedule")], ..failing("b") };
+        let unrecorded = Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..failing("b") };
         let mut rig = Rig::leader(with_budget(1), [failing("a"), unrecorded]);
         rig.refuse("b", refusal(code));
         rig.wait(100.0);

@@ -108,7 +108,7 @@ fn after_a_reboot_a_pod_that_never_changes_counts_for_good_once_the_node_has_bee
 #[test]
 fn a_wait_ends_no_hold_while_a_fresh_read_shows_that_the_watch_of_pods_lags() {
     let mut rig = with_pod(json!({"releaseAfter": "10s"}), NOW);
-    rig.put(Node { taints: vec![taint(KEY, "NoSchedule")], ..healthy("n") });
+    rig.put(Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..healthy("n") });
     rig.sources.apply(pod_news(false, NOW));
     assert!(is_held_after(&mut rig, 20.0));
     assert_eq!(rig.counts("r").summary.failed, 1);

@@ -74,7 +74,7 @@ fn one_failed_request_is_no_outage_and_nor_are_failures_while_other_writes_land(
 
 #[test]
 fn a_heartbeat_from_the_future_goes_stale_by_our_own_clock_and_stays_so() {
-    let mut ahead = Node { taints: vec![taint(KEY, "NoSchedule")], ..healthy("n") };
+    let mut ahead = Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..healthy("n") };
     ahead.conditions[0].heartbeat = Moment(NOW.0 + 100_000);
     let mut rig = Rig::leader([rule("r", json!({"maxConditionAge": "60s"}))], [ahead]);
     rig.wait(59.0);

@@ -25,7 +25,7 @@ fn seconds_to_retry(rig: &mut Rig) -> f64 {
 #[test]
 fn after_a_conflict_the_node_is_read_and_planned_again() {
     let mut rig = one_failing_node();
-    rig.store(Node { taints: vec![taint("example.com/foreign", "NoSchedule")], ..failing("n") });
+    rig.store(Node { taints: vec![taint("example.com/foreign", "NoSchedule")].into(), ..failing("n") });
     rig.refuse("n", refusal(409));
     rig.accept("n");
     assert_eq!((rig.stored["n"].taints.len(), rig.evaluations(Evaluation::Requeued)), (2, 1));
@@ -170,7 +170,7 @@ fn a_record_that_went_without_its_taint_is_written_back_however_many_tries_that_
 fn a_taint_that_keeps_being_taken_away_is_put_back_ever_more_slowly_until_the_rival_stops() {
     let mut rig = one_failing_node();
     let round = |rig: &mut Rig| {
-        rig.put(Node { taints: Vec::new(), ..rig.stored["n"].clone() });
+        rig.put(Node { taints: Vec::new().into(), ..rig.stored["n"].clone() });
         let waited = seconds_to_retry(rig);
         rig.accept("n");
         waited
@@ -210,8 +210,11 @@ fn a_lost_record_is_not_written_back_beside_another_for_its_taint() {
     rig.accept("n");
     let (_, record) = rig.stored["n"].records[0].clone();
     rig.report("n", true);
-    let kept =
-        Node { taints: vec![taint(KEY, "NoSchedule")], records: vec![("uid-old".into(), record)], ..rig.land("n") };
+    let kept = Node {
+        taints: vec![taint(KEY, "NoSchedule")].into(),
+        records: vec![("uid-old".into(), record)].into(),
+        ..rig.land("n")
+    };
     let result = Ok(rig.store(kept));
     rig.send(Input::Patched { name: "n".into(), result });
     let changes = rig.patches.values().flat_map(|(_, changes)| changes).flat_map(|change| &change.rules);
@@ -221,7 +224,7 @@ fn a_lost_record_is_not_written_back_beside_another_for_its_taint() {
 #[test]
 fn a_record_that_a_restore_of_etcd_took_is_not_written_back() {
     let mut rig =
-        Rig::leader([rule("r", json!({}))], [Node { taints: vec![taint(KEY, "NoSchedule")], ..failing("n") }]);
+        Rig::leader([rule("r", json!({}))], [Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..failing("n") }]);
     let backup = rig.stored["n"].clone();
     rig.accept("n");
     rig.set_rules([]);

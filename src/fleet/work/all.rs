@@ -44,3 +44,32 @@ impl Workload {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::Arc, time::Instant};
+
+    use super::*;
+    use crate::{
+        fleet::{
+            Refusal,
+            work::{Event, Progress, Surroundings},
+        },
+        policy::{fixtures::node, plan::change::TaintChange},
+    };
+
+    #[test]
+    fn a_node_that_is_gone_takes_up_memory_only_until_its_request_is_answered() {
+        let (mut all, node, now) = (Workload::default(), node("n", "a", None), Instant::now());
+        let mut around = Surroundings { now, jitter: &mut fastrand::Rng::with_seed(0), effects: &mut Vec::new() };
+        assert!(
+            all.update(&node.name, |work| work.begin(&node, Arc::default(), vec![TaintChange::default()], now))
+                .is_some()
+        );
+        assert!(matches!(all.update(&node.name, NodeWork::abandon), Progress::Waiting));
+        assert!(all.get(&node.name).attempt().is_none() && all.iter().count() == 1);
+        let progress = all.update(&node.name, |work| work.step(Event::Patched(Err(Refusal::NotShown)), &mut around));
+        assert!(matches!(progress, Progress::Abandoned(began) if began == now));
+        assert!(all.iter().count() == 0 && around.effects.is_empty());
+    }
+}

@@ -6,6 +6,7 @@ mod marker;
 mod placement;
 pub mod record;
 mod selector;
+mod shared;
 mod taint;
 
 use std::{
@@ -14,17 +15,19 @@ use std::{
     time::{Duration, Instant},
 };
 
-use boot::{BootId, Boots, NamedBoot};
+use boot::{BOOT_PREFIX, Boot, BootId, Boots, NamedBoot};
 pub use labels::Labels;
 pub use marker::{Marker, MarkerKind};
 pub use placement::Placement;
 pub use record::{Began, Record};
+use record::{EXEMPT_KEY, RECORD_PREFIX};
 pub use selector::{Expression, Selector};
+use shared::SharedList;
 pub use taint::{Taint, TaintId};
 
 use super::{
     text::Text,
-    time::{Moment, Now},
+    time::{Moment, Now, Tick},
 };
 use crate::api::{ConditionStatus, syntax};
 
@@ -32,6 +35,8 @@ use crate::api::{ConditionStatus, syntax};
 pub const CLOCK_SKEW: Duration = Duration::from_secs(5);
 /// A kubelet that has started has corrected the state of its pods, devices and drivers within this long.
 pub const KUBELET_SETTLES: Duration = Duration::from_secs(20);
+/// The API server allows 256 KiB of annotations. Within 32 KiB of that, the largest of ours might not fit.
+const FULL_ANNOTATION_BYTES: usize = 224 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -43,11 +48,11 @@ pub struct Node {
     /// The quantity of each resource. Nodes of one kind share this.
     pub allocatable: Arc<BTreeMap<Text, Text>>,
     /// Every taint is kept, in order, because a write replaces the whole list.
-    pub taints: Vec<Taint>,
+    pub taints: SharedList<Taint>,
     pub conditions: Box<[Condition]>,
     /// The `held-by` annotations, each with its rule's UID. The record is `None` if the annotation is malformed.
-    pub records: Vec<(Text, Option<Record>)>,
-    pub markers: Box<[Marker]>,
+    pub records: SharedList<(Text, Option<Record>)>,
+    pub markers: SharedList<Marker>,
     /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
     pub has_full_annotations: bool,
     pub exempt_from: Option<Text>,
@@ -68,7 +73,7 @@ pub struct Condition {
     pub transition: Moment,
     pub boot: NamedBoot,
     /// When this process last saw the condition change, which stands in for a reporter's wrong clock.
-    pub seen_changing: Option<Instant>,
+    pub seen_changing: Option<Tick>,
     /// Whether the condition was dated in the future when it was first listed, and has not changed since. Then
     /// `seen_changing` is when it was listed, and nothing shows whether its reporter is alive.
     pub is_unproven: bool,
@@ -89,6 +94,25 @@ impl Condition {
 }
 
 impl Node {
+    /// A node that has nothing but what we have stored in these annotations. Other people's are not kept.
+    pub fn from_annotations(annotations: &BTreeMap<String, String>) -> Self {
+        let under =
+            |prefix| annotations.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)));
+        let mut boots = Boots::default();
+        for (uid, value) in under(BOOT_PREFIX).filter(|(uid, _)| !uid.is_empty()) {
+            boots.insert(uid.into(), Boot::parse(value));
+        }
+        let bytes: usize = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+        Self {
+            records: under(RECORD_PREFIX).map(|(uid, value)| (uid.into(), Record::parse(value))).collect(),
+            markers: annotations.keys().filter_map(|key| Marker::from_key(key)).collect(),
+            has_full_annotations: bytes > FULL_ANNOTATION_BYTES,
+            exempt_from: annotations.get(EXEMPT_KEY).map(|rules| rules.as_str().into()),
+            boots,
+            ..Self::default()
+        }
+    }
+
     pub fn has_taint(&self, id: &TaintId) -> bool {
         self.taints.iter().any(|taint| taint.is(id))
     }
@@ -180,6 +204,9 @@ impl Node {
     /// Lets go of what one of the other nodes has too, and shares that node's copy.
     pub fn share_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Self> + Clone) {
         self.labels.share_keys(others.clone().map(|other| &other.labels));
+        self.taints.share_with(others.clone().map(|other| &other.taints));
+        self.records.share_with(others.clone().map(|other| &other.records));
+        self.markers.share_with(others.clone().map(|other| &other.markers));
         if let Some(other) = others.find(|other| other.allocatable == self.allocatable) {
             self.allocatable = other.allocatable.clone();
         }
@@ -191,7 +218,7 @@ impl Node {
         for condition in &mut self.conditions {
             (condition.seen_changing, condition.is_unproven) = match earlier.condition(&condition.type_) {
                 Some(before) if content(before) == content(condition) => (before.seen_changing, before.is_unproven),
-                _ => (Some(now), false),
+                _ => (Some(now.into()), false),
             };
         }
     }
@@ -201,7 +228,7 @@ impl Node {
     pub fn note_future_heartbeats(&mut self, is_new: bool, now: Now) {
         for condition in self.conditions.iter_mut().filter(|condition| condition.heartbeat.since(now.wall) > CLOCK_SKEW)
         {
-            (condition.seen_changing, condition.is_unproven) = (Some(now.instant), !is_new);
+            (condition.seen_changing, condition.is_unproven) = (Some(now.instant.into()), !is_new);
         }
     }
 }

@@ -240,7 +240,7 @@ pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
     if changes.iter().all(|change| change.taint.is_none()) {
         return json!({"metadata": metadata});
     }
-    let mut taints = node.taints.clone();
+    let mut taints = node.taints.to_vec();
     changes.iter().for_each(|change| change.edit_taints(&mut taints));
     json!({"metadata": metadata, "spec": {"taints": taints}})
 }

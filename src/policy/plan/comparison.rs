@@ -36,3 +36,49 @@ impl Comparison {
         Self { lost_records: records.collect(), shown, not_shown, has_other_loss }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::{
+        fixtures::{KEY, node, rule, taint},
+        node::Began,
+        plan::change::RuleChange,
+    };
+
+    /// A node that the rule `r` holds beside someone else's taint, and the change that releases it.
+    fn held() -> (Node, TaintChange) {
+        let (rule, mut node) = (rule("r", json!({})), node("n", "a", Some(true)));
+        let id = rule.valid().unwrap().taint.clone();
+        let record =
+            Record { rule: "r".into(), taint: id.clone(), since: None, began: Began::InService, timeout: None };
+        node.taints = vec![taint("other", "NoSchedule"), taint(KEY, "NoSchedule")].into();
+        node.records = vec![(rule.uid.clone(), Some(record))].into();
+        let rules = vec![RuleChange { drop_record: true, ..RuleChange::for_rule(&rule.uid, &rule.name) }];
+        (node, TaintChange { taint: Some(TaintEdit::Remove(id)), rules, removes_label: false })
+    }
+
+    /// Releases the node, lets a webhook tamper with the result, and sums the comparison up.
+    fn after(tamper: impl FnOnce(&mut Node)) -> (usize, bool, usize) {
+        let (before, release) = held();
+        let mut after = before.clone();
+        release.apply_to(&mut after);
+        tamper(&mut after);
+        let Comparison { shown, not_shown, has_other_loss, lost_records } =
+            Comparison::of(&before, vec![release], &after);
+        assert_eq!(shown.len() + not_shown.len(), 1);
+        (shown.len(), has_other_loss, lost_records.len())
+    }
+
+    #[test]
+    fn a_write_is_shown_only_by_the_same_node_and_each_loss_is_named() {
+        assert_eq!(after(|_| {}), (1, false, 0));
+        assert_eq!(after(|node| node.uid = "another".into()), (0, true, 0));
+        assert_eq!(after(|node| node.taints.clear()), (1, true, 0));
+        assert_eq!(after(|node| node.taints = vec![taint("other", "NoExecute")].into()), (1, true, 0));
+        assert_eq!(after(|node| *node = held().0), (0, false, 0));
+        assert_eq!(after(|node| node.taints = held().0.taints), (0, true, 1));
+    }
+}

@@ -55,7 +55,7 @@ impl Requirement for RequiredCondition {
         let reported = Finding::new(found(condition.status), verdict(condition.status)).since(condition.transition);
         let Some(max_age) = self.max_age.filter(|_| reported.is_met()) else { return reported };
         // A reporter's clock can be wrong either way, so a change that was seen counts before the date that it bears.
-        let age = condition.seen_changing.map_or(now.wall.since(condition.heartbeat), |seen| now.since(seen));
+        let age = condition.seen_changing.map_or(now.wall.since(condition.heartbeat), |seen| now.since(seen.into()));
         if age < max_age && condition.is_unproven {
             Finding { expires_in: Some(max_age - age), ..Finding::new(DATED_AHEAD, Verdict::Undecided) }
         } else if age < max_age {

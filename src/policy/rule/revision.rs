@@ -28,3 +28,29 @@ impl Revision {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::policy::fixtures::rule;
+
+    /// What has changed since there were the plain rules `a` and `b`: how many were added and edited, and whether that concerns all.
+    fn revised(rules: &[(&str, Value)]) -> (usize, usize, bool) {
+        let old = RuleSet::new(vec![rule("a", json!({})), rule("b", json!({}))]);
+        let new = RuleSet::new(rules.iter().map(|(name, changes)| rule(name, changes.clone())).collect());
+        let Revision { added, edited, concerns_all } = Revision::between(&old, &new);
+        (added.len(), edited.len(), concerns_all)
+    }
+
+    #[test]
+    fn an_edit_concerns_every_rule_only_if_a_taint_comes_or_goes() {
+        let (a, b) = (("a", json!({})), ("b", json!({})));
+        assert_eq!(revised(&[a.clone(), b.clone()]), (0, 0, false));
+        assert_eq!(revised(&[a.clone(), ("b", json!({"holdAfter": "1m"}))]), (0, 1, false));
+        assert_eq!(revised(&[a.clone(), ("b", json!({"taint": {"effect": "NoExecute"}}))]), (0, 1, true));
+        assert_eq!(revised(&[a.clone(), b, ("c", json!({}))]), (1, 0, true));
+        assert_eq!(revised(&[a]), (0, 0, true));
+    }
+}

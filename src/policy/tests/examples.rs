@@ -108,7 +108,7 @@ fn staleness_neither_taints_nor_releases_until_nodes_have_been_watched_long_enou
         Standing::of(scene.rules.by_name("r").unwrap(), free.state(), &Circles::default(), &scene.at(59));
     assert_eq!(changes_in, Some(Duration::from_secs(1)));
     assert_eq!(step(&mut free, &scene.at(60)), ["added"]);
-    free.node.conditions[0].seen_changing = Some(scene.at(61).now.instant);
+    free.node.conditions[0].seen_changing = Some(scene.at(61).now.instant.into());
     assert_eq!(step(&mut free, &scene.at(62)), ["removed"], "a reporter with a wrong clock is still alive");
 }
 
@@ -154,7 +154,8 @@ fn upstream_evidence_counts_only_for_a_node_older_than_it() {
     let holds = takeover::holds_in(&serde_json::from_value(json!({"nodeEvaluations": [entry]})).unwrap());
     let scene = Scene::new([Rule { upstream_holds: holds.into(), ..rule("r", json!({})) }]);
     for (created, taints_left) in [(4000, 0), (5000, 0), (6000, 1)] {
-        let left = Node { created: Moment(created), taints: vec![taint(KEY, "NoSchedule")], ..node("n", "b", None) };
+        let left =
+            Node { created: Moment(created), taints: vec![taint(KEY, "NoSchedule")].into(), ..node("n", "b", None) };
         let mut fleet = [NodeCopy::from(left)];
         preview::run_to_end(&mut fleet, &scene.at(0));
         assert_eq!((fleet[0].node.taints.len(), fleet[0].node.records.len()), (taints_left, 0));
@@ -270,7 +271,8 @@ fn only_a_lasting_taint_makes_a_daemon_set_not_meant_for_a_node() {
     let mut scene = Scene::new([rule("r", json!({"conditions": null, "daemonSets": needed})), stored]);
     scene.sources.apply(news_of("ds", tolerating(json!([{"key": KEY, "operator": "Exists"}]))));
     let is_held = |key, effect| {
-        !step(&mut Node { taints: vec![taint(key, effect)], ..node("n", "a", None) }.into(), &scene.at(0)).is_empty()
+        !step(&mut Node { taints: vec![taint(key, effect)].into(), ..node("n", "a", None) }.into(), &scene.at(0))
+            .is_empty()
     };
     assert_eq!(temporary.map(|key| is_held(key, "NoSchedule")), [true; 8]);
     let effects = ["NoSchedule", "NoExecute", "PreferNoSchedule"];

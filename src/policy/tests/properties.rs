@@ -91,7 +91,7 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             boot_id: id.and_then(BootId::parse),
             created: if joining { NOW } else { Moment(0) },
             conditions: [condition("Up", up), condition("Other", other)].into(),
-            taints,
+            taints: taints.into(),
             records: OWNERS.iter().zip(records).filter_map(|(uid, r)| Some(((*uid).into(), r?.map(record)))).collect(),
             markers: markers.into_iter().flat_map(|rule| kinds.iter().map(move |kind| kind.of(&rule.into()))).collect(),
             exempt_from: exempt.then(|| "r0, r2".into()),
@@ -189,14 +189,14 @@ proptest! {
         let mut after = node.clone();
         preview::erase(&node, &scene.at(0)).iter().for_each(|change| change.apply_to(&mut after));
         prop_assert!(after.boots.annotations().is_empty() && !timeout_label::is_on(&after));
-        prop_assert_eq!((after.records, after.markers.to_vec()), (vec![], vec![]));
+        prop_assert_eq!((after.records.to_vec(), after.markers.to_vec()), (vec![], vec![]));
         prop_assert!(after.taints.iter().all(|taint| node.taints.contains(taint)));
     }
 
     #[test]
     fn a_budget_is_never_overspent(rules in scenes(), nodes in vec(nodes(), 0..6)) {
         let scene = Scene::new(rules);
-        let bare = |(index, node): (usize, Node)| Node { name: index.to_string().as_str().into(), records: vec![], ..node };
+        let bare = |(index, node): (usize, Node)| Node { name: index.to_string().as_str().into(), records: vec![].into(), ..node };
         let mut fleet: Vec<_> = nodes.into_iter().enumerate().map(|n| NodeCopy::from(bare(n))).collect();
         preview::run_to_end(&mut fleet, &scene.at(0));
         for (rule, budget) in scene.rules.iter().filter_map(|rule| Some((rule, rule.valid()?.budget?))) {

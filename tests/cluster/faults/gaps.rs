@@ -124,3 +124,22 @@ fn a_restore_of_etcd_is_noticed_even_if_the_watch_sees_no_break() {
     cluster.wait_status("r", json!({"summary": {"matched": 2, "held": 2}}));
     assert_has(&controller.log(), &["as after a restore of etcd"]);
 }
+
+#[test]
+fn a_list_of_bulky_nodes_begins_again_in_smaller_pages_and_misses_none() {
+    let cluster = Cluster::disposable();
+    let proxy = Proxy::to(&cluster);
+    let bulk = json!({"metadata": {"annotations": {"example.com/bulk": "x".repeat(250_000)}}});
+    for n in 0..25 {
+        cluster.add_node(node(&format!("n{n}"), "False").with(bulk.clone()));
+    }
+    cluster.add_rule("r", json!({"joinWindow": "1h"}));
+    let controller = cluster.controller_at(&proxy.url, &[]);
+    wait_eq(|| cluster.tainted().len(), 25);
+    let lists = proxy.calls(|call| call.path == NODES && !call.parameter("limit").is_empty());
+    assert_eq!(
+        Vec::from_iter(lists.iter().take(5).map(|call| call.parameter("limit"))),
+        ["160", "40", "10", "10", "10"]
+    );
+    assert!(!controller.log().contains("ERROR"), "{}", controller.log());
+}
