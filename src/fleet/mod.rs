@@ -97,6 +97,10 @@ impl Fleet {
         // Timers go first, because the input may set a node's timer anew, and one that was due would then be lost.
         self.seen.effects.extend(self.seen.view.advance_to(now));
         self.if_leading(Leader::wake);
+        // A standby has no timers. So it must look whether a heartbeat has gone stale before the next one hides that.
+        if let (Input::NodeSeen(node) | Input::NodeListed(node), None) = (&input, self.leader()) {
+            self.seen.inventory.track(&node.name, Sight::Consecutive, &self.seen.view.context(Sources::NONE));
+        }
         let contact_since = self.seen.view.contact.unbroken_since();
         self.route(input);
         if self.seen.view.contact.unbroken_since() != contact_since {

@@ -164,3 +164,19 @@ fn a_place_does_not_follow_a_node_into_a_full_group() {
     rig.read_rules();
     assert_eq!((rig.writing(), rig.counts("r").summary.deferred), (vec![], 1));
 }
+
+#[test]
+fn a_hold_times_out_after_a_reboot_that_nobody_saw_although_its_pods_cannot_be_read() {
+    let changes = json!({"rejoinOn": ["Reboot"], "holdTimeout": "30s", "joinWindow": "0s"});
+    let mut earlier = with_pod(changes.clone(), NOW);
+    earlier.send(Input::SourceChanged(pod_news(false, NOW)));
+    earlier.put(booted(new_machine(true, NOW), "first"));
+    assert!(is_held_after(&mut earlier, 1.0));
+    let rebooted = booted(earlier.stored["n"].clone(), "second");
+    let mut rig = Rig::leader([rule("r", needs_pod(changes))], [rebooted]);
+    rig.send(Input::SourceChanged(news_of("ds", State::Unreadable("forbidden".into()))));
+    for (seconds, timed_out) in [(29.0, 0), (2.0, 1)] {
+        assert!(is_held_after(&mut rig, seconds));
+        assert_eq!(rig.counts("r").summary.timed_out, timed_out);
+    }
+}

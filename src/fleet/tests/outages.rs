@@ -135,3 +135,19 @@ fn an_outage_counts_for_a_rule_that_is_first_read_after_it() {
     rig.wait(2.0);
     assert_eq!(rig.writing(), ["n"]);
 }
+
+#[test]
+fn a_heartbeat_that_went_stale_while_standing_by_is_a_break_in_release_after() {
+    let rules = [rule("r", json!({"maxConditionAge": "10s", "releaseAfter": "5s"}))];
+    let mut earlier = Rig::leader(rules.clone(), [failing("n")]);
+    earlier.accept("n");
+    let mut rig = Rig::standby(rules, earlier.stored.into_values());
+    rig.report("n", true);
+    rig.wait(20.0);
+    rig.report("n", true);
+    rig.send(Input::Elected { alone_since: rig.now() });
+    rig.wait(4.9);
+    assert_eq!(rig.writing(), NONE);
+    rig.wait(0.2);
+    assert_eq!(rig.writing(), ["n"]);
+}

@@ -256,12 +256,12 @@ impl Rig {
         self.effects.iter().filter(|effect| is_wanted(effect)).count()
     }
 
-    pub fn reports(&self, is_wanted: impl Fn(&Notice) -> bool) -> usize {
-        self.count(|effect| matches!(effect, Effect::Tell(report) if is_wanted(report)))
+    pub fn notices(&self, is_wanted: impl Fn(&Notice) -> bool) -> usize {
+        self.count(|effect| matches!(effect, Effect::Tell(notice) if is_wanted(notice)))
     }
 
     pub fn evaluations(&self, wanted: Evaluation) -> usize {
-        self.reports(|report| matches!(report, Notice::Evaluated { result, .. } if *result == wanted))
+        self.notices(|notice| matches!(notice, Notice::Evaluated { result, .. } if *result == wanted))
     }
 
     pub fn overview(&self) -> Overview<'_> {

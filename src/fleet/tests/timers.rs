@@ -30,7 +30,7 @@ fn hold_after_and_release_after_run_out_on_time_and_a_break_starts_them_again() 
 fn a_hold_that_times_out_is_told_once() {
     let mut rig = Rig::leader([rule("r", json!({"holdTimeout": "30s"}))], [failing("n")]);
     let told = |rig: &Rig| {
-        (rig.reports(|report| matches!(report, Notice::TimedOut { .. })), rig.counts("r").summary.timed_out)
+        (rig.notices(|notice| matches!(notice, Notice::TimedOut { .. })), rig.counts("r").summary.timed_out)
     };
     rig.accept("n");
     rig.wait(29.9);

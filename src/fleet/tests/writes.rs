@@ -9,7 +9,7 @@ fn one_failing_node() -> Rig {
 }
 
 fn written(rig: &Rig) -> usize {
-    rig.reports(|report| matches!(report, Notice::Written { .. }))
+    rig.notices(|notice| matches!(notice, Notice::Written { .. }))
 }
 
 /// Waits for the next patch, and returns how many seconds that took.

@@ -51,6 +51,8 @@ pub fn boot_to_store(rule: &Rule, node: &Node, ends_hold: bool, context: &Contex
         Some(Cow::Borrowed(stored)) => without_renewed_conditions(stored, node),
         Some(Cow::Owned(_)) if !context.is_current(spec) => None,
         Some(Cow::Owned(boot)) => match (Evidence::of(rule, node, context).verdict, boot.rejoined) {
+            // A node that is held already needs the time of its reboot stored, because `holdTimeout` runs from there.
+            (Verdict::Undecided | Verdict::Unproven, _) if rule.hold_on(node).is_some() => Some(boot),
             // The reboot stays pending until it is known whether it holds the node.
             (Verdict::Undecided, _) | (Verdict::Unproven, Rejoined::InService) => None,
             (Verdict::Met, Rejoined::InService) => Some(Boot { rejoined: Rejoined::No, ..boot }),
