@@ -213,7 +213,9 @@ impl Rig {
             rule["status"]["observedGeneration"] == rule["metadata"]["generation"]
                 && rule.condition("Ready")["reason"] == "Enforcing"
         };
+        let began = Instant::now();
         while !self.cluster.api.list(RULES).iter().all(is_current) {
+            assert!(began.elapsed() < LONGEST_WAVE, "the statuses did not get there in {LONGEST_WAVE:?}");
             std::thread::sleep(Duration::from_millis(500));
         }
     }

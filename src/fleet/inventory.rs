@@ -10,9 +10,10 @@ use std::{
 
 use super::{Effect, view::View};
 use crate::policy::{
-    node::{Node, boot::Sight},
+    node::{Id, Node, boot::Sight},
     plan::{Context, Streaks},
     text::Text,
+    time::Tick,
 };
 
 /// A fleet has few kinds of node, so one of the same kind is usually found among this many, the node included.
@@ -33,15 +34,15 @@ pub struct Entry {
     pub node: Node,
     pub streaks: Streaks,
     /// When something last happened that calls for an evaluation. That needs rules which were read after this.
-    pub changed_at: Instant,
-    received_at: Instant,
+    pub changed_at: Tick,
+    received_at: Tick,
     is_in_latest_list: bool,
 }
 
 struct CatchUp {
     began: Instant,
     /// The UIDs of the nodes that have gone since then. A later page may still have them.
-    gone: HashSet<Text>,
+    gone: HashSet<Id>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -90,7 +91,7 @@ impl Inventory {
     /// etcd takes a version back.
     pub fn is_behind(&self, node: &Node, read_began: Option<Instant>) -> bool {
         self.get(&node.name)
-            .is_some_and(|entry| entry.node.version > node.version && Some(entry.received_at) <= read_began)
+            .is_some_and(|entry| entry.node.version > node.version && Some(entry.received_at.into()) <= read_began)
     }
 
     fn is_newer(&self, node: &Node) -> bool {
@@ -189,7 +190,7 @@ impl Inventory {
     }
 
     fn store(&mut self, mut node: Node, sight: Sight, View { now, .. }: &View) -> Vec<News> {
-        let name = node.name.clone();
+        let (name, at) = (node.name.clone(), Tick::from(now.instant));
         let is_replaced = self.node(&name).is_some_and(|known| known.uid != node.uid);
         let mut news = Vec::from_iter(is_replaced.then(|| self.remove(&name)).flatten());
         node.share_with(self.entries.range::<Text, _>(..=&name).rev().take(NEIGHBOURS).map(|(_, entry)| &entry.node));
@@ -199,17 +200,17 @@ impl Inventory {
                 let change = if node.reads_the_same_as(&entry.node) { Change::Heartbeat } else { Change::Changed };
                 // Where states were skipped, the node may have changed and changed back.
                 if change == Change::Changed || sight != Sight::Consecutive {
-                    entry.changed_at = now.instant;
+                    entry.changed_at = at;
                 }
                 node.note_reboot_since(&entry.node, sight, now.wall);
                 node.note_changes_since(&entry.node, now.instant);
-                (entry.node, entry.received_at) = (node, now.instant);
+                (entry.node, entry.received_at) = (node, at);
                 change
             }
             None => {
                 node.note_future_heartbeats(sight == Sight::Consecutive, *now);
-                let (streaks, changed_at, received_at) = (Streaks::default(), now.instant, now.instant);
-                let entry = Entry { node, streaks, changed_at, received_at, is_in_latest_list: true };
+                let streaks = Streaks::default();
+                let entry = Entry { node, streaks, changed_at: at, received_at: at, is_in_latest_list: true };
                 self.entries.insert(name.clone(), entry.into());
                 Change::Joined
             }
@@ -221,7 +222,7 @@ impl Inventory {
     /// Notes that a whole source has changed, which is news for every node and may hide a break in its streaks.
     pub fn note_all_changed(&mut self, context: &Context) {
         for entry in self.entries.values_mut() {
-            entry.changed_at = context.now.instant;
+            entry.changed_at = context.now.instant.into();
             entry.streaks.notice_missed_breaks(&entry.node, context);
         }
     }

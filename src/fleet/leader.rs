@@ -210,7 +210,7 @@ impl Leader {
     /// Queues a node to which something has happened. Its evaluation will wait for rules that are read from now on.
     fn changed(&mut self, name: &Text, lane: Lane, seen: &mut Seen) {
         let Some(entry) = seen.inventory.get_mut(name) else { return };
-        entry.changed_at = seen.view.now.instant;
+        entry.changed_at = seen.view.now.instant.into();
         self.enqueue(name, lane, seen);
         self.recount(name, seen);
     }
@@ -372,7 +372,7 @@ impl Leader {
     pub fn sources_read(&mut self, name: &Text, states: &[(SourceId, State)], seen: &mut Seen) {
         // If the watch has brought news meanwhile, it may agree with the read, and the plan be out of date all the same.
         let has_news = seen.inventory.get(name).map(|entry| entry.changed_at)
-            > self.work.get(name).attempt().map(|attempt| attempt.began);
+            > self.work.get(name).attempt().map(|attempt| attempt.began.into());
         let check = |(source, read): &(SourceId, State)| match (self.followed.sources.get(source), read) {
             (_, State::Unreadable(why)) => Some((source.clone(), Refusal::Unconfirmed(source.clone(), why.clone()))),
             (Some(watched), _) if watched.agrees_on(read, name) && !has_news => None,

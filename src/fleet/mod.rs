@@ -72,7 +72,7 @@ impl Seen {
 
     /// When the node last changed, if the rules have not been read since.
     fn changed_since_rules(&self, name: &Text) -> Option<Instant> {
-        self.inventory.get(name).map(|entry| entry.changed_at).filter(|at| Some(*at) >= self.view.rules_as_of())
+        self.inventory.get(name).map(|entry| entry.changed_at.into()).filter(|at| Some(*at) >= self.view.rules_as_of())
     }
 }
 

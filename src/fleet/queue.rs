@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use crate::policy::text::Text;
+use crate::policy::{text::Text, time::Tick};
 
 /// Lanes are served from the top down, so that a joining node never waits behind a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +23,7 @@ pub struct Queue {
     /// A node that moves to a more urgent lane leaves its name behind, which is skipped when its turn comes.
     lanes: BTreeMap<Lane, VecDeque<Text>>,
     /// The lane of each node that waits, and when it began to wait. Unlike a hash table, a tree shrinks after a sweep.
-    waiting: BTreeMap<Text, (Lane, Instant)>,
+    waiting: BTreeMap<Text, (Lane, Tick)>,
     /// The nodes whose turn came before they were ready for it.
     parked: Vec<Text>,
     busy: HashSet<Text>,
@@ -46,7 +46,7 @@ impl Queue {
             Some((current, _)) if *current <= lane => return,
             Some((current, _)) => *current = lane,
             None => {
-                self.waiting.insert(node.clone(), (lane, now));
+                self.waiting.insert(node.clone(), (lane, now.into()));
                 self.added += 1;
             }
         }
@@ -77,12 +77,12 @@ impl Queue {
         let has_worker = |lane| busy < workers_for(lane, workers);
         for (lane, names) in self.lanes.iter_mut().filter(|(lane, _)| has_worker(**lane)) {
             while let Some(node) = names.pop_front() {
-                let is_its_turn = |(current, _): &&(Lane, Instant)| current == lane && !self.busy.contains(&node);
+                let is_its_turn = |(current, _): &&(Lane, Tick)| current == lane && !self.busy.contains(&node);
                 let Some(&(_, since)) = self.waiting.get(&node).filter(is_its_turn) else { continue };
-                if is_ready(&node, *lane, since) {
+                if is_ready(&node, *lane, since.into()) {
                     self.waiting.remove(&node);
                     self.busy.insert(node.clone());
-                    return Some((node, since));
+                    return Some((node, since.into()));
                 }
                 self.parked.push(node);
             }

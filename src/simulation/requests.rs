@@ -100,7 +100,7 @@ impl World {
             let name = name.clone();
             |result| Input::Patched { name, result }
         };
-        self.oracle.check_not_throttled(term, &node.uid, self.now);
+        self.oracle.check_not_throttled(term, &node.uid.to_string(), self.now);
         if !self.may_write(id) {
             return self.answer(term, Err(Refusal::from(&kube::Error::Service(NotLeader.into()))), input);
         }
@@ -108,7 +108,7 @@ impl World {
 
         let took = if self.has(Fault::SlowWrites) { self.random.u64(..34 * SECOND) } else { self.latency() };
         let is_answered = took < DEADLINE && !(self.has(Fault::LostAnswers) && self.chance(2));
-        let (was_restored, uid) = (self.was_restored, node.uid.clone());
+        let (was_restored, uid) = (self.was_restored, node.uid.to_string());
         let land = move |world: &mut Self| {
             if world.was_restored != was_restored {
                 return Err(no_answer());

@@ -13,10 +13,7 @@ use crate::{
     fleet::Refusal,
     policy::{
         self, fixtures,
-        node::{
-            self as product, Began, MarkerKind, TaintId,
-            boot::{Boot, BootId},
-        },
+        node::{self as product, Began, Id, MarkerKind, TaintId, boot::Boot},
         time::Moment,
     },
 };
@@ -88,7 +85,7 @@ pub fn node(node: &Node) -> product::Node {
             .flat_map(|(kind, uids)| uids.iter().map(move |uid| kind.of(&uid.as_str().into())))
             .collect(),
         exempt_from: node.is_exempt.then(|| "*".into()),
-        boot_id: BootId::parse(&node.boot.to_string()),
+        boot_id: Id::parse(&node.boot.to_string()),
         ..product::Node::default()
     };
     node.boots.iter().for_each(|(uid, stored)| made.boots.insert(uid.as_str().into(), Boot::parse(&stored.annotation)));

@@ -8,7 +8,12 @@ mod publisher;
 pub use outbox::Outbox;
 pub use publisher::publish;
 
-use crate::policy::{node::Node, plan::change::Operation, rule::Rule, text::Text};
+use crate::policy::{
+    node::{Id, Node},
+    plan::change::Operation,
+    rule::Rule,
+    text::Text,
+};
 
 /// An event's reason, with the action that goes with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,7 +62,7 @@ impl Reason {
 pub struct Subject {
     is_node: bool,
     name: Text,
-    uid: Text,
+    uid: Id,
 }
 
 impl From<&Node> for Subject {
@@ -68,7 +73,7 @@ impl From<&Node> for Subject {
 
 impl From<&Rule> for Subject {
     fn from(rule: &Rule) -> Self {
-        Self { is_node: false, name: rule.name.clone(), uid: rule.uid.clone() }
+        Self { is_node: false, name: rule.name.clone(), uid: Id::from(&*rule.uid) }
     }
 }
 

@@ -10,10 +10,7 @@ use crate::{
     api::ConditionStatus,
     cluster::metadata::parse_version,
     policy::{
-        node::{
-            Condition, Node, Taint,
-            boot::{BootId, NamedBoot},
-        },
+        node::{Condition, Id, Node, Taint, boot::NamedBoot},
         text::Text,
         time::Moment,
     },
@@ -41,7 +38,7 @@ struct Wire {
 #[serde(default, rename_all = "camelCase")]
 struct WireMetadata {
     name: Text,
-    uid: Text,
+    uid: Id,
     #[serde(deserialize_with = "parse_version")]
     resource_version: u64,
     creation_timestamp: Option<Moment>,
@@ -94,7 +91,7 @@ impl From<Wire> for SlimNode {
             allocatable: status.allocatable.into(),
             taints: spec.taints.into(),
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
-            boot_id: BootId::parse(boot_id),
+            boot_id: Id::parse(boot_id),
             ..Node::from_annotations(&metadata.annotations)
         };
         node.date_settling();

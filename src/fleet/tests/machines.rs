@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::rig::*;
 use crate::policy::{
-    node::boot::BootId,
+    node::Id,
     requirements::{
         known_daemon_set::DaemonSet,
         pods::{Pod, PodUpdate},
@@ -14,7 +14,7 @@ use crate::policy::{
 };
 
 fn booted(node: Node, id: &str) -> Node {
-    Node { boot_id: BootId::parse(id), ..node }
+    Node { boot_id: Id::parse(id), ..node }
 }
 
 fn with_ready(node: Node, is_ready: bool) -> Node {

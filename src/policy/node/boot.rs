@@ -1,33 +1,18 @@
 //! A node's boots: the present one, what each rule has stored of it, and what this process has seen of the last reboot.
 
-use std::fmt;
+use serde::{Deserialize, Serialize};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use uuid::Uuid;
-
-use super::Node;
-use crate::policy::{
-    text::{Text, shorten},
-    time::Moment,
-};
+use super::{Id, Node};
+use crate::policy::{text::Text, time::Moment};
 
 /// The key of a rule's [`Boot`] is this and the rule's UID.
 pub const BOOT_PREFIX: &str = "readiness.k8s.io/boot-";
-/// A node can report a boot ID of any length.
-const ID_BYTES: usize = 128;
 const MENTION: &str = "boot ID ";
-
-/// Every node has one of its own, so the usual kind is kept in a fifth of the memory that its text would take.
-#[derive(Clone, Debug, PartialEq)]
-pub enum BootId {
-    Uuid(Uuid),
-    Other(Text),
-}
 
 /// What one rule knows of one boot of a node. This is a stored format, and later versions must read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Boot {
-    pub id: BootId,
+    pub id: Id,
     /// When a controller first saw the ID.
     pub seen: Moment,
     #[serde(default)]
@@ -172,35 +157,6 @@ impl Boot {
         let mut boot: Self = serde_json::from_str(annotation).ok()?;
         boot.reports.shrink_to_fit();
         Some(boot)
-    }
-}
-
-impl BootId {
-    /// A node that has no boot ID reports an empty one.
-    pub fn parse(text: &str) -> Option<Self> {
-        let other = || (!text.is_empty()).then(|| Self::Other(shorten(text, ID_BYTES).as_str().into()));
-        Uuid::try_parse(text).ok().map(Self::Uuid).or_else(other)
-    }
-}
-
-impl fmt::Display for BootId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Uuid(id) => id.fmt(f),
-            Self::Other(text) => text.fmt(f),
-        }
-    }
-}
-
-impl Serialize for BootId {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl<'de> Deserialize<'de> for BootId {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(deserializer)?).ok_or_else(|| serde::de::Error::custom("the boot ID is empty"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! A Node, cut down to what decisions read.
 
 pub mod boot;
+mod id;
 mod labels;
 mod marker;
 mod placement;
@@ -15,7 +16,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use boot::{BOOT_PREFIX, Boot, BootId, Boots, NamedBoot};
+use boot::{BOOT_PREFIX, Boot, Boots, NamedBoot};
+pub use id::Id;
 pub use labels::Labels;
 pub use marker::{Marker, MarkerKind};
 pub use placement::Placement;
@@ -41,7 +43,7 @@ const FULL_ANNOTATION_BYTES: usize = 224 << 10;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: Text,
-    pub uid: Text,
+    pub uid: Id,
     pub version: u64,
     pub created: Moment,
     pub labels: Labels,
@@ -56,7 +58,7 @@ pub struct Node {
     /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
     pub has_full_annotations: bool,
     pub exempt_from: Option<Text>,
-    pub boot_id: Option<BootId>,
+    pub boot_id: Option<Id>,
     pub boots: Boots,
     /// When the node will have been Ready for [`KUBELET_SETTLES`], or first had been in this boot.
     /// The epoch stands for neither.

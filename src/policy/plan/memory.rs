@@ -3,7 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::{Context, Evidence};
-use crate::policy::{node::Node, requirements::Verdict, rule::Rule, text::Text, time::Now};
+use crate::policy::{
+    node::Node,
+    requirements::Verdict,
+    rule::Rule,
+    text::Text,
+    time::{Now, Tick},
+};
 
 #[derive(Clone, Copy)]
 pub struct Memory<'a> {
@@ -27,7 +33,7 @@ struct Streak {
     verdict: Verdict,
     /// A node that comes back from the dead starts a new streak, because its agents could not recover until then.
     is_dead: bool,
-    since: Instant,
+    since: Tick,
     /// The sum of the requirements' transition times, which changes when any of them does.
     transitions: i64,
 }
@@ -52,7 +58,7 @@ impl Streaks {
         let verdict = spec.selector.matches(node).then(|| Evidence::of(rule, node, context).verdict)?;
         let is_dead = node.is_dead();
         let so_far = self.find(rule, verdict).filter(|streak| is_dead || !streak.is_dead);
-        let since = so_far.map_or(context.now.instant, |streak| streak.since);
+        let since = so_far.map_or(context.now.instant.into(), |streak| streak.since);
         Some(Streak {
             rule_uid: rule.uid.clone(),
             verdict,
@@ -74,14 +80,19 @@ impl Streaks {
 
     /// Takes the node as having failed the rule since this instant, on another process's word.
     pub fn assume_unmet_since(&mut self, rule: &Rule, since: Instant) {
-        let streak =
-            Streak { rule_uid: rule.uid.clone(), verdict: Verdict::Unmet, is_dead: false, since, transitions: 0 };
+        let streak = Streak {
+            rule_uid: rule.uid.clone(),
+            verdict: Verdict::Unmet,
+            is_dead: false,
+            since: since.into(),
+            transitions: 0,
+        };
         self.0 = self.0.iter().cloned().chain([streak]).collect();
     }
 
     /// For how long the rule's verdict has been this one.
     pub fn length(&self, rule: &Rule, verdict: Verdict, now: Now) -> Duration {
-        self.find(rule, verdict).map_or(Duration::ZERO, |streak| now.since(streak.since))
+        self.find(rule, verdict).map_or(Duration::ZERO, |streak| now.since(streak.since.into()))
     }
 
     fn find(&self, rule: &Rule, verdict: Verdict) -> Option<&Streak> {

@@ -9,8 +9,8 @@ use crate::{
     api::ConditionStatus,
     policy::{
         node::{
-            CLOCK_SKEW, KUBELET_SETTLES, Node,
-            boot::{Boot, BootId, NamedBoot, Rejoined, Sight, StoredReport},
+            CLOCK_SKEW, Id, KUBELET_SETTLES, Node,
+            boot::{Boot, NamedBoot, Rejoined, Sight, StoredReport},
         },
         requirements::{Basis, Finding, Found, Presence, Report, Requirement, Setting, Verdict},
         rule::{Rule, ValidSpec},
@@ -111,7 +111,7 @@ fn without_renewed_conditions(stored: &Boot, node: &Node) -> Option<Boot> {
     Some(Boot { reports: reports.collect(), ..stored.clone() })
 }
 
-fn after_reboot(id: &BootId, earlier: &Boot, spec: &ValidSpec, node: &Node, setting: &Setting) -> Boot {
+fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting: &Setting) -> Boot {
     let (now, seen) = (setting.now.wall, node.boots.seen_reboot());
     let watched = seen.filter(|seen| seen.sight != Sight::AfterGap);
     // The only sign of when a boot was, for a controller that did not watch it, is when the node last turned Ready.

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     api::{ConditionStatus, RuleSpec},
-    policy::{node::Node, text::Text},
+    policy::{
+        node::{Id, Node},
+        text::Text,
+    },
 };
 
 const REGISTERED: Found = Found::present("driver registered", ConditionStatus::True);
@@ -32,7 +35,7 @@ pub struct CsiNodes(HashMap<Text, CsiNode>);
 #[derive(Clone, Debug, PartialEq)]
 pub struct CsiNode {
     /// The UID of the Node that owns it.
-    pub owner: Option<Text>,
+    pub owner: Option<Id>,
     pub drivers: Box<[Text]>,
 }
 

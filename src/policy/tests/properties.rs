@@ -13,10 +13,7 @@ use crate::{
     api::{LabelSelector, TaintEffect, syntax},
     policy::{
         fixtures::*,
-        node::{
-            Began, MarkerKind, Node, Record, Selector, Taint, TaintId,
-            boot::{Boot, BootId},
-        },
+        node::{Began, Id, MarkerKind, Node, Record, Selector, Taint, TaintId, boot::Boot},
         plan::{Evidence, change::TaintChange, plan, timeout_label},
         preview::{self, NodeCopy},
         requirements::Verdict,
@@ -88,7 +85,7 @@ pub fn nodes() -> impl Strategy<Value = Node> {
         };
         let kinds = [MarkerKind::Completed, MarkerKind::Passed];
         let mut node = Node {
-            boot_id: id.and_then(BootId::parse),
+            boot_id: id.and_then(Id::parse),
             created: if joining { NOW } else { Moment(0) },
             conditions: [condition("Up", up), condition("Other", other)].into(),
             taints: taints.into(),
