@@ -772,8 +772,8 @@ spec:
                   properties:
                     conditionResults:
                       description: >-
-                        One result for each requirement. Past the node limit, one that is met is listed
-                        only if it is a condition, or a DaemonSet without whereScheduled.
+                        One result for each requirement. Past the node limit, only the unmet ones are
+                        listed.
                       items:
                         properties:
                           currentStatus:

@@ -65,8 +65,7 @@ pub struct NodeEvaluation {
     pub taint_status: TaintStatus,
     /// When this entry last changed.
     pub last_evaluation_time: Time,
-    /// One result for each requirement. Past the node limit, one that is met is listed only if it is a condition, or a
-    /// DaemonSet without whereScheduled.
+    /// One result for each requirement. Past the node limit, only the unmet ones are listed.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
     pub condition_results: Vec<ConditionResult>,
