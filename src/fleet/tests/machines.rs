@@ -106,6 +106,20 @@ fn after_a_reboot_a_pod_that_never_changes_counts_for_good_once_the_node_has_bee
 }
 
 #[test]
+fn a_node_that_passes_soon_after_a_reboot_is_stored_as_settled_with_no_further_news() {
+    let mut rig = with_pod(json!({"rejoinOn": ["Reboot"], "joinWindow": "1h"}), Moment(1000));
+    rig.put(booted(with_ready(healthy("n"), true), "first"));
+    rig.accept_all();
+    rig.put(booted(rig.stored["n"].clone(), "second"));
+    assert!(is_held_after(&mut rig, 1.0));
+    tell_of_pod(&mut rig, NOW);
+    for (seconds, is_settling) in [(18.0, true), (2.0, false)] {
+        assert!(!is_held_after(&mut rig, seconds));
+        assert_eq!(rig.rule("r").boot_on(&rig.stored["n"]).unwrap().settling, is_settling);
+    }
+}
+
+#[test]
 fn a_wait_ends_no_hold_while_a_fresh_read_shows_that_the_watch_of_pods_lags() {
     let mut rig = with_pod(json!({"releaseAfter": "10s"}), NOW);
     rig.put(Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..healthy("n") });

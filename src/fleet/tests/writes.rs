@@ -180,6 +180,7 @@ fn a_taint_that_keeps_being_taken_away_is_put_back_ever_more_slowly_until_the_ri
     assert!(waits[..3] == [0.0; 3] && waits[3] > 0.1 && waits[8] > 3.9, "{waits:?}");
     assert_eq!(rig.count(|effect| matches!(effect, Effect::TellOfContest { .. })), 6);
     rig.wait(61.0);
+    assert_eq!(rig.overview().work.iter().count(), 0, "a contest that is over takes no memory");
     assert_eq!([round(&mut rig), round(&mut rig)], [0.0; 2]);
 }
 

@@ -39,3 +39,29 @@ fn eviction_warning(spec: &ValidSpec) -> Option<String> {
         (false, false) => format!("{caution} for {}", brief(spec.hold_after)),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::policy::fixtures::rule;
+
+    #[test]
+    fn only_an_eviction_or_a_label_with_no_delay_gets_a_warning() {
+        let (evicting, labels) = (json!({"effect": "NoExecute"}), json!([{"key": "a", "operator": "Exists"}]));
+        let cases = [
+            (json!({}), ""),
+            (json!({"taint": evicting}), "however briefly"),
+            (json!({"taint": evicting, "holdAfter": "90s"}), "fails for 1m30s"),
+            (json!({"taint": evicting, "enforcementMode": "bootstrap-only"}), "has not met the rule yet"),
+            (json!({"labels": labels, "holdAfter": null}), "taints a healthy node"),
+            (json!({"labels": labels, "holdAfter": null, "disruptionBudget": 0}), ""),
+            (json!({"labels": labels}), ""),
+        ];
+        for (changes, ending) in cases {
+            let said = String::from_iter(warnings(rule("r", changes).valid().unwrap()));
+            assert!(said.ends_with(ending) && said.is_empty() == ending.is_empty(), "{said:?}");
+        }
+    }
+}
