@@ -117,19 +117,27 @@ impl Controller {
             metric_in(&scrape, r#"workqueue_adds_total{controller="node""#)
                 == metric_in(&scrape, r#"controller_runtime_reconcile_total{controller="node""#)
         });
-        let path = format!("{EVENTS}?fieldSelector=regarding.uid={}", self.send_sentinel());
+        // A controller says nothing of a node that is deleted before its write is answered, so the node stays until then.
+        let path = format!("{EVENTS}?fieldSelector=regarding.uid={}", self.add_sentinel());
         wait_until("the sentinel's event", || !self.api.list(&path).is_empty());
+        self.api.delete(&node_path(SENTINEL)).ok();
     }
 
-    /// Returns once the controller has written a node that is created now. The result is that node's UID.
+    /// Returns once the controller has written a node that is created now.
     #[track_caller]
-    pub fn send_sentinel(&self) -> String {
+    pub fn send_sentinel(&self) {
+        self.add_sentinel();
+        self.api.delete(&node_path(SENTINEL)).ok();
+    }
+
+    /// Does the same, but leaves the node there and returns its UID.
+    #[track_caller]
+    fn add_sentinel(&self) -> String {
         let key = "readiness.k8s.io/sentinel";
         let record = json!({"rule": "gone", "key": key, "effect": "NoSchedule"}).to_string();
         let sentinel = json!({"metadata": {"name": SENTINEL, "annotations": {format!("{RECORD}gone"): record}}});
         let created = self.api.create(NODES, &sentinel.tainted(&[key]));
         wait_until("the sentinel's release", || !self.api.get(&node_path(SENTINEL)).has_taint(key));
-        self.api.delete(&node_path(SENTINEL)).ok();
         created.uid().to_owned()
     }
 }
