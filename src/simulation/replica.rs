@@ -167,7 +167,10 @@ impl World {
         match effect {
             Effect::PatchNode { node, changes } => self.patch_node(id, &node, &changes),
             Effect::ReadSources { name, sources } => self.read_sources(id, name, sources),
-            Effect::GetNode(name) => self.get_node(id, name, |name, result| Input::Fetched { name, result }),
+            Effect::GetNode(name) => {
+                self.oracle.note_asked_for(id, &name, self.now);
+                self.get_node(id, name, |name, result| Input::Fetched { name, result });
+            }
             Effect::CheckNode(name) => {
                 self.get_node(id, name, |name, result| Input::Checked { name, node: result.ok().flatten() })
             }

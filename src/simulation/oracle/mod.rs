@@ -123,7 +123,11 @@ impl Oracle {
         self.shown.entry(replica).or_default().note_node(&self.states[&version], way, is_lost, now);
     }
 
-    /// Without a UID, whichever node has the name is gone.
+    pub fn note_asked_for(&mut self, replica: usize, name: &str, now: Time) {
+        self.shown.entry(replica).or_default().note_asked_for(name, now);
+    }
+
+    /// Without a UID, the node that was last asked for is gone.
     pub fn note_shown_gone(&mut self, replica: usize, name: &str, uid: Option<&str>, now: Time) {
         self.shown.entry(replica).or_default().note_gone(name, uid, now);
     }

@@ -23,6 +23,8 @@ pub struct Shown {
     /// `None` stands for a node that is gone.
     nodes: BTreeMap<&'static str, Timeline<Option<Rc<Node>>>>,
     sources: BTreeMap<Source, Timeline<Reports>>,
+    /// The UID of the node that each name stood for when it was last asked for.
+    asked_for: BTreeMap<&'static str, String>,
     pub last_listed: Time,
 }
 
@@ -45,8 +47,15 @@ impl Shown {
         }
     }
 
+    pub fn note_asked_for(&mut self, name: &str, now: Time) {
+        let known = self.node(name, now).map(|node| (node.name, node.uid.clone()));
+        self.asked_for.extend(known);
+    }
+
+    /// Without a UID this is the answer to a get, which says nothing of a node that has taken the name since.
     pub fn note_gone(&mut self, name: &str, uid: Option<&str>, now: Time) {
-        if self.node(name, now).is_some_and(|last| uid.is_none_or(|uid| uid == last.uid)) {
+        let uid = uid.or(self.asked_for.get(name).map(String::as_str));
+        if self.node(name, now).is_some_and(|last| uid == Some(&last.uid)) {
             self.nodes.get_mut(name).unwrap().push((now, None));
         }
     }
@@ -77,4 +86,18 @@ impl Shown {
         let earlier = self.nodes[node.name].iter().rev().skip_while(|(since, _)| *since > time);
         earlier.take_while(|(_, old)| old.as_ref().is_some_and(is_same)).last().map_or(time, |(since, _)| *since)
     }
+}
+
+#[test]
+fn a_late_answer_that_a_node_is_gone_says_nothing_of_its_successor() {
+    let node = |uid: &str, version| Rc::new(Node { name: "n", uid: uid.to_owned(), version, ..Node::default() });
+    let mut shown = Shown::default();
+    shown.note_node(&node("first", 1), Way::Watch, |_| false, 1);
+    shown.note_asked_for("n", 2);
+    shown.note_node(&node("second", 2), Way::Watch, |_| false, 3);
+    shown.note_gone("n", None, 4);
+    assert!(shown.node("n", 4).is_some());
+    shown.note_asked_for("n", 5);
+    shown.note_gone("n", None, 6);
+    assert!(shown.node("n", 6).is_none());
 }
