@@ -152,7 +152,8 @@ impl Leader {
         self.queue.unpark();
         self.announcer.note_bypasses(&seen.view);
         seen.effects.push(self.followed.follow_for(&rules));
-        let Revision { added, edited, concerns_all } = Revision::between(&self.rules, &rules);
+        let Revision { added, edited, rewritten, concerns_all } = Revision::between(&self.rules, &rules);
+        self.announce(&rewritten, seen);
         self.rules = rules.clone();
         self.ledgers.follow(&rules, now.instant);
         self.work.forget_notes_unless(|uid| rules.by_uid(uid).is_some() && !edited.contains(uid));
@@ -306,9 +307,8 @@ impl Leader {
             self.announcer.note_idle(&seen.view);
         }
         let deleted = seen.view.rules.iter().filter(|rule| rule.terminating);
-        if let Some(deletion_seen) = deleted.filter_map(|rule| self.overview(seen).seems_done_with(rule)).max() {
-            seen.effects.extend(seen.inventory.catch_up_with(deletion_seen, &seen.view));
-        }
+        let deletion_seen = deleted.filter_map(|rule| self.overview(seen).seems_done_with(rule)).max();
+        seen.effects.extend(deletion_seen.and_then(|since| seen.inventory.catch_up_with(since, &seen.view)));
     }
 
     /// A node that has changed since the rules were read waits for another read, unless it has done so too often.

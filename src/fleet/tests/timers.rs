@@ -1,6 +1,7 @@
 //! What happens when nothing does.
 
 use super::rig::*;
+use crate::policy::rule::Rule;
 
 #[test]
 fn an_idle_fleet_has_no_deadline() {
@@ -84,4 +85,16 @@ fn the_end_of_a_bypass_reconciles_a_rule_that_selects_no_node() {
     rig.effects.clear();
     rig.wait(2.0);
     assert!(matches!(rig.effects[..], [Effect::ReconcileRule(_)]) && rig.fleet.next_deadline().is_none());
+}
+
+#[test]
+fn a_new_generation_reconciles_its_rule_even_if_the_rule_acts_as_before() {
+    let (first, other) = (rule("r", json!({})), rule("other", json!({})));
+    let mut rig = Rig::leader([first.clone(), other.clone()], []);
+    rig.wait(1.0);
+    rig.effects.clear();
+    rig.set_rules([Rule { generation: first.generation + 2, ..first }, other]);
+    rig.wait(1.0);
+    assert_eq!(rig.count(|effect| matches!(effect, Effect::ReconcileRule(name) if &**name == "r")), 1);
+    assert_eq!(rig.count(|effect| matches!(effect, Effect::ReconcileRule(_))), 1);
 }

@@ -8,6 +8,8 @@ use crate::policy::text::Text;
 pub struct Revision {
     pub added: Vec<Text>,
     pub edited: Vec<Text>,
+    /// The rules that have a new generation, even if they act as they did. Each needs a new status.
+    pub rewritten: Vec<Text>,
     /// Whether a rule has come or gone, or has another taint. That can matter to every other rule, and can leave
     /// annotations behind on any node.
     pub concerns_all: bool,
@@ -17,7 +19,8 @@ impl Revision {
     pub fn between(old: &RuleSet, new: &RuleSet) -> Self {
         let (added, kept): (Vec<_>, Vec<_>) = new.iter().partition(|rule| old.by_uid(&rule.uid).is_none());
         let pairs = kept.iter().filter_map(|rule| Some((old.by_uid(&rule.uid)?, *rule)));
-        let edited = Vec::from_iter(pairs.filter(|(before, after)| !before.acts_like(after)));
+        let edited = Vec::from_iter(pairs.clone().filter(|(before, after)| !before.acts_like(after)));
+        let rewritten = pairs.filter(|(before, after)| before.generation != after.generation);
         let taint = |rule: &Rule| rule.valid().map(|spec| spec.taint.clone());
         Self {
             concerns_all: !added.is_empty()
@@ -25,6 +28,7 @@ impl Revision {
                 || edited.iter().any(|(before, after)| taint(before) != taint(after)),
             added: added.iter().map(|rule| rule.uid.clone()).collect(),
             edited: edited.iter().map(|(_, rule)| rule.uid.clone()).collect(),
+            rewritten: rewritten.map(|(_, rule)| rule.uid.clone()).collect(),
         }
     }
 }
@@ -40,7 +44,7 @@ mod tests {
     fn revised(rules: &[(&str, Value)]) -> (usize, usize, bool) {
         let old = RuleSet::new(vec![rule("a", json!({})), rule("b", json!({}))]);
         let new = RuleSet::new(rules.iter().map(|(name, changes)| rule(name, changes.clone())).collect());
-        let Revision { added, edited, concerns_all } = Revision::between(&old, &new);
+        let Revision { added, edited, concerns_all, .. } = Revision::between(&old, &new);
         (added.len(), edited.len(), concerns_all)
     }
 
