@@ -143,8 +143,8 @@ impl World {
             Input::Patched { result: Ok(node), .. }
             | Input::Fetched { result: Ok(Some(node)), .. }
             | Input::Checked { node: Some(node), .. } => show(node, Way::Answer),
-            Input::NodeGone(node) => self.oracle.note_shown_gone(id, &node.name, Some(&node.uid.to_string()), self.now),
-            Input::Fetched { name, result: Ok(None) } => self.oracle.note_shown_gone(id, name, None, self.now),
+            Input::NodeGone(node) => self.oracle.note_shown_gone(id, &node.name, &node.uid.to_string(), self.now),
+            Input::Fetched { name, result: Ok(None) } => self.oracle.note_not_found(id, name, self.now),
             _ => {}
         }
     }

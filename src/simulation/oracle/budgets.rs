@@ -13,6 +13,7 @@ pub struct Place {
     /// A webhook may have stripped the record. The taint then counts for as long as nothing about it changes.
     pub has_record: bool,
     node_changed: Time,
+    planned_at: Time,
     taken_at: Time,
 }
 
@@ -23,19 +24,18 @@ impl Place {
         record.map_or(is_unchanged, |record| record.began == "in-service")
     }
 
-    /// Whether the place was in the way of this write. A dead node's never keeps a live node from being held.
-    fn counts_against(&self, write: &Write, shown: &Shown) -> bool {
-        let planned_at = write.evidence.planned_at;
+    /// Whether the place was in the way of this write at that time. A dead node's never keeps a live node from being held.
+    fn counts_against(&self, write: &Write, shown: &Shown, time: Time) -> bool {
         match write.before.is_dead {
             // A live node may have been given a place while this write was on its way.
-            true => self.taken_at < planned_at,
-            false => !self.seemed_dead(write, shown),
+            true => self.taken_at < write.evidence.planned_at,
+            false => self.planned_at <= time && !self.seemed_dead(shown, time),
         }
     }
 
     /// A node that has come back counts again only from when the replica is shown that.
-    fn seemed_dead(&self, write: &Write, shown: &Shown) -> bool {
-        shown.node(self.node_name, write.evidence.planned_at).is_some_and(|node| node.is_dead)
+    fn seemed_dead(&self, shown: &Shown, time: Time) -> bool {
+        shown.node(self.node_name, time).is_some_and(|node| node.is_dead)
     }
 }
 
@@ -45,6 +45,7 @@ impl Oracle {
     pub(super) fn check_budgets(&mut self, write: &Write, fresh: &[Vec<Rule>], now: Time) -> Vec<&'static str> {
         let Write { before, asked, after, .. } = *write;
         let (mut taken, shown) = (Vec::new(), &self.shown[&write.term.0]);
+        let planned_at = write.evidence.planned_at;
         for (uid, record) in asked.records.iter().filter(|(_, record)| record.began == "in-service") {
             // The successor could not know of a hold that lands late, so it counts only from when it is seen.
             let is_old = before.records.values().any(|old| old.key == record.key && old.since == record.since);
@@ -55,20 +56,21 @@ impl Oracle {
             let versions = fresh.iter().flatten().filter(|rule| rule.uid == *uid);
             let room_under = |rule: &Rule| {
                 let is_in_group = |node: &str| rule.has_one_budget_for(node, after.name);
-                let spent = self
-                    .places
-                    .iter()
-                    .filter(|place| {
-                        place.rule == record.rule && is_in_group(place.node_name) && place.counts_against(write, shown)
-                    })
-                    .count();
-                let known = NODE_NAMES.into_iter().filter_map(|name| shown.node(name, write.evidence.planned_at));
-                let limit = rule.limit(known.filter(|node| is_in_group(node.name) && rule.selects(node)).count());
-                limit.map_or(usize::MAX, |limit| limit.saturating_sub(spent))
+                let places =
+                    self.places.iter().filter(|place| place.rule == record.rule && is_in_group(place.node_name));
+                let room_at = |time| {
+                    let spent = places.clone().filter(|place| place.counts_against(write, shown, time)).count();
+                    let known = NODE_NAMES.into_iter().filter_map(|name| shown.node(name, time));
+                    let limit = rule.limit(known.filter(|node| is_in_group(node.name) && rule.selects(node)).count());
+                    limit.map_or(usize::MAX, |limit| limit.saturating_sub(spent))
+                };
+                // A hold that was planned later and landed sooner had to leave room for this one, as things stood then.
+                let overtaking = places.clone().filter(|place| place.planned_at > planned_at && !before.is_dead);
+                overtaking.map(|place| room_at(place.planned_at)).fold(room_at(planned_at), usize::min)
             };
             let Some(room) = versions.clone().map(room_under).max() else { continue };
             // A budget may have been lowered or set, and filled, while this write was on its way.
-            let mut later = self.rule_sets.iter().filter(|(since, _)| *since > write.evidence.planned_at);
+            let mut later = self.rule_sets.iter().filter(|(since, _)| *since > planned_at);
             let budget = |rule: &Rule| (rule.budget, rule.has_budget_per_zone, rule.pool);
             let find = |rules: &[Rule]| rules.iter().find(|rule| rule.uid == *uid).map(budget);
             let planned_under = fresh.last().and_then(|rules| find(rules));
@@ -77,7 +79,7 @@ impl Oracle {
             }
             self.ensure(room > 0, "a budget is overspent", (&self.places, write));
             let has_dead_holder =
-                self.places.iter().any(|place| place.rule == record.rule && place.seemed_dead(write, shown));
+                self.places.iter().any(|place| place.rule == record.rule && place.seemed_dead(shown, planned_at));
             taken.extend((room < usize::MAX).then_some("place spent"));
             taken.extend((room == 1 && has_dead_holder).then_some("place beside a dead node's"));
             taken.extend(
@@ -98,6 +100,7 @@ impl Oracle {
                 node_uid: after.uid.clone(),
                 has_record,
                 node_changed: after.changed,
+                planned_at,
                 taken_at: now,
             }));
         }

@@ -127,8 +127,11 @@ impl Oracle {
         self.shown.entry(replica).or_default().note_asked_for(name, now);
     }
 
-    /// Without a UID, the node that was last asked for is gone.
-    pub fn note_shown_gone(&mut self, replica: usize, name: &str, uid: Option<&str>, now: Time) {
+    pub fn note_not_found(&mut self, replica: usize, name: &str, now: Time) {
+        self.shown.entry(replica).or_default().note_not_found(name, now);
+    }
+
+    pub fn note_shown_gone(&mut self, replica: usize, name: &str, uid: &str, now: Time) {
         self.shown.entry(replica).or_default().note_gone(name, uid, now);
     }
 

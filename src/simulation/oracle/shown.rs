@@ -52,10 +52,15 @@ impl Shown {
         self.asked_for.extend(known);
     }
 
-    /// Without a UID this is the answer to a get, which says nothing of a node that has taken the name since.
-    pub fn note_gone(&mut self, name: &str, uid: Option<&str>, now: Time) {
-        let uid = uid.or(self.asked_for.get(name).map(String::as_str));
-        if self.node(name, now).is_some_and(|last| uid == Some(&last.uid)) {
+    /// The answer to a get says nothing of a node that has taken the name since it was asked for.
+    pub fn note_not_found(&mut self, name: &str, now: Time) {
+        if let Some(uid) = self.asked_for.get(name).cloned() {
+            self.note_gone(name, &uid, now);
+        }
+    }
+
+    pub fn note_gone(&mut self, name: &str, uid: &str, now: Time) {
+        if self.node(name, now).is_some_and(|last| last.uid == uid) {
             self.nodes.get_mut(name).unwrap().push((now, None));
         }
     }
@@ -95,9 +100,9 @@ fn a_late_answer_that_a_node_is_gone_says_nothing_of_its_successor() {
     shown.note_node(&node("first", 1), Way::Watch, |_| false, 1);
     shown.note_asked_for("n", 2);
     shown.note_node(&node("second", 2), Way::Watch, |_| false, 3);
-    shown.note_gone("n", None, 4);
+    shown.note_not_found("n", 4);
     assert!(shown.node("n", 4).is_some());
     shown.note_asked_for("n", 5);
-    shown.note_gone("n", None, 6);
+    shown.note_not_found("n", 6);
     assert!(shown.node("n", 6).is_none());
 }
