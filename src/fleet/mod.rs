@@ -23,7 +23,7 @@ mod timers;
 mod view;
 mod work;
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use inventory::{Inventory, News};
 use leader::Leader;
@@ -97,10 +97,6 @@ impl Fleet {
         // Timers go first, because the input may set a node's timer anew, and one that was due would then be lost.
         self.seen.effects.extend(self.seen.view.advance_to(now));
         self.if_leading(Leader::wake);
-        // A standby has no timers. So it must look whether a heartbeat has gone stale before the next one hides that.
-        if let (Input::NodeSeen(node) | Input::NodeListed(node), None) = (&input, self.leader()) {
-            self.seen.inventory.track(&node.name, Sight::Consecutive, &self.seen.view.context(Sources::NONE));
-        }
         let contact_since = self.seen.view.contact.unbroken_since();
         self.route(input);
         if self.seen.view.contact.unbroken_since() != contact_since {
@@ -127,7 +123,7 @@ impl Fleet {
                 view.contact.watch_broke(now);
                 effects.extend(inventory.begin_list(now));
             }
-            Input::NodeListed(node) => self.update_inventory(|inventory, view| inventory.listed(node, view)),
+            Input::NodeListed(node) => self.take_from_watch(node, Inventory::listed),
             Input::ListEnded => self.update_inventory(|inventory, _| inventory.end_list()),
             Input::WatchOpened if view.contact.is_watching() => {}
             Input::WatchOpened => {
@@ -136,7 +132,7 @@ impl Fleet {
                 self.if_leading(Leader::announce_all_rules);
             }
             Input::WatchBroke => view.contact.watch_broke(now),
-            Input::NodeSeen(node) => self.update_inventory(|inventory, view| inventory.watched(node, view)),
+            Input::NodeSeen(node) => self.take_from_watch(node, Inventory::watched),
             Input::NodeGone(node) => self.update_inventory(|inventory, _| inventory.gone(&node)),
             Input::CatchUpListed(page) => self.update_inventory(|inventory, view| inventory.caught_up(page, view)),
             Input::CatchUpEnded => {
@@ -144,7 +140,7 @@ impl Fleet {
                 self.if_leading(Leader::announce_all_rules);
             }
             Input::RulesRead(read) => {
-                let have_changed = !view.has_rules(&read.rules);
+                let have_changed = !Arc::ptr_eq(&view.rules, &read.rules);
                 view.take_in(read);
                 self.if_leading(if have_changed { Leader::rules_changed } else { Leader::rules_confirmed });
             }
@@ -182,6 +178,14 @@ impl Fleet {
         if let Role::Leader(leader) = &mut self.role {
             step(leader, &mut self.seen);
         }
+    }
+
+    /// A standby has no timers. So it must look whether a heartbeat has gone stale, before the next one hides that.
+    fn take_from_watch(&mut self, node: Node, take: fn(&mut Inventory, Node, &View) -> Vec<News>) {
+        if self.leader().is_none() && self.seen.view.rules.reads_heartbeats() {
+            self.seen.inventory.track(&node.name, Sight::Consecutive, &self.seen.view.context(Sources::NONE));
+        }
+        self.update_inventory(|inventory, view| take(inventory, node, view));
     }
 
     fn patched(&mut self, name: &Text, result: Result<Node, Refusal>) {

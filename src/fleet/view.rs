@@ -42,10 +42,6 @@ impl View {
         self.probe_at
     }
 
-    pub fn has_rules(&self, rules: &Arc<RuleSet>) -> bool {
-        Arc::ptr_eq(&self.rules, rules)
-    }
-
     pub fn take_in(&mut self, RulesRead { rules, as_of, statuses_as_of }: RulesRead) {
         (self.rules, self.read_at) = (rules, Some((as_of, statuses_as_of)));
         self.note_answer(as_of);

@@ -156,7 +156,7 @@ impl Boot {
     pub fn parse(annotation: &str) -> Option<Self> {
         let mut boot: Self = serde_json::from_str(annotation).ok()?;
         boot.reports.shrink_to_fit();
-        Some(boot)
+        (boot.id != "".into()).then_some(boot)
     }
 }
 
