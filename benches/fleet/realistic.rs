@@ -63,3 +63,20 @@ pub fn daemon_set(name: &str) -> Value {
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
     json!({"metadata": {"name": name, "labels": {"app": name}}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": template}})
 }
+
+pub const GPU_DRIVER: &str = "gpu.example.com";
+
+/// The node's one ResourceSlice, with eight devices that each have ten attributes.
+pub fn slice(node: &str) -> Value {
+    let attribute = |n| (format!("attribute{n}"), json!({"string": format!("{:032x}", fastrand::u128(..))}));
+    let device = |n| {
+        let attributes = Value::from_iter((0..10).map(attribute));
+        json!({"name": format!("gpu-{n}"), "attributes": attributes, "capacity": {"memory": {"value": "80Gi"}}})
+    };
+    let (pool, devices) =
+        (json!({"name": node, "generation": 1, "resourceSliceCount": 1}), Value::from_iter((0..8).map(device)));
+    json!({
+        "metadata": {"generateName": format!("{node}-{GPU_DRIVER}-")},
+        "spec": {"driver": GPU_DRIVER, "nodeName": node, "pool": pool, "devices": devices},
+    })
+}

@@ -91,6 +91,8 @@ controller:
   nodeConcurrentReconciles: null
   ruleConcurrentReconciles: null
   statusNodeLimit: null
+  # Other people's taint keys that a rule with removeOnly may lift, such as ebs.csi.aws.com/agent-not-ready.
+  extraTaintKeys: []
 
 metrics:
   enabled: true

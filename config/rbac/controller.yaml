@@ -25,7 +25,11 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]
     verbs: [list, watch]
-  # Only rules with daemonSets or daemonSetSelectors need the last two.
+  # Only rules with devices need this.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch]
+  # Only rules with daemonSets or daemonSetSelectors need the last two. Rules with pods need the last one.
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [get, list, watch]

@@ -1,4 +1,4 @@
-# Holds an NVIDIA GPU node until its driver's pod is Ready and a GPU is allocatable. See docs/recipes.md.
+# Holds an NVIDIA GPU node until its driver's pod is Ready and all its GPUs are allocatable. See docs/recipes.md.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata:
@@ -6,6 +6,7 @@ metadata:
 spec:
   resources:
     - name: nvidia.com/gpu
+      allHealthy: true
   # The GPU Operator can make a driver DaemonSet, with a generated name, for each operating system or kernel.
   daemonSetSelectors:
     - name: nvidia-driver

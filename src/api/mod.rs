@@ -8,6 +8,7 @@ pub mod syntax;
 pub mod validation;
 
 pub use crd::crd_yaml;
+pub use requirements::PodState;
 pub use spec::*;
 pub use status::*;
 

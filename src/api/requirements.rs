@@ -40,19 +40,69 @@ pub struct DaemonSetSelectorRequirement {
     /// What to call this requirement. It shows as daemonsets/NAME.
     #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
     pub name: String,
-    /// The namespace of the DaemonSets.
+    /// The namespace of the DaemonSets. When omitted, all namespaces count, and a DaemonSet that does not tolerate the
+    /// rule's taint is skipped.
     #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
-    pub namespace: String,
-    /// The labels of the DaemonSets themselves, not of their pods. An empty selector takes all in the namespace.
+    pub namespace: Option<String>,
+    /// The labels of the DaemonSets themselves, not of their pods. An empty or omitted selector takes them all.
+    #[serde(default)]
     #[schemars(extend("x-kubernetes-map-type" = "atomic"), transform = checks::allow_fewer_expressions)]
     pub selector: LabelSelector,
+    /// DaemonSets to leave out, up to 64.
+    #[schemars(length(max = 64))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["namespace", "name"]))]
+    pub except: Option<Vec<DaemonSetName>>,
     /// How many of them must be meant for the node, from 0 to 100; 1 when omitted.
     #[schemars(range(max = 100))]
     pub minimum: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DaemonSetName {
+    /// The DaemonSet's namespace.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub namespace: String,
+    /// The DaemonSet's name.
+    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PodRequirement {
+    /// What to call this requirement. It shows as pods/NAME.
+    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
+    pub name: String,
+    /// The namespace of the pods. Anyone who can make a pod there can meet the requirement.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub namespace: String,
+    /// The labels of the pods. It must not be empty.
+    #[schemars(extend("x-kubernetes-validations" = checks::pod_selector(), "x-kubernetes-map-type" = "atomic"))]
+    #[schemars(transform = checks::allow_fewer_expressions)]
+    pub selector: LabelSelector,
+    /// Whether one of them on the node must be Ready (when omitted), or must have Succeeded.
+    pub state: Option<PodState>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum PodState {
+    Ready,
+    Succeeded,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+pub struct DeviceRequirement {
+    /// The name of the DRA driver, such as gpu.nvidia.com.
+    #[schemars(length(max = 63), pattern(checks::DRIVER_NAME))]
+    pub driver: String,
+    /// How many devices the driver's ResourceSlices for the node must have; 1 when omitted.
+    #[schemars(range(min = 1, max = 2147483647))]
+    pub at_least: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = checks::resource()))]
 pub struct ResourceRequirement {
     /// The resource's name, such as nvidia.com/gpu.
     #[schemars(length(max = 317), extend("x-kubernetes-validations" = checks::resource_name()))]
@@ -60,6 +110,9 @@ pub struct ResourceRequirement {
     /// The least that must be allocatable: a whole number, or a quantity such as 500m or 2Gi; 1 when omitted.
     #[schemars(with = "Option<IntOrString>", extend("minimum" = 0, "maxLength" = 64, "pattern" = checks::QUANTITY))]
     pub at_least: Option<Amount>,
+    /// Also require that allocatable equals the node's own capacity, so that no device is unhealthy. It is only for
+    /// extended resources, such as nvidia.com/gpu.
+    pub all_healthy: Option<bool>,
 }
 
 /// `IntOrString` would not do, because a number of bytes can need more than 32 bits.

@@ -53,10 +53,20 @@ pub struct RuleSpec {
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub daemon_set_selectors: Option<Vec<DaemonSetSelectorRequirement>>,
 
+    /// Pods that must be on the node, whoever owns them, up to 16. They must tolerate the taint, unless they are static.
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub pods: Option<Vec<PodRequirement>>,
+
     /// Resources that the node must have allocatable, up to 16.
     #[schemars(length(max = 16))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub resources: Option<Vec<ResourceRequirement>>,
+
+    /// Devices that a DRA driver must have published for the node, for up to 16 drivers. This needs Kubernetes 1.34.
+    #[schemars(length(max = 16))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["driver"]))]
+    pub devices: Option<Vec<DeviceRequirement>>,
 
     /// CSI drivers that must have registered on the node, up to 16.
     #[schemars(length(max = 16))]
@@ -78,6 +88,10 @@ pub struct RuleSpec {
     /// The taint that holds a node. Cannot be edited.
     #[schemars(extend("x-kubernetes-validations" = checks::taint()))]
     pub taint: RuleTaint,
+
+    /// Adopt and lift a taint that something else puts on nodes, and never add it. Deleting the rule leaves the taint.
+    /// Cannot be edited.
+    pub remove_only: Option<bool>,
 
     /// The nodes to gate, by label. It must not be empty. A held node that stops matching is released.
     #[schemars(extend("x-kubernetes-validations" = checks::node_selector(), "x-kubernetes-map-type" = "atomic"))]
@@ -143,7 +157,8 @@ pub struct RuleSpec {
 #[serde(rename_all = "camelCase")]
 pub struct RuleTaint {
     /// A qualified name under readiness.k8s.io/, startup-taint.cluster-autoscaler.kubernetes.io/,
-    /// status-taint.cluster-autoscaler.kubernetes.io/ or ignore-taint.cluster-autoscaler.kubernetes.io/.
+    /// status-taint.cluster-autoscaler.kubernetes.io/ or ignore-taint.cluster-autoscaler.kubernetes.io/. With
+    /// removeOnly, it can also be a key that is in the controller's --extra-taint-keys.
     #[schemars(length(max = 512), extend("x-kubernetes-validations" = checks::taint_key()))]
     pub key: String,
     /// The value to give the taint. A taint that is already on a node keeps its own.

@@ -80,7 +80,8 @@ pub enum TaintStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ConditionResult {
-    /// The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME, resource/NAME, csi/NAME or label/KEY.
+    /// The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME, pods/NAME, resource/NAME, devices/DRIVER,
+    /// csi/NAME or label/KEY.
     #[serde(rename = "type")]
     pub type_: String,
     /// The node's status for it. Unknown when the condition is missing, stale or not a valid status.

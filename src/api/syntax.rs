@@ -4,23 +4,42 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-/// Other controllers use this prefix too, so a taint under it is not ours just for that.
-pub const SHARED_PREFIX: &str = "status-taint.cluster-autoscaler.kubernetes.io/";
+/// Only rules use this prefix, so every taint under it is ours.
+pub const OWN_PREFIX: &str = "readiness.k8s.io/";
 
-/// The prefixes of the taints that a rule may use. The last three are here because a managed Cluster Autoscaler knows
-/// no other taints to be temporary.
+/// The prefixes of the taints that a rule may add. The last three are here because a managed Cluster Autoscaler knows
+/// no other taints to be temporary. Other controllers use those too.
 pub const MANAGED_PREFIXES: [&str; 4] = [
-    "readiness.k8s.io/",
+    OWN_PREFIX,
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
-    SHARED_PREFIX,
+    "status-taint.cluster-autoscaler.kubernetes.io/",
 ];
+
+/// Kubernetes, Karpenter and Cluster API cordon, drain and set up nodes with taints under these domains and their
+/// subdomains. No rule may lift one, unless it is under a managed prefix.
+pub const RESERVED_DOMAINS: [&str; 3] = ["kubernetes.io", "karpenter.sh", "cluster.x-k8s.io"];
 
 /// A time in a rule must be before this. The API server takes a few later ones than the date library does.
 pub const END_OF_TIME: &str = "9999-01-01T00:00:00Z";
 
 pub fn is_managed_key(key: &str) -> bool {
     MANAGED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
+pub fn is_reserved_key(key: &str) -> bool {
+    RESERVED_DOMAINS.iter().any(|domain| is_under(domain, key))
+}
+
+/// Whether the resource is one that a device plugin could advertise, unlike `cpu` or `hugepages-2Mi`.
+pub fn is_extended_resource(name: &str) -> bool {
+    name.contains('/') && !is_under("kubernetes.io", name)
+}
+
+/// Whether the prefix of a qualified name is this domain or one of its subdomains.
+fn is_under(domain: &str, name: &str) -> bool {
+    let rest = name.split_once('/').and_then(|(prefix, _)| prefix.strip_suffix(domain));
+    rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
 }
 
 /// Whether the text is not empty, is alphanumeric at both ends, and has only those characters and `-_.` inside.

@@ -4,12 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::policy::time::Moment;
+use crate::policy::{node::Id, time::Moment};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Wire {
     name: Option<String>,
+    namespace: Option<String>,
     uid: Option<String>,
     #[serde(deserialize_with = "parse_version")]
     resource_version: u64,
@@ -25,6 +26,7 @@ pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
     let wire = Wire::deserialize(deserializer)?;
     Ok(ObjectMeta {
         name: wire.name,
+        namespace: wire.namespace,
         uid: wire.uid,
         resource_version: Some(wire.resource_version.to_string()),
         generation: wire.generation,
@@ -48,4 +50,9 @@ pub fn version(metadata: &ObjectMeta) -> u64 {
 
 pub fn created(metadata: &ObjectMeta) -> Moment {
     metadata.creation_timestamp.as_ref().map(|time| time.0.into()).unwrap_or_default()
+}
+
+/// The UID of the Node that owns the object, if one does.
+pub fn owning_node(metadata: &ObjectMeta) -> Option<Id> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.kind == "Node").map(|owner| owner.uid.as_str().into())
 }

@@ -69,8 +69,7 @@ fn count_rules(gauges: &Registry, rules: &RuleSet) {
 
 fn count_unowned(gauges: &Registry, fleet: Overview) {
     let unowned = fleet.nodes().flat_map(|node| unowned_taints(node, &fleet.context)).count();
-    let gauge =
-        Gauge::new("node_readiness_unowned_taints", "Taints under a managed prefix that no rule holds or acts on.");
+    let gauge = Gauge::new("node_readiness_unowned_taints", "Taints of ours that no rule holds or acts on.");
     declare(gauges, gauge).set(unowned as f64);
 }
 

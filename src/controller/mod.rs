@@ -27,6 +27,7 @@ use tokio::{
 use crate::{
     cluster::{events, rule_cache::RuleCache},
     fleet::{Fleet, Input},
+    policy::text::Text,
     telemetry::{health::Health, metrics::METRICS},
 };
 
@@ -37,6 +38,7 @@ pub struct Settings {
     pub node_workers: u16,
     pub rule_workers: u16,
     pub status_node_limit: usize,
+    pub extra_taint_keys: Vec<Text>,
     /// The name of this replica in events.
     pub instance: String,
 }
@@ -59,8 +61,8 @@ impl Operator {
     pub fn new(settings: Settings, client: Client, watch_client: Client) -> (Arc<Self>, Driver) {
         let (inbox, messages) = mpsc::unbounded_channel();
         let operator = Arc::new(Self {
+            rules: RuleCache::new(settings.extra_taint_keys.clone()),
             settings,
-            rules: RuleCache::default(),
             client,
             health: Health::default(),
             recorder: Recorder::new(),

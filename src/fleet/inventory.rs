@@ -189,7 +189,7 @@ impl Inventory {
         self.listed_since = self.listed_since.max(self.catch_up.take().map(|catch_up| catch_up.began));
     }
 
-    fn store(&mut self, mut node: Node, sight: Sight, View { now, .. }: &View) -> Vec<News> {
+    fn store(&mut self, mut node: Node, sight: Sight, View { now, rules, .. }: &View) -> Vec<News> {
         let (name, at) = (node.name.clone(), Tick::from(now.instant));
         let is_replaced = self.node(&name).is_some_and(|known| known.uid != node.uid);
         let mut news = Vec::from_iter(is_replaced.then(|| self.remove(&name)).flatten());
@@ -197,7 +197,8 @@ impl Inventory {
         node.note_settling(self.node(&name), now.wall);
         let change = match self.get_mut(&name) {
             Some(entry) => {
-                let change = if node.reads_the_same_as(&entry.node) { Change::Heartbeat } else { Change::Changed };
+                let is_same = node.reads_the_same_as(&entry.node, rules.taint_keys());
+                let change = if is_same { Change::Heartbeat } else { Change::Changed };
                 // Where states were skipped, the node may have changed and changed back.
                 if change == Change::Changed || sight != Sight::Consecutive {
                     entry.changed_at = at;

@@ -397,7 +397,10 @@ impl Leader {
     fn conclude(&mut self, name: &Text, attempt: Attempt, seen: &mut Seen) {
         // A finalizer may have waited for this write, and a failure may have a new message.
         self.announce(&attempt.sharers, seen);
-        let has_changed = seen.inventory.node(name).is_some_and(|node| !node.reads_the_same_as(&attempt.node));
+        let has_changed = seen
+            .inventory
+            .node(name)
+            .is_some_and(|node| !node.reads_the_same_as(&attempt.node, self.rules.taint_keys()));
         let untried = attempt.untried().cloned().collect();
         let result = self.note_refusals(name, attempt.refused, untried, seen);
         let is_backing_off = self.work.get(name).retries.is_backing_off(seen.view.now.instant);

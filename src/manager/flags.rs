@@ -5,7 +5,13 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Parser, Subcommand, value_parser};
 use tracing::level_filters::LevelFilter;
 
-use crate::{pacing::RateLimit, process::go_boolean, server::BindAddress, telemetry::logging::Encoder};
+use crate::{
+    api::{syntax, validation::message},
+    pacing::RateLimit,
+    process::go_boolean,
+    server::BindAddress,
+    telemetry::logging::Encoder,
+};
 
 /// Keeps a taint on each node until a NodeReadinessRule is met.
 #[derive(Debug, Parser)]
@@ -75,6 +81,10 @@ pub struct Flags {
     #[arg(long, value_name = "COUNT", default_value = "250", value_parser = value_parser!(u16).range(0..=5000))]
     pub status_node_limit: u16,
 
+    /// Other people's taint keys that a rule with removeOnly may lift, separated by commas
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', value_parser = extra_taint_key)]
+    pub extra_taint_keys: Vec<String>,
+
     /// debug, info, error, panic, or a number above 0 for debug [default: RUST_LOG, else info]
     #[arg(long, value_name = "LEVEL", value_parser = log_level)]
     pub zap_log_level: Option<LevelFilter>,
@@ -112,6 +122,18 @@ pub struct Flags {
 pub enum Command {
     /// Print the CustomResourceDefinition
     Crd,
+}
+
+/// The empty text stands for no key, so that a template can pass an empty list.
+fn extra_taint_key(text: &str) -> Result<String, String> {
+    match text.trim() {
+        key if !key.is_empty() && !syntax::is_qualified_name(key) => Err(message::KEY_DOMAIN.to_owned()),
+        key if syntax::is_reserved_key(key) && syntax::is_managed_key(key) => {
+            Err("leave it out, because any rule may have a key under this prefix".to_owned())
+        }
+        key if syntax::is_reserved_key(key) => Err(message::reserved_key()),
+        key => Ok(key.to_owned()),
+    }
 }
 
 fn log_level(text: &str) -> Result<LevelFilter, &'static str> {

@@ -56,6 +56,7 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
         node_workers: flags.node_concurrent_reconciles.max(1),
         rule_workers: flags.rule_concurrent_reconciles.max(1),
         status_node_limit: flags.status_node_limit.into(),
+        extra_taint_keys: flags.extra_taint_keys.iter().map(|key| key.as_str().into()).collect(),
         instance: instance.clone(),
     };
     let fence = flags.leader_elect.then(Fence::closed);

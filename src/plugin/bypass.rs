@@ -50,7 +50,7 @@ pub async fn set(client: &Client, Request { rule, length, .. }: &Request) -> any
     let stored =
         requests::set_bypass(client, rule, bypass_until.as_ref()).await?.with_context(|| no_such_rule(rule))?;
     if bypass_until.is_some() {
-        let spec = stored.compile().spec.map_err(anyhow::Error::msg);
+        let spec = stored.compile().spec.map_err(anyhow::Error::from);
         let spec = spec.context("the rule is invalid, so a bypass releases no node. Mend the rule or delete it")?;
         ensure!(
             spec.bypass_until.is_some(),

@@ -1,6 +1,9 @@
 //! Reading all that a decision needs, once.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use anyhow::ensure;
 use kube::Client;
@@ -14,8 +17,8 @@ use crate::{
         node::Node,
         plan::{Context, Forecast},
         preview::{self, NodeCopy},
-        requirements::sources::{SourceUpdate, Sources, Update},
-        rule::{Rule, RuleSet},
+        requirements::sources::{SourceId, SourceUpdate, Sources, Update},
+        rule::{Invalid, Rule, RuleSet},
         text::Text,
     },
 };
@@ -31,6 +34,12 @@ pub struct Facts {
 
 pub fn no_such_rule(name: &str) -> String {
     format!("there is no rule named {name:?}. `kubectl get nrr` lists them")
+}
+
+/// Only the rule's status tells whether the controller has the key in its `--extra-taint-keys`.
+fn as_controller_takes_it(rule: Rule, status: &RuleStatus) -> Rule {
+    let is_refused = status.conditions.iter().flatten().any(|condition| condition.reason == Invalid::KEY_NOT_ALLOWED);
+    if is_refused { rule.under(&[]) } else { rule }
 }
 
 impl Facts {
@@ -57,18 +66,30 @@ impl Facts {
     pub async fn about(client: &Client, rules: Vec<(Rule, RuleStatus)>) -> Self {
         let mut facts = Self::default();
         facts.set_rules(rules);
-        let reads = facts.rules.sources().into_iter().map(async |source| {
-            let update = Update::Whole(sources::read(client, &source, None).await);
-            SourceUpdate { source, update }
-        });
-        for update in futures::future::join_all(reads).await {
-            facts.sources.apply(update);
-        }
+        facts.read_sources(client, facts.rules.sources(), None).await;
         facts
     }
 
+    /// Reads the sources that help to explain an unmet requirement, for one node or for all. A failure costs only that help.
+    pub async fn read_helpful_sources(&mut self, client: &Client, node: Option<&Text>) {
+        let requirements = self.rules.iter().filter_map(Rule::valid).flat_map(|spec| &spec.requirements);
+        let helpful = BTreeSet::from_iter(requirements.filter_map(|requirement| requirement.helpful_source()));
+        self.read_sources(client, &helpful - &self.rules.sources(), node).await;
+    }
+
+    async fn read_sources(&mut self, client: &Client, wanted: BTreeSet<SourceId>, node: Option<&Text>) {
+        let reads = wanted.into_iter().map(async |source| {
+            let update = Update::Whole(sources::read(client, &source, node).await);
+            SourceUpdate { source, update }
+        });
+        for update in futures::future::join_all(reads).await {
+            self.sources.apply(update);
+        }
+    }
+
     pub fn set_rules(&mut self, rules: Vec<(Rule, RuleStatus)>) {
-        let (statuses, rules) = rules.into_iter().map(|(rule, status)| ((rule.uid.clone(), status), rule)).unzip();
+        let rules = rules.into_iter().map(|(rule, status)| (as_controller_takes_it(rule, &status), status));
+        let (statuses, rules) = rules.map(|(rule, status)| ((rule.uid.clone(), status), rule)).unzip();
         (self.rules, self.statuses) = (RuleSet::new(rules), statuses);
         self.sources.keep_only(&self.rules.sources());
     }
@@ -82,6 +103,16 @@ impl Facts {
     /// The rule with this name, or every rule.
     pub fn rules_named(&self, name: Option<&str>) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(move |rule| name.is_none_or(|name| name == &*rule.name))
+    }
+
+    /// Whether a controller is known to have this key in its `--extra-taint-keys`, because it has taken a rule that needs it.
+    pub fn is_known_extra_key(&self, key: &Text) -> bool {
+        let needs_it = |rule: &&Rule| rule.valid().is_some_and(|spec| spec.needs_extra_key() && spec.taint.key == *key);
+        self.rules
+            .iter()
+            .filter(needs_it)
+            .filter_map(|rule| self.status_of(rule))
+            .any(|status| status.conditions.is_some())
     }
 
     /// The rule's status, if it is about the present spec.

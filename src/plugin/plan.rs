@@ -83,14 +83,15 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
         bail!("the API server would refuse this:\n  {}", problems.join("\n  "));
     }
 
-    let facts = Facts::about(client, rules).await;
+    let mut facts = Facts::about(client, rules).await;
+    facts.read_helpful_sources(client, None).await;
     let before = Vec::from_iter(list_nodes(client).await?.into_iter().map(NodeCopy::from));
     let context = facts.context(Forecast::AfterDelays);
     let mut after = before.clone();
     preview::run_to_end(&mut after, &context);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
     Ok(Plan {
-        rules: planned.map(|(rule, action)| rule_plan(rule, action, &before, &after, &context)).collect(),
+        rules: planned.map(|(rule, action)| rule_plan(rule, action, &before, &after, &facts)).collect(),
         nodes: before
             .iter()
             .zip(&after)
@@ -99,13 +100,8 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
     })
 }
 
-fn rule_plan(
-    rule: &Rule,
-    action: &'static str,
-    before: &[NodeCopy],
-    after: &[NodeCopy],
-    context: &Context,
-) -> RulePlan {
+fn rule_plan(rule: &Rule, action: &'static str, before: &[NodeCopy], after: &[NodeCopy], facts: &Facts) -> RulePlan {
+    let context = &facts.context(Forecast::AfterDelays);
     let counts = Counts::of(rule, &Tally::of(rule, after.iter().map(NodeCopy::state), context));
     let nodes = |wanted: &dyn Fn(&Node, &NodeCopy) -> bool| {
         before
@@ -131,7 +127,7 @@ fn rule_plan(
         complete: nodes(&|_, new| did(new, |change| change.mark == Some(MarkerKind::Completed))),
         deferred: counts.summary.deferred,
         dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
-        warnings: warnings(rule, &counts, after, context).iter().map(|warning| printable(warning)).collect(),
+        warnings: warnings(rule, &counts, after, facts).iter().map(|warning| printable(warning)).collect(),
     }
 }
 
@@ -143,7 +139,8 @@ fn taint_changes(before: &Node, after: &Node) -> Option<NodePlan> {
     (before.taints != after.taints).then(|| NodePlan { name: before.name.clone(), add_taints, remove_taints })
 }
 
-fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], context: &Context) -> Vec<String> {
+fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], facts: &Facts) -> Vec<String> {
+    let context = &facts.context(Forecast::AfterDelays);
     let spec = match &rule.spec {
         Ok(spec) => spec,
         Err(problem) => return vec![format!("The rule stays invalid, and touches no node: {problem}")],
@@ -156,16 +153,19 @@ fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], context: &Context)
         spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
         spec.bypassed_for(context.now.wall)
             .map(|left| format!("The rule is bypassed for another {}, and holds no node until then.", brief(left))),
+        (spec.needs_extra_key() && !facts.is_known_extra_key(&spec.taint.key)).then(|| {
+            format!("The rule does nothing unless the controller has {} in its --extra-taint-keys.", spec.taint.key)
+        }),
         (counts.summary.matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
         advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
         counts.trouble(spec, context).map(|trouble| trouble.message),
     ];
-    let of_spec = advice::warnings(spec).map(|warning| format!("{warning}."));
+    let of_spec = advice::warnings(spec).map(|warning| format!("{warning}.")).chain(context.notes(spec));
     others.into_iter().flatten().chain(of_spec).chain(of_requirements).chain(obstacles(spec, &nodes, context)).collect()
 }
 
-/// What keeps the pods that the rule needs away, each with the nodes on which it does.
+/// What keeps nodes from getting what the rule needs, each with the nodes on which it does.
 fn obstacles(spec: &ValidSpec, fleet: &[&Node], context: &Context) -> Vec<String> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for node in fleet.iter().filter(|node| spec.selector.matches(node)) {

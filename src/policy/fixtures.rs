@@ -8,7 +8,7 @@ use super::{
     node::{Condition, Node, Taint, boot::NamedBoot},
     plan::{Context, Forecast},
     requirements::{
-        known_daemon_set::{DaemonSet, Filter, Query},
+        known_daemon_set::{DaemonSet, Query},
         sources::{SourceId, SourceUpdate, Sources, State, Update},
     },
     rule::{Rule, RuleSet, ValidSpec},
@@ -64,7 +64,7 @@ pub fn taint(key: &str, effect: &str) -> Taint {
 
 /// The news that this is the state of the DaemonSet with this name, in the namespace `ns`.
 pub fn news_of(name: &str, state: State) -> SourceUpdate {
-    let source = SourceId::DaemonSets(Query { namespace: "ns".into(), filter: Filter::Name(name.into()) });
+    let source = SourceId::DaemonSets(Query::by_name("ns", name));
     SourceUpdate { source, update: Update::Whole(state) }
 }
 

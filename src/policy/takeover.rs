@@ -40,8 +40,8 @@ pub fn record_for(rule: &Rule, node: &Node, now: Moment) -> Option<Record> {
     // An entry that is older than the node is about an earlier node of the same name. Both times are in whole seconds,
     // and upstream usually saw a node in the second in which it joined.
     rule.upstream_holds.get(&node.name).filter(|listed_at| node.created <= **listed_at)?;
-    let taint = rule.valid().filter(|spec| !spec.dry_run)?.taint.clone();
-    let record = Record { rule: rule.name.clone(), taint, since: Some(now), began: Began::Adopted, timeout: None };
+    let spec = rule.valid().filter(|spec| !spec.dry_run && !spec.remove_only)?;
+    let record = Record::new(&rule.name, &spec.taint, Began::Adopted, now);
     node.lacks_record_for(&record.taint).then_some(record)
 }
 

@@ -20,7 +20,7 @@ use crate::{
     cluster::rules::StoredRule,
     controller::Operator,
     policy::rule::{
-        Rule,
+        Invalid, Rule,
         advice::{conflict, warnings},
     },
 };
@@ -99,8 +99,13 @@ async fn judge(operator: &Operator, new: &StoredRule, old: Option<StoredRule>) -
     if old.is_some_and(|old| checked(&old) == checked(new)) {
         return Default::default();
     }
-    let rule = new.compile();
-    (rule.valid().into_iter().flat_map(warnings).collect(), refusal(operator, &rule).await)
+    let rule = new.compile().under(&operator.rules.extra_keys);
+    let warnings = match &rule.spec {
+        Ok(spec) => warnings(spec).collect(),
+        Err(problem) if problem.reason == Invalid::KEY_NOT_ALLOWED => vec![problem.to_string()],
+        Err(_) => Vec::new(),
+    };
+    (warnings, refusal(operator, &rule).await)
 }
 
 async fn refusal(operator: &Operator, rule: &Rule) -> Option<String> {

@@ -79,6 +79,13 @@ fn many_seeds() {
         "delayed hold under maxConditionAge",
         "delayed hold after a reboot",
         "place in a percentage",
+        "vendor's taint lifted",
+        "vendor's taint left",
+        "hold ended by the vendor",
+        "hold for DRA devices",
+        "hold for an unhealthy device",
+        "hold for a pod of any owner",
+        "release beside a skipped DaemonSet",
         "Retry-After",
         "status held back",
     ] {

@@ -15,7 +15,11 @@ pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
 pub const SHARED_KEY: &str = "readiness.k8s.io/shared";
 /// This taint has the effect NoExecute, and every other has NoSchedule.
 pub const EVICTING_KEY: &str = "readiness.k8s.io/evicts";
-pub const KEYS: [&str; 3] = ["readiness.k8s.io/alone", EVICTING_KEY, SHARED_KEY];
+/// A vendor adds and removes this taint. A rule that has it has `removeOnly`.
+pub const VENDOR_KEY: &str = "example.com/vendor";
+pub const KEYS: [&str; 4] = ["readiness.k8s.io/alone", EVICTING_KEY, SHARED_KEY, VENDOR_KEY];
+/// The name of the rule in a record that a node has written on itself.
+pub const FORGER: &str = "forged";
 /// No rule has either of these, though one is under a managed prefix.
 pub const FOREIGN_KEYS: [&str; 2] = ["example.com/foreign", "readiness.k8s.io/foreign"];
 
@@ -131,30 +135,45 @@ pub struct Rule {
 pub enum Need {
     Condition,
     Device,
+    HealthyDevice,
+    DraDevice,
     Label,
     Driver,
     Pod,
     PodWhereScheduled,
     PodBySelector,
+    PodInAnyNamespace,
+    PodOfAnyOwner,
 }
 
-/// What a replica follows besides nodes and rules. The model has one DaemonSet, which the first two both find.
+/// What a replica follows besides nodes and rules. The model has one pod on each node, which the first four all find.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     DaemonSetByName,
     DaemonSetsBySelector,
+    AllDaemonSets,
+    Pods,
+    Slices,
     CsiNodes,
 }
 
 impl Need {
     /// Two rules ask for the same thing if this is the same.
     pub fn subject(self) -> Self {
-        if self == Self::PodWhereScheduled { Self::Pod } else { self }
+        match self {
+            Self::PodWhereScheduled => Self::Pod,
+            Self::PodInAnyNamespace => Self::PodBySelector,
+            Self::HealthyDevice => Self::Device,
+            _ => self,
+        }
     }
 
     pub fn source(self) -> Option<Source> {
         match self {
-            Self::Condition | Self::Device | Self::Label => None,
+            Self::Condition | Self::Device | Self::HealthyDevice | Self::Label => None,
+            Self::DraDevice => Some(Source::Slices),
+            Self::PodInAnyNamespace => Some(Source::AllDaemonSets),
+            Self::PodOfAnyOwner => Some(Source::Pods),
             Self::Driver => Some(Source::CsiNodes),
             Self::Pod | Self::PodWhereScheduled => Some(Source::DaemonSetByName),
             Self::PodBySelector => Some(Source::DaemonSetsBySelector),
@@ -168,6 +187,15 @@ pub struct Reports {
     pub pods: BTreeMap<&'static str, Signal>,
     /// The UID of the Node that owns the CSINode, and whether that lists the driver.
     pub csi_nodes: BTreeMap<&'static str, (Rc<str>, bool)>,
+    /// The UID of the Node that owns the ResourceSlice, and whether that has enough devices.
+    pub slices: BTreeMap<&'static str, (Rc<str>, Signal)>,
+}
+
+impl Reports {
+    /// When the node's pod or slice in this source was last written.
+    pub fn written(&self, source: Source, node: &str) -> Time {
+        if source == Source::Slices { self.slices[node].1.since } else { self.pods[node].since }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -235,6 +263,10 @@ impl Node {
 impl Rule {
     pub fn is_live(&self) -> bool {
         !self.is_being_deleted && !self.is_dry_run && !self.is_suspended
+    }
+
+    pub fn is_remove_only(&self) -> bool {
+        self.key == VENDOR_KEY
     }
 
     pub fn selects(&self, node: &Node) -> bool {

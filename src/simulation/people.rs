@@ -2,8 +2,8 @@
 
 use super::{
     model::{
-        Budget, EVICTING_KEY, FOREIGN_KEYS, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Reboot, Record, Rule, SECOND,
-        SHARED_KEY, Signal, YEAR,
+        Budget, EVICTING_KEY, FOREIGN_KEYS, FORGER, KEYS, MILLISECOND, NODE_NAMES, Need, Node, Reboot, Record, Rule,
+        SECOND, SHARED_KEY, Signal, VENDOR_KEY, YEAR,
     },
     world::{CALM, START, World},
 };
@@ -15,6 +15,7 @@ impl World {
         for name in NODE_NAMES {
             self.join(name);
             self.write_csi_node(name);
+            self.write_slice(name);
             self.store.reports.pods.insert(name, Signal { is_good: self.random.bool(), since: 0 });
             if self.has_heartbeats {
                 self.at(START, move |world| world.beat(name));
@@ -38,12 +39,16 @@ impl World {
             return;
         }
         let (name, rule) = (self.pick(&NODE_NAMES), self.pick(&RULES));
-        match self.random.u8(..115) {
+        match self.random.u8(..129) {
             0..84 if !self.store.nodes.contains_key(name) => self.join(name),
             0..20 => self.flip(name),
             20..24 => self.edit_node(name, |node| node.has_device ^= true),
             24..28 => self.edit_node(name, |node| node.is_labelled ^= true),
             28..32 => self.write_csi_node(name),
+            115..120 if self.store.nodes.contains_key(name) => self.write_slice(name),
+            120..128 if self.has_vendor => self.edit_node(name, |node| node.set_taint(VENDOR_KEY, true)),
+            128 => self.forge_record(name),
+            115.. => {}
             32..36 => {
                 for name in NODE_NAMES {
                     self.flip(name);
@@ -148,6 +153,21 @@ impl World {
         self.notify_sources();
     }
 
+    fn write_slice(&mut self, name: &'static str) {
+        let is_good = !self.chance(3);
+        self.tell(format_args!("the ResourceSlice of {name} has enough devices: {is_good}"));
+        let slice = (self.store.nodes[name].uid.as_str().into(), Signal { is_good, since: self.now });
+        self.store.reports.slices.insert(name, slice);
+        self.notify_sources();
+    }
+
+    /// A node claims that a rule which is gone has held it with someone else's taint.
+    fn forge_record(&mut self, name: &str) {
+        let (uid, since) = (self.new_rule_uid(), self.now / MILLISECOND * MILLISECOND);
+        let [rule, key, began] = [FORGER, self.pick(&[FOREIGN_KEYS[0], VENDOR_KEY]), "adopted"].map(str::to_owned);
+        self.edit_node(name, |node| drop(node.records.insert(uid, Record { rule, key, since, began })));
+    }
+
     /// A reporter that fails to write waits a whole period before it tries again.
     fn beat(&mut self, name: &'static str) {
         let now = self.now;
@@ -178,9 +198,11 @@ impl World {
             ready_date: date,
             ..Node::default()
         };
+        node.set_taint(VENDOR_KEY, self.has_vendor && !self.chance(4));
         // The join gate gives a node its taints and records as it is created.
         if self.chance(2) {
-            for rule in self.store.rules.iter().filter(|rule| rule.is_live() && rule.pool == node.pool) {
+            let adding = self.store.rules.iter().filter(|rule| rule.is_live() && !rule.is_remove_only());
+            for rule in adding.filter(|rule| rule.pool == node.pool) {
                 let [name, key, began] = [rule.name, rule.key, "joining"].map(str::to_owned);
                 node.records.insert(
                     rule.uid.clone(),
@@ -199,7 +221,9 @@ impl World {
     /// Most rules have one requirement, and the others have two or three different ones.
     fn pick_needs(&mut self) -> Vec<Need> {
         use Need::*;
-        let (mut needs, others) = (Vec::new(), [Device, Label, Driver, Pod, Pod, PodWhereScheduled, PodBySelector]);
+        let pods = [Pod, Pod, PodWhereScheduled, PodBySelector, PodInAnyNamespace, PodOfAnyOwner];
+        let (mut needs, others) =
+            (Vec::new(), [&pods[..], &[Device, HealthyDevice, DraDevice, Label, Driver]].concat());
         for _ in 0..self.pick(&[1, 1, 1, 2, 3]) {
             let need = if self.chance(2) { Condition } else { self.pick(&others) };
             if needs.iter().all(|other: &Need| other.subject() != need.subject()) {
@@ -215,7 +239,12 @@ impl World {
         let releases_on_timeout = is_bootstrap_only && hold_timeout.is_some() && self.chance(2);
         let rule = Rule {
             name,
-            key: if self.evicts && key != SHARED_KEY { EVICTING_KEY } else { key },
+            key: match key {
+                SHARED_KEY => key,
+                _ if self.evicts => EVICTING_KEY,
+                _ if self.has_vendor => VENDOR_KEY,
+                _ => key,
+            },
             uid: self.new_rule_uid(),
             is_any_of: needs.len() > 1 && self.chance(2),
             is_bootstrap_only,

@@ -1,4 +1,4 @@
-//! What a replica is told of the DaemonSet, its pods and the CSINodes.
+//! What a replica is told of the DaemonSets, the pods, the ResourceSlices and the CSINodes.
 
 use std::collections::BTreeSet;
 
@@ -6,31 +6,43 @@ use serde_json::{from_value, json};
 
 use super::{
     faults::Fault,
-    model::{DAEMON_SET_CREATED, Reports, Signal, Source, Time},
+    model::{DAEMON_SET_CREATED, NODE_NAMES, Reports, Signal, Source, Time},
     replica::Id,
     translate::moment,
     world::World,
 };
 use crate::{
+    api::PodState,
     fleet::Input,
     policy::requirements::{
         csi_driver::{CsiNode, CsiNodes},
+        device::{PoolId, Slice, SliceUpdate, Slices},
         known_daemon_set::{DaemonSet, Filter, Query},
-        pods::{Pod, PodUpdate},
+        pods::{Pod, PodUpdate, Pods},
         sources::{SourceId, SourceUpdate, State, Update},
     },
     policy::text::Text,
 };
 
-const SOURCES: [Source; 3] = [Source::DaemonSetByName, Source::DaemonSetsBySelector, Source::CsiNodes];
+const SOURCES: [Source; 6] = [
+    Source::DaemonSetByName,
+    Source::DaemonSetsBySelector,
+    Source::AllDaemonSets,
+    Source::Pods,
+    Source::Slices,
+    Source::CsiNodes,
+];
 
 fn id_of(source: Source) -> SourceId {
-    let daemon_sets = |filter| SourceId::DaemonSets(Query { namespace: "default".into(), filter });
-    match source {
-        Source::DaemonSetByName => daemon_sets(Filter::Name("agent".into())),
-        Source::DaemonSetsBySelector => daemon_sets(Filter::Labels("app=agent".into())),
-        Source::CsiNodes => SourceId::CsiNodes,
-    }
+    let by_name = Query::by_name("default", "agent");
+    SourceId::DaemonSets(match source {
+        Source::DaemonSetByName => by_name,
+        Source::DaemonSetsBySelector => Query { filter: Filter::Labels("app=agent".into()), ..by_name },
+        Source::AllDaemonSets => Query { namespace: None, filter: Filter::Labels("".into()), ..by_name },
+        Source::Pods => return SourceId::Pods { namespace: "default".into(), selector: "app=agent".into() },
+        Source::Slices => return SourceId::ResourceSlices,
+        Source::CsiNodes => return SourceId::CsiNodes,
+    })
 }
 
 impl World {
@@ -74,8 +86,9 @@ impl World {
                     (told.reports.replace(self.store.reports.clone()), told.failing_since.take().is_some());
                 match before.filter(|_| !had_failed) {
                     Some(before) => {
-                        let changed = self.store.reports.pods.iter().filter(|(node, pod)| before.pods[*node] != **pod);
-                        told.pods_heard.extend(changed.map(|(node, _)| (*node, self.now)));
+                        let has_changed =
+                            |node: &&str| before.written(source, node) != self.store.reports.written(source, node);
+                        told.news_heard.extend(NODE_NAMES.into_iter().filter(has_changed).map(|node| (node, self.now)));
                         changes(source, &before, &self.store.reports, self.now)
                     }
                     None => vec![Update::Whole(whole(source, &self.store.reports, self.now))],
@@ -96,12 +109,19 @@ fn unreadable() -> State {
 }
 
 fn whole(source: Source, reports: &Reports, now: Time) -> State {
-    let mut state = if source == Source::CsiNodes {
-        State::CsiNodes(CsiNodes::default())
-    } else {
-        let placement =
-            from_value(json!({"nodeSelector": {"labelled": "true"}, "tolerations": [{"operator": "Exists"}]})).unwrap();
-        State::DaemonSets(vec![DaemonSet { created: moment(DAEMON_SET_CREATED), placement, ..DaemonSet::default() }])
+    let daemon_set = |uid: &str, pod| {
+        let (uid, created, placement) = (uid.into(), moment(DAEMON_SET_CREATED), from_value(pod).unwrap());
+        DaemonSet { uid, created, placement, ..DaemonSet::default() }
+    };
+    let agent =
+        || daemon_set("", json!({"nodeSelector": {"labelled": "true"}, "tolerations": [{"operator": "Exists"}]}));
+    let mut state = match source {
+        Source::CsiNodes => State::CsiNodes(CsiNodes::default()),
+        Source::Slices => State::Slices(Slices::default()),
+        Source::Pods => State::Pods(Pods::default()),
+        Source::DaemonSetByName | Source::DaemonSetsBySelector => State::DaemonSets(vec![agent()]),
+        // The second one tolerates nothing and has no pods, so it must be skipped.
+        Source::AllDaemonSets => State::DaemonSets(vec![agent(), daemon_set("intolerant", json!({}))]),
     };
     for update in changes(source, &Reports::default(), reports, now) {
         state.apply(update);
@@ -118,6 +138,26 @@ fn changes(source: Source, before: &Reports, after: &Reports, now: Time) -> Vec<
         });
         return updates.collect();
     }
+    if source == Source::Slices {
+        let changed = after.slices.iter().filter(|(node, new)| before.slices.get(*node) != Some(new));
+        let updates = changed.map(|(&node, (owner, Signal { is_good, since }))| {
+            let slice = Slice {
+                name: node.into(),
+                node: Some(node.into()),
+                owner: Some((**owner).into()),
+                created: moment(*since),
+                slices_in_pool: 1,
+                usable: 1 + u32::from(*is_good),
+                ..Slice::default()
+            };
+            Update::Slice(SliceUpdate {
+                pool: PoolId { driver: "gpu".into(), name: node.into() },
+                slice,
+                is_gone: false,
+            })
+        });
+        return updates.collect();
+    }
     let changed = after.pods.iter().filter(|(node, readiness)| before.pods.get(*node) != Some(readiness));
     let updates = changed.flat_map(|(&node, &readiness)| {
         // A watch skips nothing, so a pod that has changed and changed back gives two events.
@@ -127,12 +167,13 @@ fn changes(source: Source, before: &Reports, after: &Reports, now: Time) -> Vec<
             // The pods are as old as the first nodes, so each later node finds one from the machine before it.
             let pod = Some(Pod {
                 created: moment(0),
-                ready_since: moment(0),
+                since: moment(0),
                 name: node.into(),
-                ready: is_good,
+                state: is_good.then_some(PodState::Ready),
                 transition: moment(since),
             });
-            Update::Pod(Default::default(), PodUpdate { node: node.into(), name: node.into(), pod, seen: moment(now) })
+            let news = PodUpdate { node: node.into(), name: node.into(), pod, seen: moment(now) };
+            if source == Source::Pods { Update::SelectedPod(news) } else { Update::Pod(Default::default(), news) }
         })
     });
     updates.collect()

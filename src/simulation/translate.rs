@@ -6,7 +6,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::core::Status;
 use serde_json::{Value, json};
 
-use super::model::{Budget, Need, Node, Record, Rule, SECOND, StoredBoot, Time, effect_of, zone_of};
+use super::model::{
+    Budget, FORGER, Need, Node, Record, Rule, SECOND, StoredBoot, Time, VENDOR_KEY, effect_of, zone_of,
+};
 use crate::{
     api::ConditionStatus,
     cluster::rules::StoredRule,
@@ -18,6 +20,7 @@ use crate::{
     },
 };
 
+const DEVICE: &str = "example.com/device";
 const RECORD: &str = "readiness.k8s.io/held-by-";
 const BOOT: &str = "readiness.k8s.io/boot-";
 const TIMED_OUT: &str = "readiness.k8s.io/timed-out";
@@ -45,6 +48,7 @@ pub fn node(node: &Node) -> product::Node {
         rule: rule.as_str().into(),
         taint: TaintId { key: key.as_str().into(), effect: serde_json::from_value(effect_of(key).into()).unwrap() },
         timeout: None,
+        remove_only: key == VENDOR_KEY && rule != FORGER,
         since: Some(moment(*since)),
         began: match began.as_str() {
             "joining" => Began::Joining,
@@ -76,7 +80,8 @@ pub fn node(node: &Node) -> product::Node {
         version: node.version,
         created: moment(node.created),
         labels: labels.collect(),
-        allocatable: Arc::new([("device".into(), if node.has_device { "2" } else { "1" }.into())].into()),
+        allocatable: Arc::new([(DEVICE.into(), if node.has_device { "2" } else { "1" }.into())].into()),
+        unequal_capacity: (!node.has_device).then(|| (DEVICE.into(), "2".into())).into_iter().collect(),
         taints: node.taints.iter().map(|key| fixtures::taint(key, effect_of(key))).collect(),
         conditions: conditions.into(),
         records: node.records.iter().map(|(uid, stored)| (uid.as_str().into(), Some(record(stored)))).collect(),
@@ -135,6 +140,7 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
             let record: Value = serde_json::from_str(record).unwrap();
             let since = time(&record["since"]);
             let [rule, key, began] = ["rule", "key", "began"].map(|field| text(&record[field]));
+            assert!((record["removeOnly"] == true) == (key == VENDOR_KEY) || rule == FORGER, "{record}");
             (uid.to_owned(), Record { rule, key, since, began })
         }));
     }
@@ -144,7 +150,13 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
 fn requirement(need: Need) -> Value {
     match need {
         Need::Condition => json!({"conditions": [{"type": "Up", "requiredStatus": "True"}]}),
-        Need::Device => json!({"resources": [{"name": "device", "atLeast": 2}]}),
+        Need::Device => json!({"resources": [{"name": DEVICE, "atLeast": 2}]}),
+        Need::HealthyDevice => json!({"resources": [{"name": DEVICE, "allHealthy": true}]}),
+        Need::DraDevice => json!({"devices": [{"driver": "gpu", "atLeast": 2}]}),
+        Need::PodInAnyNamespace => json!({"daemonSetSelectors": [{"name": "agents"}]}),
+        Need::PodOfAnyOwner => {
+            json!({"pods": [{"name": "agent", "namespace": "default", "selector": {"matchLabels": {"app": "agent"}}}]})
+        }
         Need::Label => json!({"labels": [{"key": "labelled", "operator": "In", "values": ["true"]}]}),
         Need::Driver => json!({"csiDrivers": [{"name": "disk"}]}),
         Need::Pod => json!({"daemonSets": [{"namespace": "default", "name": "agent"}]}),
@@ -167,6 +179,7 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
         "taint": {"key": rule.key, "effect": effect_of(rule.key)},
         "nodeSelector": {"matchLabels": {"pool": rule.pool}},
         "conditionPolicy": rule.is_any_of.then_some("anyOf"),
+        "removeOnly": rule.is_remove_only(),
         "dryRun": rule.is_dry_run,
         "suspend": rule.is_suspended,
         "joinWindow": duration(rule.join_window),

@@ -52,6 +52,8 @@ pub struct World {
     pub has_faults: bool,
     /// In a third of the seeds one rule's taint is NoExecute.
     pub evicts: bool,
+    /// Whether a vendor taints nodes. Unless it evicts, the rule that shares no taint then has the vendor's.
+    pub has_vendor: bool,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
     pub oracle: Oracle,
@@ -90,6 +92,7 @@ impl World {
             has_tight_budgets: random.u8(..3) == 0,
             has_faults: random.u8(..6) > 0,
             evicts: random.u8(..3) == 0,
+            has_vendor: random.u8(..3) == 0,
             random,
             store: Store::default(),
             node_log: Vec::new(),

@@ -16,6 +16,18 @@ fn selecting(changes: Value) -> Value {
     json!({"daemonSetSelectors": [agents().with(changes)]})
 }
 
+fn lifting(name: &str) -> Value {
+    key(name).with(json!({"removeOnly": true}))
+}
+
+fn pods(changes: Value) -> Value {
+    json!({"pods": [agents().with(changes)]})
+}
+
+fn all_healthy(resource: &str) -> Value {
+    json!({"resources": [{"name": resource, "allHealthy": true}]})
+}
+
 fn at_least(amount: Value) -> Value {
     json!({"resources": [{"name": "cpu", "atLeast": amount}]})
 }
@@ -73,7 +85,37 @@ fn the_api_server_and_plan_refuse_the_same_rules_and_say_why() {
             &["spec.csiDrivers", "16"],
         ),
         (json!({"labels": [{"key": "a", "operator": "In"}]}), &["spec.labels[0]", "need values"]),
-        (selecting(json!({"namespace": null})), &["spec.daemonSetSelectors[0]", "namespace"]),
+        (selecting(json!({"namespace": ""})), &["spec.daemonSetSelectors[0]", "namespace"]),
+        (selecting(json!({"except": [{"name": "a"}]})), &["daemonSetSelectors[0].except[0]", "namespace"]),
+        (selecting(json!({"except": [{"namespace": "a", "name": "B"}]})), &["daemonSetSelectors[0].except[0]"]),
+        (
+            selecting(
+                json!({"except": Value::from_iter((0..65).map(|n| json!({"namespace": "a", "name": n.to_string()})))}),
+            ),
+            &["daemonSetSelectors[0].except", "64"],
+        ),
+        (pods(json!({"selector": {"matchLabels": null}})), &["spec.pods[0].selector", "must not be empty"]),
+        (pods(json!({"selector": {"matchLabels": {"a b": "c"}}})), &["spec.pods[0].selector", "qualified name"]),
+        (pods(json!({"namespace": null})), &["spec.pods[0]", "namespace"]),
+        (pods(json!({"state": "Running"})), &["spec.pods[0].state"]),
+        (json!({"pods": [agents(), agents()]}), &["spec.pods[1]"]),
+        (
+            json!({"pods": Value::from_iter((0..17).map(|n| agents().with(json!({"name": n.to_string()}))))}),
+            &["spec.pods", "16"],
+        ),
+        (json!({"devices": [{"driver": "a/b"}]}), &["spec.devices[0].driver"]),
+        (json!({"devices": [{"driver": "a", "atLeast": 0}]}), &["spec.devices[0].atLeast"]),
+        (
+            json!({"devices": Value::from_iter((0..17).map(|n| json!({"driver": n.to_string()})))}),
+            &["spec.devices", "16"],
+        ),
+        (all_healthy("cpu"), &["spec.resources[0].allHealthy", "only for extended resources"]),
+        (all_healthy("hugepages-2Mi"), &["spec.resources[0].allHealthy"]),
+        (all_healthy("node.kubernetes.io/a"), &["spec.resources[0].allHealthy"]),
+        (key("unprefixed"), &["spec.taint.key", "unless the rule has removeOnly"]),
+        (lifting("node.kubernetes.io/unschedulable"), &["spec.taint.key", "must not be under kubernetes.io"]),
+        (lifting("karpenter.sh/disrupted"), &["spec.taint.key", "karpenter.sh"]),
+        (lifting("Example.com/a"), &["spec.taint.key", "qualified name"]),
         (
             selecting(json!({"selector": {"matchExpressions": vec![json!({"key": "a", "operator": "Exists"}); 65]}})),
             &["[0].selector", "64"],
@@ -136,6 +178,13 @@ fn what_is_accepted_is_stored_as_it_was_applied() {
         at_least(json!(8_589_934_592_u64)),
         selecting(json!({"minimum": 0, "selector": {"matchLabels": null}})),
         json!({"conditions": null, "csiDrivers": [{"name": "Disk.example.com"}]}),
+        json!({"conditions": null, "daemonSetSelectors": [{"name": "all", "except": [{"namespace": "a", "name": "b"}]}]}),
+        rejoining(pods(json!({"state": "Succeeded"})).with(json!({"csiDrivers": [{"name": "a"}]}))),
+        json!({"conditions": null, "devices": [{"driver": "gpu.nvidia.com", "atLeast": 8}]}),
+        all_healthy("nvidia.com/gpu"),
+        lifting("unprefixed"),
+        lifting("notkubernetes.io/a"),
+        lifting("ignore-taint.cluster-autoscaler.kubernetes.io/a"),
         json!({"bypassUntil": "2030-01-01T12:00:00.5+02:00"}),
         rejoining(json!({"csiDrivers": [{"name": "a"}]})),
         json!({"joinWindow": "0", "holdAfter": "1h30m", "releaseAfter": ".5s", "disruptionBudget": "100%"}),
@@ -155,6 +204,7 @@ fn the_mode_and_the_taint_cannot_be_edited() {
         (json!({"enforcementMode": "bootstrap-only"}), "enforcementMode is immutable"),
         (key("readiness.k8s.io/other"), "taint key is immutable"),
         (json!({"taint": {"effect": "NoExecute"}}), "taint effect is immutable"),
+        (json!({"removeOnly": true}), "removeOnly is immutable"),
         (json!({"taint": {"value": "new"}}), "taint value is immutable"),
     ];
     for (changes, words) in edits {

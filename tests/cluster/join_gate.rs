@@ -78,8 +78,18 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
     ];
     let by_selector = selectors.into_iter().map(|selector| json!({"nodeSelector": selector}));
     let daemon_set = json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": "absent"}]});
-    let by_kind =
-        [json!({"dryRun": true}), json!({"suspend": true}), json!({"enforcementMode": "bootstrap-only"}), daemon_set];
+    let pods = json!([{"name": "agent", "namespace": "default", "selector": {"matchLabels": {"app": "agent"}}}]);
+    let by_kind = [
+        json!({"dryRun": true}),
+        json!({"suspend": true}),
+        json!({"enforcementMode": "bootstrap-only"}),
+        daemon_set,
+        json!({"conditions": null, "pods": pods}),
+        json!({"conditions": null, "devices": [{"driver": "gpu.example.com"}]}),
+        json!({"conditions": null, "daemonSetSelectors": [{"name": "all"}]}),
+        json!({"conditions": null, "resources": [{"name": "example.com/gpu", "allHealthy": true}]}),
+        json!({"removeOnly": true}),
+    ];
     for (n, changes) in by_selector.chain(by_kind).enumerate() {
         cluster.add_rule(
             &format!("r{n}"),
@@ -99,6 +109,7 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
     nodes.iter().for_each(|node| drop(cluster.add_node(node.clone())));
     let controller = cluster.controller();
     cluster.wait_ready("r9", "False", "DaemonSetNotFound");
+    wait_eq(|| cluster.node("a").taint_keys().len(), 9);
     controller.wait_until_done();
     enable(&cluster);
     let holds = |node: Value| {
@@ -110,7 +121,7 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
         let gated = preview(&cluster, &node.clone().with(json!({"metadata": {"name": "new"}})));
         assert_eq!(holds(gated), holds(cluster.node(node.name())), "{}", node.name());
     }
-    assert_eq!(cluster.node("a").taint_keys().len(), 5);
+    assert_eq!(cluster.node("a").taint_keys().len(), 9);
 }
 
 #[test]

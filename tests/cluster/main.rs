@@ -26,6 +26,7 @@ mod packaging;
 mod plan;
 mod plugin;
 mod process;
+mod remove_only;
 mod reporter;
 mod reporter_client;
 mod safety;

@@ -75,9 +75,13 @@ fn forged_and_malformed_records_lift_no_foreign_taint() {
 }
 
 #[test]
-fn a_status_taint_is_unowned_only_if_some_rule_has_its_key() {
+fn a_taint_under_an_autoscalers_prefix_is_unowned_only_if_some_rule_has_its_key() {
+    ["startup", "status", "ignore"].into_iter().for_each(share_the_prefix);
+}
+
+fn share_the_prefix(kind: &str) {
     let cluster = Cluster::new();
-    let [ours, theirs] = ["ours", "theirs"].map(|name| format!("status-taint.cluster-autoscaler.kubernetes.io/{name}"));
+    let [ours, theirs] = ["ours", "theirs"].map(|name| format!("{kind}-taint.cluster-autoscaler.kubernetes.io/{name}"));
     let controller = cluster.controller();
     cluster.add_node(node("elsewhere", "True").in_pool("b").tainted(&[&ours, &theirs]));
     cluster.add_node(node("n", "False"));

@@ -55,6 +55,8 @@ fn the_api_server_calls_the_webhook_also_after_its_certificate_is_replaced() {
     );
     let flickering = json!({"labels": [{"key": "a", "operator": "Exists"}], "nodeSelector": on_pool("b")});
     assert_has(&try_rule(&cluster, flickering).stderr, &["Warning: Set holdAfter"]);
+    let unlisted = json!({"removeOnly": true, "taint": {"key": "example.com/theirs"}});
+    assert_has(&try_rule(&cluster, unlisted).stderr, &["Warning:", "--extra-taint-keys"]);
     cluster.kubectl("readiness bypass overlapping --for 1h").ok();
     let go_live = json!({"spec": {"dryRun": false, "nodeSelector": on_pool("a")}});
     assert_has(&cluster.api.send("PATCH", &rule_path("dry"), MERGE, &go_live).text, &["conflicts with"]);

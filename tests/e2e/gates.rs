@@ -116,3 +116,21 @@ fn a_daemon_set_selector_opens_one_gate_and_a_resource_that_the_kubelet_makes_al
     wait_eq(|| cluster.node("node-1")["status"]["allocatable"][dongle].clone(), "1");
     wait_eq(held, [["node-2"], ["node-1"]]);
 }
+
+#[test]
+fn a_static_pod_opens_a_gate_whose_taint_it_does_not_tolerate() {
+    let (cluster, _machines) = RealCluster::start();
+    cluster.deploy("");
+    let labels = json!({"app": "static"});
+    let wanted = json!({"name": "static", "namespace": "default", "selector": {"matchLabels": labels}});
+    cluster.add_rule("r", json!({"conditions": null, "pods": [wanted], "holdAfter": "0s"}));
+    cluster.wait_tainted(&NODE_NAMES);
+
+    let metadata = json!({"name": "agent", "namespace": "default", "labels": labels});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": busybox(&["sleep", "3600"])});
+    let manifest = cluster.scratch.write("node-1/static-pods/agent.json", pod.to_string());
+    cluster.wait_tainted(&["node-2"]);
+    assert_eq!(cluster.api.get(&format!("{PODS}/agent-node-1"))["metadata"]["ownerReferences"][0]["kind"], "Node");
+    std::fs::remove_file(manifest).unwrap();
+    cluster.wait_tainted(&NODE_NAMES);
+}

@@ -141,6 +141,30 @@ spec:
                   node must have a Ready pod there.
                 items:
                   properties:
+                    except:
+                      description: DaemonSets to leave out, up to 64.
+                      items:
+                        properties:
+                          name:
+                            description: The DaemonSet's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          namespace:
+                            description: The DaemonSet's namespace.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - namespace
+                      - name
+                      x-kubernetes-list-type: map
                     minimum:
                       description: How many of them must be meant for the node, from 0 to 100; 1 when omitted.
                       maximum: 100.0
@@ -152,14 +176,16 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
                     namespace:
-                      description: The namespace of the DaemonSets.
+                      description: >-
+                        The namespace of the DaemonSets. When omitted, all namespaces count, and a
+                        DaemonSet that does not tolerate the rule's taint is skipped.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     selector:
                       description: >-
-                        The labels of the DaemonSets themselves, not of their pods. An empty selector
-                        takes all in the namespace.
+                        The labels of the DaemonSets themselves, not of their pods. An empty or omitted
+                        selector takes them all.
                       properties:
                         matchExpressions:
                           description: Expressions that must all hold for the labels.
@@ -219,8 +245,6 @@ spec:
                       x-kubernetes-map-type: atomic
                   required:
                   - name
-                  - namespace
-                  - selector
                   type: object
                 maxItems: 16
                 type: array
@@ -257,6 +281,33 @@ spec:
                 x-kubernetes-list-map-keys:
                 - namespace
                 - name
+                x-kubernetes-list-type: map
+              devices:
+                description: >-
+                  Devices that a DRA driver must have published for the node, for up to 16
+                  drivers. This needs Kubernetes 1.34.
+                items:
+                  properties:
+                    atLeast:
+                      description: >-
+                        How many devices the driver's ResourceSlices for the node must have; 1 when
+                        omitted.
+                      maximum: 2147483647.0
+                      minimum: 1.0
+                      type: integer
+                    driver:
+                      description: The name of the DRA driver, such as gpu.nvidia.com.
+                      maxLength: 63
+                      pattern: >-
+                        ^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?([.][A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?)*$
+                      type: string
+                  required:
+                  - driver
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - driver
                 x-kubernetes-list-type: map
               disruptionBudget:
                 description: "The most nodes to take out of service at once: a count, or a percentage of the matched nodes (rounded up) such as 10%. 100% means no limit. When omitted it is half of them but at least 10, or with NoExecute a tenth but at least 1. Joining nodes and adopted taints are held whatever it is, and do not count. It never delays a release."
@@ -450,6 +501,106 @@ spec:
                     nodeSelector must not use the label readiness.k8s.io/timed-out, which rules set
                     and remove themselves; select on another label
                   rule: "!(has(self.matchLabels) && 'readiness.k8s.io/timed-out' in self.matchLabels) && !(has(self.matchExpressions) && self.matchExpressions.exists(term, term.key == 'readiness.k8s.io/timed-out'))"
+              pods:
+                description: >-
+                  Pods that must be on the node, whoever owns them, up to 16. They must tolerate
+                  the taint, unless they are static.
+                items:
+                  properties:
+                    name:
+                      description: What to call this requirement. It shows as pods/NAME.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    namespace:
+                      description: >-
+                        The namespace of the pods. Anyone who can make a pod there can meet the
+                        requirement.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    selector:
+                      description: The labels of the pods. It must not be empty.
+                      properties:
+                        matchExpressions:
+                          description: Expressions that must all hold for the labels.
+                          items:
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                type: string
+                                x-kubernetes-validations:
+                                - message: a label key must be a qualified name, such as example.com/pool
+                                  rule: >-
+                                    self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.indexOf('/') <= 253
+                              operator:
+                                description: In and NotIn need values. Exists and DoesNotExist take none.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The label values for In and NotIn.
+                                items:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: operators In and NotIn need values
+                              rule: "!(self.operator in ['In', 'NotIn']) || (has(self.values) && size(self.values) > 0)"
+                            - message: operators Exists and DoesNotExist take no values
+                              rule: "!(self.operator in ['Exists', 'DoesNotExist']) || !(has(self.values) && size(self.values) > 0)"
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          description: Labels that must be there, with exactly these values.
+                          maxProperties: 256
+                          type: object
+                          x-kubernetes-validations:
+                          - message: a label key must be a qualified name, such as example.com/pool
+                            rule: >-
+                              self.all(key,
+                              key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') &&
+                              key.indexOf('/') <= 253)
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-validations:
+                      - message: the selector must not be empty, or any pod in the namespace would open the gate
+                        rule: >-
+                          (has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                          (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                    state:
+                      description: >-
+                        Whether one of them on the node must be Ready (when omitted), or must have
+                        Succeeded.
+                      enum:
+                      - Ready
+                      - Succeeded
+                      type: string
+                  required:
+                  - name
+                  - namespace
+                  - selector
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               rejoinOn:
                 description: >-
                   What makes a node join again, in either mode. After a Reboot it is held as a
@@ -473,10 +624,20 @@ spec:
                   rule: >-
                     self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
                     duration(self) >= duration('0s')
+              removeOnly:
+                description: >-
+                  Adopt and lift a taint that something else puts on nodes, and never add it.
+                  Deleting the rule leaves the taint. Cannot be edited.
+                type: boolean
               resources:
                 description: Resources that the node must have allocatable, up to 16.
                 items:
                   properties:
+                    allHealthy:
+                      description: >-
+                        Also require that allocatable equals the node's own capacity, so that no device
+                        is unhealthy. It is only for extended resources, such as nvidia.com/gpu.
+                      type: boolean
                     atLeast:
                       description: "The least that must be allocatable: a whole number, or a quantity such as 500m or 2Gi; 1 when omitted."
                       maxLength: 64
@@ -494,6 +655,12 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .allHealthy
+                    message: >-
+                      allHealthy is only for extended resources, such as nvidia.com/gpu. A node
+                      reserves a part of its cpu, memory and the like, so it might never pass
+                    rule: "!self.?allHealthy.orValue(false) || (self.name.contains('/') && !self.name.matches('(^|[.])(kubernetes[.]io)/'))"
                 maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
@@ -521,21 +688,13 @@ spec:
                     description: >-
                       A qualified name under readiness.k8s.io/,
                       startup-taint.cluster-autoscaler.kubernetes.io/, status-taint.cluster-autoscaler.kubernetes.io/ or
-                      ignore-taint.cluster-autoscaler.kubernetes.io/.
+                      ignore-taint.cluster-autoscaler.kubernetes.io/. With removeOnly, it can also be a key that is in the
+                      controller's --extra-taint-keys.
                     maxLength: 512
                     type: string
                     x-kubernetes-validations:
-                    - message: >-
-                        taint key must start with 'readiness.k8s.io/' or
-                        'startup-taint.cluster-autoscaler.kubernetes.io/' or 'ignore-taint.cluster-autoscaler.kubernetes.io/' or
-                        'status-taint.cluster-autoscaler.kubernetes.io/'
-                      rule: >-
-                        self.startsWith('readiness.k8s.io/') ||
-                        self.startsWith('startup-taint.cluster-autoscaler.kubernetes.io/') ||
-                        self.startsWith('ignore-taint.cluster-autoscaler.kubernetes.io/') ||
-                        self.startsWith('status-taint.cluster-autoscaler.kubernetes.io/')
                     - message: taint key must have exactly one '/' separator
-                      rule: self.matches('^[^/]*/[^/]*$')
+                      rule: self.matches('^[^/]*(/[^/]*)?$')
                     - message: taint key name must be 1-63 characters
                       rule: self.matches('(^|/)[^/]{1,63}$')
                     - message: >-
@@ -581,18 +740,54 @@ spec:
             - fieldPath: .conditions
               message: >-
                 a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors,
-                resources, csiDrivers or labels
+                pods, resources, devices, csiDrivers or labels
               optionalOldSelf: true
               rule: >-
                 ((has(self.conditions) && size(self.conditions) > 0) || (has(self.daemonSets)
                 && size(self.daemonSets) > 0) || (has(self.daemonSetSelectors) &&
-                size(self.daemonSetSelectors) > 0) || (has(self.resources) && size(self.resources) > 0) ||
-                (has(self.csiDrivers) && size(self.csiDrivers) > 0) || (has(self.labels) &&
+                size(self.daemonSetSelectors) > 0) || (has(self.pods) && size(self.pods) > 0) ||
+                (has(self.resources) && size(self.resources) > 0) || (has(self.devices) && size(self.devices) >
+                0) || (has(self.csiDrivers) && size(self.csiDrivers) > 0) || (has(self.labels) &&
                 size(self.labels) > 0)) || (oldSelf.hasValue() && [self.?conditions] ==
                 [oldSelf.value().?conditions] && [self.?daemonSets] == [oldSelf.value().?daemonSets] &&
-                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?resources] ==
-                [oldSelf.value().?resources] && [self.?csiDrivers] == [oldSelf.value().?csiDrivers]
-                && [self.?labels] == [oldSelf.value().?labels])
+                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?pods]
+                == [oldSelf.value().?pods] && [self.?resources] == [oldSelf.value().?resources]
+                && [self.?devices] == [oldSelf.value().?devices] && [self.?csiDrivers] ==
+                [oldSelf.value().?csiDrivers] && [self.?labels] == [oldSelf.value().?labels])
+            - fieldPath: .taint.key
+              message: >-
+                taint key must start with 'readiness.k8s.io/' or
+                'startup-taint.cluster-autoscaler.kubernetes.io/' or 'ignore-taint.cluster-autoscaler.kubernetes.io/' or
+                'status-taint.cluster-autoscaler.kubernetes.io/', unless the rule has removeOnly
+              optionalOldSelf: true
+              rule: >-
+                (self.?removeOnly.orValue(false) ||
+                self.taint.key.startsWith('readiness.k8s.io/') ||
+                self.taint.key.startsWith('startup-taint.cluster-autoscaler.kubernetes.io/') || self.taint.key.startsWith('ignore-taint.cluster-autoscaler.kubernetes.io/')
+                || self.taint.key.startsWith('status-taint.cluster-autoscaler.kubernetes.io/'))
+                || (oldSelf.hasValue() && [self.?taint.key] == [oldSelf.value().?taint.key])
+            - fieldPath: .taint.key
+              message: >-
+                taint key must not be under kubernetes.io, karpenter.sh, cluster.x-k8s.io or a
+                subdomain, because lifting such a taint could undo a cordon or a drain
+              optionalOldSelf: true
+              rule: >-
+                (!self.?removeOnly.orValue(false) ||
+                self.taint.key.startsWith('readiness.k8s.io/') ||
+                self.taint.key.startsWith('startup-taint.cluster-autoscaler.kubernetes.io/') ||
+                self.taint.key.startsWith('ignore-taint.cluster-autoscaler.kubernetes.io/') || self.taint.key.startsWith('status-taint.cluster-autoscaler.kubernetes.io/')
+                ||
+                !self.taint.key.matches('(^|[.])(kubernetes[.]io|karpenter[.]sh|cluster[.]x-k8s[.]io)/')) || (oldSelf.hasValue() && [self.?taint.key] ==
+                [oldSelf.value().?taint.key])
+            - fieldPath: .taint.key
+              message: taint key must be a qualified name, such as example.com/agent-not-ready
+              optionalOldSelf: true
+              rule: >-
+                (!self.?removeOnly.orValue(false) ||
+                (self.taint.key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$') && self.taint.key.indexOf('/') <= 253)) || (oldSelf.hasValue() && [self.?taint.key] == [oldSelf.value().?taint.key])
+            - fieldPath: .removeOnly
+              message: removeOnly is immutable
+              rule: self.?removeOnly.orValue(false) == oldSelf.?removeOnly.orValue(false)
             - fieldPath: .conditionPolicy
               message: conditionPolicy anyOf is not supported with bootstrap-only
               optionalOldSelf: true
@@ -633,14 +828,16 @@ spec:
                 size(self.csiDrivers) > 0) && (has(self.conditionPolicy) && self.conditionPolicy ==
                 'anyOf' || !((has(self.conditions) && size(self.conditions) > 0) ||
                 (has(self.daemonSets) && size(self.daemonSets) > 0) || (has(self.daemonSetSelectors) &&
-                size(self.daemonSetSelectors) > 0) || (has(self.resources) && size(self.resources) >
-                0) || (has(self.labels) && size(self.labels) > 0))))) || (oldSelf.hasValue() &&
-                [self.?rejoinOn] == [oldSelf.value().?rejoinOn] && [self.?conditionPolicy] ==
-                [oldSelf.value().?conditionPolicy] && [self.?conditions] ==
+                size(self.daemonSetSelectors) > 0) || (has(self.pods) && size(self.pods) > 0) ||
+                (has(self.resources) && size(self.resources) > 0) || (has(self.devices) &&
+                size(self.devices) > 0) || (has(self.labels) && size(self.labels) > 0))))) ||
+                (oldSelf.hasValue() && [self.?rejoinOn] == [oldSelf.value().?rejoinOn] &&
+                [self.?conditionPolicy] == [oldSelf.value().?conditionPolicy] && [self.?conditions] ==
                 [oldSelf.value().?conditions] && [self.?daemonSets] == [oldSelf.value().?daemonSets] &&
-                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?resources] ==
-                [oldSelf.value().?resources] && [self.?csiDrivers] == [oldSelf.value().?csiDrivers] &&
-                [self.?labels] == [oldSelf.value().?labels])
+                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?pods] ==
+                [oldSelf.value().?pods] && [self.?resources] == [oldSelf.value().?resources] &&
+                [self.?devices] == [oldSelf.value().?devices] && [self.?csiDrivers] ==
+                [oldSelf.value().?csiDrivers] && [self.?labels] == [oldSelf.value().?labels])
             - fieldPath: .labels
               message: >-
                 with timeoutAction Label, labels must not use readiness.k8s.io/timed-out, which
@@ -801,8 +998,8 @@ spec:
                             type: string
                           type:
                             description: >-
-                              The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME,
-                              resource/NAME, csi/NAME or label/KEY.
+                              The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME, pods/NAME,
+                              resource/NAME, devices/DRIVER, csi/NAME or label/KEY.
                             type: string
                         required:
                         - currentStatus

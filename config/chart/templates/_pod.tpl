@@ -53,6 +53,9 @@ containers:
 - --{{ $flag }}={{ . }}
 {{- end }}
 {{- end }}
+{{- with (.Values.controller | default dict).extraTaintKeys }}
+- {{ print "--extra-taint-keys=" (join "," .) | quote }}
+{{- end }}
 {{- if $metrics.enabled }}
 - "--metrics-bind-address={{ $metrics.bindAddress }}"
 - --metrics-secure={{ $metrics.secure | default false }}

@@ -1,7 +1,7 @@
 # The policy runs once for each rule. failurePolicy does not cover a Node that the mutation made invalid, so a rule
 # is skipped unless all that it would add is valid. It is also skipped if the controller would find it invalid,
 # because nothing would then release the node, and if the node passes it without any report. A rule with no
-# requirement counts as passed.
+# requirement counts as passed. A rule with removeOnly never adds its taint, here or anywhere.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
@@ -73,6 +73,7 @@ spec:
       expression: >-
         size(params.spec.?daemonSets.orValue([])) + size(params.spec.?daemonSetSelectors.orValue([]))
         + size(params.spec.?resources.orValue([])) + size(params.spec.?csiDrivers.orValue([]))
+        + size(params.spec.?pods.orValue([])) + size(params.spec.?devices.orValue([]))
     - name: passes
       expression: >-
         params.spec.?conditionPolicy.orValue('allOf') == 'anyOf'
@@ -81,7 +82,7 @@ spec:
           : variables.metWithoutReports.all(isMet, isMet) && variables.otherRequirements == 0
     - name: holds
       expression: >-
-        variables.isLive && variables.isValid && variables.selects
+        variables.isLive && variables.isValid && variables.selects && !params.spec.?removeOnly.orValue(false)
         && !variables.isExempt && !variables.hasCompleted && !variables.passes
     - name: recordKey
       expression: "'readiness.k8s.io/held-by-' + params.metadata.uid"

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::api::{
     TIMED_OUT_LABEL,
-    syntax::{END_OF_TIME, MANAGED_PREFIXES},
-    validation::message,
+    syntax::{END_OF_TIME, MANAGED_PREFIXES, RESERVED_DOMAINS},
+    validation::{REQUIREMENT_LISTS, message},
 };
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -40,15 +40,25 @@ pub fn spec() -> Value {
     let any_of = "has(self.conditionPolicy) && self.conditionPolicy == 'anyOf'";
     let bootstrap = "self.enforcementMode == 'bootstrap-only'";
     let some_default = "has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus)";
-    let lists = ["conditions", "daemonSets", "daemonSetSelectors", "resources", "csiDrivers", "labels"];
-    let has_entries = lists.map(|list| format!("(has(self.{list}) && size(self.{list}) > 0)"));
-    let [conditions, daemon_sets, selectors, resources, drivers, labels] = &has_entries;
+    let lists = REQUIREMENT_LISTS;
+    let has_entries = |list: &str| format!("(has(self.{list}) && size(self.{list}) > 0)");
+    let (drivers, labels) = (has_entries("csiDrivers"), has_entries("labels"));
     let needs_more_than_drivers =
-        [conditions, daemon_sets, selectors, resources, labels].map(String::as_str).join(" || ");
+        Vec::from_iter(lists.into_iter().filter(|list| *list != "csiDrivers").map(has_entries)).join(" || ");
+    let is_managed = MANAGED_PREFIXES.map(|prefix| format!("self.taint.key.startsWith('{prefix}')")).join(" || ");
+    let (remove_only, is_reserved) = ("self.?removeOnly.orValue(false)", is_under(&RESERVED_DOMAINS, "self.taint.key"));
     let rejoins = "has(self.rejoinOn) && size(self.rejoinOn) > 0";
     let sets_label = "has(self.timeoutAction) && self.timeoutAction == 'Label'";
     json!([
-        across(&lists, &has_entries.join(" || "), message::NO_REQUIREMENT),
+        across(&lists, &lists.map(has_entries).join(" || "), message::NO_REQUIREMENT),
+        across(&["taint.key"], &format!("{remove_only} || {is_managed}"), &message::key_prefix()),
+        across(&["taint.key"], &format!("!{remove_only} || {is_managed} || !{is_reserved}"), &message::reserved_key()),
+        across(&["taint.key"], &format!("!{remove_only} || ({})", is_label_key("self.taint.key")), message::KEY_DOMAIN),
+        {
+            "rule": format!("{remove_only} == oldSelf.?removeOnly.orValue(false)"),
+            "message": "removeOnly is immutable",
+            "fieldPath": ".removeOnly",
+        },
         across(&["conditionPolicy"], &format!("!({bootstrap} && {any_of})"), message::BOOTSTRAP_ANY_OF),
         across(&["conditions"], &format!("!({bootstrap} && {some_default}))"), message::BOOTSTRAP_DEFAULT),
         across(
@@ -91,10 +101,8 @@ pub fn taint() -> Value {
 }
 
 pub fn taint_key() -> Value {
-    let prefixes: Vec<_> = MANAGED_PREFIXES.iter().map(|prefix| format!("self.startsWith('{prefix}')")).collect();
     json!([
-        check(prefixes.join(" || "), message::key_prefix()),
-        check("self.matches('^[^/]*/[^/]*$')", message::KEY_SEPARATOR),
+        check("self.matches('^[^/]*(/[^/]*)?$')", message::KEY_SEPARATOR),
         check("self.matches('(^|/)[^/]{1,63}$')", message::KEY_LENGTH),
         check(format!("self.matches('(^|/)({NAME})?$')"), message::KEY_CHARACTERS),
         unchanged("taint key"),
@@ -105,14 +113,19 @@ pub fn taint_value() -> Value {
     json!([check(format!("self.matches('^({SHORT_NAME})?$')"), message::TAINT_VALUE)])
 }
 
+const SELECTOR_IS_FILLED: &str = "(has(self.matchLabels) && size(self.matchLabels) > 0) || \
+                                  (has(self.matchExpressions) && size(self.matchExpressions) > 0)";
+
+pub fn pod_selector() -> Value {
+    json!([check(SELECTOR_IS_FILLED, message::EMPTY_POD_SELECTOR)])
+}
+
 pub fn node_selector() -> Value {
-    let is_filled = "(has(self.matchLabels) && size(self.matchLabels) > 0) || \
-                     (has(self.matchExpressions) && size(self.matchExpressions) > 0)";
     let in_labels = format!("has(self.matchLabels) && '{TIMED_OUT_LABEL}' in self.matchLabels");
     let in_expressions =
         format!("has(self.matchExpressions) && self.matchExpressions.exists(term, term.key == '{TIMED_OUT_LABEL}')");
     json!([
-        check(is_filled, message::EMPTY_SELECTOR),
+        check(SELECTOR_IS_FILLED, message::EMPTY_SELECTOR),
         check(format!("!({in_labels}) && !({in_expressions})"), message::SELECTS_TIMED_OUT),
     ])
 }
@@ -122,12 +135,25 @@ fn is_label_key(variable: &str) -> String {
     format!("{variable}.matches('^({prefix}/)?{SHORT_NAME}$') && {variable}.indexOf('/') <= 253")
 }
 
+fn is_under(domains: &[&str], variable: &str) -> String {
+    format!("{variable}.matches('(^|[.])({})/')", domains.join("|").replace('.', "[.]"))
+}
+
 pub fn label_key() -> Value {
     json!([check(is_label_key("self"), message::LABEL_KEY)])
 }
 
 pub fn resource_name() -> Value {
     json!([check(is_label_key("self"), message::RESOURCE_NAME)])
+}
+
+pub fn resource() -> Value {
+    let is_extended = format!("self.name.contains('/') && !{}", is_under(&["kubernetes.io"], "self.name"));
+    json!([{
+        "rule": format!("!self.?allHealthy.orValue(false) || ({is_extended})"),
+        "message": message::NEVER_ALL_HEALTHY,
+        "fieldPath": ".allHealthy",
+    }])
 }
 
 /// The API server limits what all checks together may cost, and a list of selectors multiplies that.

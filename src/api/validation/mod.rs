@@ -7,7 +7,7 @@ use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-pub use requirements::rejoins_on_drivers_alone;
+pub use requirements::{REQUIREMENT_LISTS, rejoins_on_drivers_alone};
 
 use super::{
     EnforcementMode, LabelSelector, RuleSpec, RuleTaint, SelectorExpression, SelectorOperator, TIMED_OUT_LABEL,
@@ -15,7 +15,14 @@ use super::{
 };
 
 pub mod message {
-    pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors, resources, csiDrivers or labels";
+    use crate::api::syntax::{MANAGED_PREFIXES, RESERVED_DOMAINS};
+
+    pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors, \
+                                      pods, resources, devices, csiDrivers or labels";
+    pub const EMPTY_POD_SELECTOR: &str =
+        "the selector must not be empty, or any pod in the namespace would open the gate";
+    pub const NEVER_ALL_HEALTHY: &str = "allHealthy is only for extended resources, such as nvidia.com/gpu. A node \
+                                         reserves a part of its cpu, memory and the like, so it might never pass";
     pub const RESOURCE_NAME: &str = "a resource name must be a qualified name, such as nvidia.com/gpu";
     pub const BOOTSTRAP_ANY_OF: &str = "conditionPolicy anyOf is not supported with bootstrap-only";
     pub const BOOTSTRAP_DEFAULT: &str = "defaultStatus is not supported with bootstrap-only";
@@ -31,6 +38,7 @@ pub mod message {
         "with timeoutAction Label, labels must not use readiness.k8s.io/timed-out, which this rule sets itself";
     pub const TIMESTAMP: &str = "must be a time such as 2026-01-02T15:04:05Z, before the year 9999";
     pub const KEY_SEPARATOR: &str = "taint key must have exactly one '/' separator";
+    pub const KEY_DOMAIN: &str = "taint key must be a qualified name, such as example.com/agent-not-ready";
     pub const KEY_LENGTH: &str = "taint key name must be 1-63 characters";
     pub const KEY_CHARACTERS: &str = "taint key name must consist of alphanumeric characters, '-', '_' or '.', \
                                       and must start and end with an alphanumeric character";
@@ -46,7 +54,14 @@ pub mod message {
     pub const BUDGET: &str = "must be an unquoted count such as 5, or a percentage from 0% to 100%";
 
     pub fn key_prefix() -> String {
-        format!("taint key must start with '{}'", super::syntax::MANAGED_PREFIXES.join("' or '"))
+        format!("taint key must start with '{}', unless the rule has removeOnly", MANAGED_PREFIXES.join("' or '"))
+    }
+
+    pub fn reserved_key() -> String {
+        format!(
+            "taint key must not be under {} or a subdomain, because lifting such a taint could undo a cordon or a drain",
+            RESERVED_DOMAINS.join(", ")
+        )
     }
 }
 
@@ -87,10 +102,8 @@ impl Problems {
 
 pub fn problems(spec: &RuleSpec) -> Vec<Problem> {
     let mut found = Problems::default();
-    check_taint(&spec.taint, &mut found);
-    let LabelSelector { match_labels, match_expressions } = &spec.node_selector;
-    let terms = match_labels.iter().flatten().count() + match_expressions.iter().flatten().count();
-    found.advise(terms > 0, "nodeSelector", message::EMPTY_SELECTOR);
+    check_taint(&spec.taint, spec.remove_only == Some(true), &mut found);
+    found.advise(!is_empty(&spec.node_selector), "nodeSelector", message::EMPTY_SELECTOR);
     check_selector(&spec.node_selector, "nodeSelector", &mut found);
     requirements::check(spec, &mut found);
     check_guard_rails(spec, &mut found);
@@ -106,22 +119,30 @@ pub fn edit_problems(stored: &RuleSpec, edited: &RuleSpec) -> Vec<Problem> {
     let (old, new) = (&stored.taint, &edited.taint);
     let same_value = old.value.as_deref().unwrap_or_default() == new.value.as_deref().unwrap_or_default();
     found.advise(stored.enforcement_mode == edited.enforcement_mode, "enforcementMode", "enforcementMode is immutable");
+    let is_remove_only = |spec: &RuleSpec| spec.remove_only == Some(true);
+    found.advise(is_remove_only(stored) == is_remove_only(edited), "removeOnly", "removeOnly is immutable");
     found.advise(old.key == new.key, "taint.key", "taint key is immutable");
     found.advise(old.effect == new.effect, "taint.effect", "taint effect is immutable");
     found.advise(same_value, "taint.value", "taint value is immutable");
     found.0
 }
 
-fn check_taint(taint: &RuleTaint, found: &mut Problems) {
-    let name = taint.key.rsplit('/').next().unwrap_or_default();
-    let separators = taint.key.matches('/').count();
-    found.advise(syntax::is_managed_key(&taint.key), "taint.key", &message::key_prefix());
-    if separators != 1 {
-        found.add(separators > 1, "taint.key", message::KEY_SEPARATOR);
+fn check_taint(taint: &RuleTaint, is_remove_only: bool, found: &mut Problems) {
+    let (name, is_managed) = (taint.key.rsplit('/').next().unwrap_or_default(), syntax::is_managed_key(&taint.key));
+    if is_remove_only {
+        found.require(is_managed || !syntax::is_reserved_key(&taint.key), "taint.key", &message::reserved_key());
+        found.require(syntax::is_qualified_name(&taint.key), "taint.key", message::KEY_DOMAIN);
+    } else {
+        found.advise(is_managed, "taint.key", &message::key_prefix());
     }
+    found.require(taint.key.matches('/').count() <= 1, "taint.key", message::KEY_SEPARATOR);
     found.require((1..=63).contains(&name.chars().count()), "taint.key", message::KEY_LENGTH);
     found.require(name.is_empty() || syntax::has_name_characters(name), "taint.key", message::KEY_CHARACTERS);
     found.advise(taint.value.as_deref().is_none_or(syntax::is_label_value), "taint.value", message::TAINT_VALUE);
+}
+
+fn is_empty(LabelSelector { match_labels, match_expressions }: &LabelSelector) -> bool {
+    match_labels.iter().flatten().count() + match_expressions.iter().flatten().count() == 0
 }
 
 fn check_selector(selector: &LabelSelector, field: &str, found: &mut Problems) {

@@ -2,89 +2,116 @@
 
 use std::collections::BTreeSet;
 
-use super::{Problems, check_expression, check_selector, message};
-use crate::api::{ConditionPolicy, EnforcementMode, RuleSpec, syntax};
+use super::{Problems, check_expression, check_selector, is_empty, message};
+use crate::api::{ConditionPolicy, EnforcementMode, LabelSelector, RuleSpec, syntax};
 
-const DNS_NAMES: &str = "namespace and name must be lowercase DNS names";
+pub const REQUIREMENT_LISTS: [&str; 8] =
+    ["conditions", "daemonSets", "daemonSetSelectors", "pods", "resources", "devices", "csiDrivers", "labels"];
+
+/// How many entries the rule has in all of [`REQUIREMENT_LISTS`].
+fn count(spec: &RuleSpec) -> usize {
+    length(&spec.conditions)
+        + length(&spec.daemon_sets)
+        + length(&spec.daemon_set_selectors)
+        + length(&spec.pods)
+        + length(&spec.resources)
+        + length(&spec.devices)
+        + length(&spec.csi_drivers)
+        + length(&spec.labels)
+}
+
+fn length<T>(list: &Option<Vec<T>>) -> usize {
+    list.as_ref().map_or(0, Vec::len)
+}
 
 pub fn check(spec: &RuleSpec, found: &mut Problems) {
     check_conditions(spec, found);
-    let counts = [
-        spec.conditions.iter().flatten().count(),
-        check_list("daemonSets", &spec.daemon_sets, found, |entry, field, found| {
-            found.require(
-                syntax::is_dns_label(&entry.namespace) && syntax::is_dns_subdomain(&entry.name),
-                field,
-                DNS_NAMES,
-            );
+    check_list("daemonSets", &spec.daemon_sets, 16, found, |entry, field, found| {
+        check_names(Some(&entry.namespace), &entry.name, field, found);
+        Some(format!("{}/{}", entry.namespace, entry.name))
+    });
+    check_list("daemonSetSelectors", &spec.daemon_set_selectors, 16, found, |entry, field, found| {
+        check_names(entry.namespace.as_deref(), &entry.name, field, found);
+        found.advise(entry.minimum <= Some(100), &format!("{field}.minimum"), "must be from 0 to 100");
+        check_selector_of_entry(&entry.selector, field, found);
+        check_list(&format!("{field}.except"), &entry.except, 64, found, |entry, field, found| {
+            check_names(Some(&entry.namespace), &entry.name, field, found);
             Some(format!("{}/{}", entry.namespace, entry.name))
-        }),
-        check_list("daemonSetSelectors", &spec.daemon_set_selectors, found, |entry, field, found| {
-            found.require(
-                syntax::is_dns_label(&entry.namespace) && syntax::is_dns_subdomain(&entry.name),
-                field,
-                DNS_NAMES,
-            );
-            found.advise(entry.minimum <= Some(100), &format!("{field}.minimum"), "must be from 0 to 100");
-            let expressions = entry.selector.match_expressions.iter().flatten().count();
-            found.advise(expressions <= 64, &format!("{field}.selector"), "must have at most 64 expressions");
-            check_selector(&entry.selector, &format!("{field}.selector"), found);
-            Some(entry.name.clone())
-        }),
-        check_list("resources", &spec.resources, found, |entry, field, found| {
-            found.require(syntax::is_qualified_name(&entry.name), &format!("{field}.name"), message::RESOURCE_NAME);
-            let is_quantity = |text: String| text.len() <= 64 && syntax::parse_quantity(&text).is_some();
-            let is_valid = entry.at_least.as_ref().map(ToString::to_string).is_none_or(is_quantity);
-            found.require(
-                is_valid,
-                &format!("{field}.atLeast"),
-                "must be a quantity such as 4, 500m or 2Gi, and not negative",
-            );
-            Some(entry.name.clone())
-        }),
-        check_list("csiDrivers", &spec.csi_drivers, found, |entry, field, found| {
-            let is_valid = entry.name.len() <= 63 && syntax::is_dns_subdomain(&entry.name.to_ascii_lowercase());
-            found.require(is_valid, &format!("{field}.name"), "must be a DNS name of at most 63 characters");
-            Some(entry.name.clone())
-        }),
-        // One key can have several entries, such as Exists beside NotIn.
-        check_list("labels", &spec.labels, found, |entry, field, found| {
-            check_expression(entry, field, found);
-            None
-        }),
-    ];
-    found.require(counts.iter().any(|count| *count > 0), "conditions", message::NO_REQUIREMENT);
+        });
+        Some(entry.name.clone())
+    });
+    check_list("pods", &spec.pods, 16, found, |entry, field, found| {
+        check_names(Some(&entry.namespace), &entry.name, field, found);
+        found.require(!is_empty(&entry.selector), &format!("{field}.selector"), message::EMPTY_POD_SELECTOR);
+        check_selector_of_entry(&entry.selector, field, found);
+        Some(entry.name.clone())
+    });
+    check_list("resources", &spec.resources, 16, found, |entry, field, found| {
+        found.require(syntax::is_qualified_name(&entry.name), &format!("{field}.name"), message::RESOURCE_NAME);
+        let is_quantity = |text: String| text.len() <= 64 && syntax::parse_quantity(&text).is_some();
+        let is_valid = entry.at_least.as_ref().map(ToString::to_string).is_none_or(is_quantity);
+        let wanted = "must be a quantity such as 4, 500m or 2Gi, and not negative";
+        found.require(is_valid, &format!("{field}.atLeast"), wanted);
+        let can_hold = entry.all_healthy != Some(true) || syntax::is_extended_resource(&entry.name);
+        found.require(can_hold, &format!("{field}.allHealthy"), message::NEVER_ALL_HEALTHY);
+        Some(entry.name.clone())
+    });
+    check_list("devices", &spec.devices, 16, found, |entry, field, found| {
+        check_driver(&entry.driver, &format!("{field}.driver"), found);
+        let is_valid = entry.at_least.is_none_or(|count| count > 0 && i32::try_from(count).is_ok());
+        found.require(is_valid, &format!("{field}.atLeast"), "must be from 1 to 2147483647");
+        Some(entry.driver.clone())
+    });
+    check_list("csiDrivers", &spec.csi_drivers, 16, found, |entry, field, found| {
+        check_driver(&entry.name, &format!("{field}.name"), found);
+        Some(entry.name.clone())
+    });
+    // One key can have several entries, such as Exists beside NotIn.
+    check_list("labels", &spec.labels, 16, found, |entry, field, found| {
+        check_expression(entry, field, found);
+        None
+    });
+    found.require(count(spec) > 0, "conditions", message::NO_REQUIREMENT);
 }
 
 /// Whether a node could pass again after a reboot on the word of its CSINode, which the kubelet does not clear.
 pub fn rejoins_on_drivers_alone(spec: &RuleSpec) -> bool {
-    fn has<T>(list: &Option<Vec<T>>) -> bool {
-        list.as_ref().is_some_and(|entries| !entries.is_empty())
-    }
-    let has_others = has(&spec.conditions)
-        || has(&spec.daemon_sets)
-        || has(&spec.daemon_set_selectors)
-        || has(&spec.resources)
-        || has(&spec.labels);
-    let needs_others = has_others && spec.condition_policy != Some(ConditionPolicy::AnyOf);
-    has(&spec.rejoin_on) && has(&spec.csi_drivers) && !needs_others
+    let drivers = length(&spec.csi_drivers);
+    let needs_others = count(spec) > drivers && spec.condition_policy != Some(ConditionPolicy::AnyOf);
+    length(&spec.rejoin_on) > 0 && drivers > 0 && !needs_others
 }
 
-/// Returns the number of entries. `check_entry` returns what no two entries may have in common.
+fn check_names(namespace: Option<&str>, name: &str, field: &str, found: &mut Problems) {
+    let are_valid = namespace.is_none_or(syntax::is_dns_label) && syntax::is_dns_subdomain(name);
+    found.require(are_valid, field, "namespace and name must be lowercase DNS names");
+}
+
+fn check_driver(name: &str, field: &str, found: &mut Problems) {
+    let is_valid = name.len() <= 63 && syntax::is_dns_subdomain(&name.to_ascii_lowercase());
+    found.require(is_valid, field, "must be a DNS name of at most 63 characters");
+}
+
+fn check_selector_of_entry(selector: &LabelSelector, entry: &str, found: &mut Problems) {
+    let field = format!("{entry}.selector");
+    found.advise(length(&selector.match_expressions) <= 64, &field, "must have at most 64 expressions");
+    check_selector(selector, &field, found);
+}
+
+/// `check_entry` returns what no two entries may have in common.
 fn check_list<T>(
     name: &str,
     list: &Option<Vec<T>>,
+    most: usize,
     found: &mut Problems,
     check_entry: impl Fn(&T, &str, &mut Problems) -> Option<String>,
-) -> usize {
+) {
     let (entries, mut keys) = (list.as_deref().unwrap_or_default(), BTreeSet::new());
-    found.advise(entries.len() <= 16, name, "must have at most 16 entries");
+    found.advise(entries.len() <= most, name, &format!("must have at most {most} entries"));
     for (index, entry) in entries.iter().enumerate() {
         let field = format!("{name}[{index}]");
         let is_new = check_entry(entry, &field, found).is_none_or(|key| keys.insert(key));
         found.advise(is_new, &field, "is listed twice");
     }
-    entries.len()
 }
 
 fn check_conditions(spec: &RuleSpec, found: &mut Problems) {

@@ -7,7 +7,7 @@ use kube::{Resource, core::ObjectMeta};
 use serde::Deserialize;
 
 use crate::{
-    api::ConditionStatus,
+    api::{ConditionStatus, syntax},
     cluster::metadata::parse_version,
     policy::{
         node::{Condition, Id, Node, Taint, boot::NamedBoot},
@@ -57,6 +57,7 @@ struct WireSpec {
 struct WireStatus {
     node_info: WireNodeInfo,
     allocatable: BTreeMap<Text, Text>,
+    capacity: BTreeMap<Text, Text>,
     conditions: Vec<WireCondition>,
 }
 
@@ -88,6 +89,7 @@ impl From<Wire> for SlimNode {
             version: metadata.resource_version,
             created: metadata.creation_timestamp.unwrap_or_default(),
             labels: metadata.labels.into_iter().collect(),
+            unequal_capacity: status.unequal_capacity().collect(),
             allocatable: status.allocatable.into(),
             taints: spec.taints.into(),
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
@@ -97,6 +99,17 @@ impl From<Wire> for SlimNode {
         node.date_settling();
         let metadata = ObjectMeta { resource_version: Some(node.version.to_string()), ..ObjectMeta::default() };
         Self { metadata, node }
+    }
+}
+
+impl WireStatus {
+    /// The API server writes equal quantities in the same way, so they can be compared as text.
+    fn unequal_capacity(&self) -> impl Iterator<Item = (Text, Text)> {
+        let extended = self.allocatable.iter().filter(|(resource, _)| syntax::is_extended_resource(resource));
+        extended.filter_map(|(resource, allocatable)| {
+            let capacity = self.capacity.get(resource).cloned().unwrap_or_else(|| "0".into());
+            (capacity != *allocatable).then(|| (resource.clone(), capacity))
+        })
     }
 }
 

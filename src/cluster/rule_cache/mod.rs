@@ -24,7 +24,7 @@ use tokio::{sync::Notify, time::sleep};
 use super::{Error, RequestError, cannot, metadata, rules, watch::Watched};
 use crate::{
     pacing::{ProblemLog, Retry},
-    policy::rule::RuleSet,
+    policy::{rule::RuleSet, text::Text},
     telemetry::health::Watchdog,
 };
 
@@ -38,6 +38,8 @@ pub enum Answer {
 
 #[derive(Default)]
 pub struct RuleCache {
+    /// The keys outside the managed prefixes that a `removeOnly` rule may have.
+    pub extra_keys: Vec<Text>,
     current: ArcSwapOption<Snapshot>,
     published: Notify,
     wanted: Notify,
@@ -50,6 +52,10 @@ pub struct RuleCache {
 }
 
 impl RuleCache {
+    pub fn new(extra_keys: Vec<Text>) -> Self {
+        Self { extra_keys, ..Self::default() }
+    }
+
     pub fn current(&self) -> Option<Arc<Snapshot>> {
         self.current.load_full()
     }
@@ -168,8 +174,8 @@ impl RuleCache {
         let has_statuses =
             |known: &&Snapshot| Some(&known.statuses_as_of) > self.statuses_wanted_after.load().as_deref();
         let mut snapshot = match before.as_deref().filter(has_statuses) {
-            Some(known) => read_changes(client, known, began).await?,
-            None => read_all(client, began).await?,
+            Some(known) => read_changes(client, known, &self.extra_keys, began).await?,
+            None => read_all(client, &self.extra_keys, began).await?,
         };
         if let Some((before, after)) = before.zip(self.current()) {
             snapshot.keep_versions_watched(&before, &after);
@@ -178,23 +184,30 @@ impl RuleCache {
     }
 }
 
-async fn read_changes(client: &Client, known: &Snapshot, as_of: Instant) -> Result<Snapshot, Error> {
+async fn read_changes(
+    client: &Client,
+    known: &Snapshot,
+    extra_keys: &[Text],
+    as_of: Instant,
+) -> Result<Snapshot, Error> {
     let (listed, mut compiled) = (rules::list_metadata(client).await?, Vec::new());
     let Some(changed) = known.changed_among(&listed).filter(|changed| changed.len() <= MOST_GETS) else {
-        return read_all(client, as_of).await;
+        return read_all(client, extra_keys, as_of).await;
     };
     for name in changed.iter().filter_map(|rule| rule.name.as_deref()) {
-        compiled.extend(rules::get(client, name).await?.map(|stored| stored.compile_with_status().0));
+        compiled.extend(rules::get(client, name).await?.map(|stored| stored.compile_with_status().0.under(extra_keys)));
     }
-    let Some(updated) = known.updated(&listed, &compiled, as_of) else { return read_all(client, as_of).await };
+    let Some(updated) = known.updated(&listed, &compiled, as_of) else {
+        return read_all(client, extra_keys, as_of).await;
+    };
     Ok(updated)
 }
 
-async fn read_all(client: &Client, as_of: Instant) -> Result<Snapshot, Error> {
+async fn read_all(client: &Client, extra_keys: &[Text], as_of: Instant) -> Result<Snapshot, Error> {
     let mut versions = HashMap::new();
     let compile = |stored: rules::StoredRule| {
         versions.insert(rules::uid(&stored.metadata), metadata::version(&stored.metadata));
-        stored.compile_with_status().0
+        stored.compile_with_status().0.under(extra_keys)
     };
     let rules = RuleSet::new(rules::list(client, compile).await?).into();
     Ok(Snapshot { rules, versions, as_of, statuses_as_of: as_of })

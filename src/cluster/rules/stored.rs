@@ -17,7 +17,7 @@ use crate::{
     api::{NodeReadinessRule, RuleSpec, RuleStatus},
     cluster::metadata,
     policy::{
-        rule::{Rule, ValidSpec},
+        rule::{Invalid, Rule, ValidSpec},
         takeover,
         text::Text,
     },
@@ -77,13 +77,14 @@ impl StoredRule {
 
     pub fn compile(&self) -> Rule {
         let mut unknown_fields = Vec::new();
+        let decoded = self.decode_spec(&mut unknown_fields).map_err(Invalid::from);
         Rule {
             name: self.metadata.name.as_deref().unwrap_or_default().into(),
             uid: uid(&self.metadata),
             generation: self.metadata.generation.unwrap_or_default(),
             created: metadata::created(&self.metadata),
             terminating: self.metadata.deletion_timestamp.is_some(),
-            spec: self.decode_spec(&mut unknown_fields).and_then(|spec| ValidSpec::compile(&spec, &unknown_fields)),
+            spec: decoded.and_then(|spec| ValidSpec::compile(&spec, &unknown_fields)),
             upstream_holds: Arc::default(),
         }
     }

@@ -1,17 +1,10 @@
 //! Reading and following the CSINodes.
 
-use std::pin::pin;
-
-use futures::TryStreamExt;
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::{Api, Client, Resource, core::ObjectMeta, runtime::watcher::Config};
 use serde::Deserialize;
 
-use super::{
-    Outlet,
-    changes::{Change, changes},
-    list_params,
-};
+use super::{Outlet, changes::changes, list_params};
 use crate::{
     cluster::{list::list, metadata, watch::watch},
     policy::{
@@ -47,9 +40,8 @@ struct Driver {
 }
 
 fn read_one(SlimCsiNode { metadata, spec }: SlimCsiNode, is_gone: bool) -> Option<CsiNodeUpdate> {
-    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.kind == "Node");
     let drivers = spec.drivers.into_iter().flatten().map(|driver| driver.name).collect();
-    let found = CsiNode { owner: owner.map(|owner| owner.uid.as_str().into()), drivers };
+    let found = CsiNode { owner: metadata::owning_node(&metadata), drivers };
     Some((metadata.name.as_deref()?.into(), (!is_gone).then_some(found)))
 }
 
@@ -60,12 +52,6 @@ pub async fn read(client: &Client, node: Option<&Text>) -> kube::Result<State> {
 }
 
 pub async fn follow(watch_client: &Client, outlet: &Outlet) -> kube::Result<()> {
-    let mut changes = pin!(changes(watch(watch_client, Api::all, Config::default().page_size(PAGE)), read_one));
-    while let Some(change) = changes.try_next().await? {
-        outlet.send(match change {
-            Change::All(all) => Update::Whole(State::CsiNodes(all)),
-            Change::One(one) => Update::CsiNode(one),
-        });
-    }
-    Ok(())
+    let changes = changes(watch(watch_client, Api::all, Config::default().page_size(PAGE)), read_one);
+    outlet.relay(changes, State::CsiNodes, Update::CsiNode).await
 }

@@ -4,18 +4,20 @@ mod changes;
 mod csi_nodes;
 mod daemon_sets;
 mod pods;
+mod resource_slices;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
+use changes::Change;
 use futures::{
-    FutureExt, StreamExt,
+    FutureExt, Stream, StreamExt, TryStreamExt,
     channel::mpsc,
     stream::{self, AbortHandle, Abortable, BoxStream, SelectAll},
 };
-use kube::{Client, api::ListParams};
+use kube::{Api, Client, Resource, api::ListParams, core::NamespaceResourceScope};
 
 use super::RequestError;
 use crate::{
@@ -33,6 +35,8 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(30);
 pub async fn read(client: &Client, source: &SourceId, node: Option<&Text>) -> State {
     let state = match source {
         SourceId::DaemonSets(query) => daemon_sets::read(client, query, node).await,
+        SourceId::Pods { namespace, selector } => pods::read_state(client, namespace, selector, node).await,
+        SourceId::ResourceSlices => resource_slices::read(client, node).await,
         SourceId::CsiNodes => csi_nodes::read(client, node).await,
     };
     state.unwrap_or_else(|cause| State::Unreadable(cause.with_advice()))
@@ -43,6 +47,17 @@ fn list_params(page_size: u32, field: &str, node: Option<&Text>) -> ListParams {
     ListParams { field_selector: node.map(|node| format!("{field}={node}")), ..ListParams::default().limit(page_size) }
 }
 
+/// The objects in this namespace, or in all.
+fn api_in<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(
+    client: Client,
+    namespace: Option<&Text>,
+) -> Api<K> {
+    match namespace {
+        Some(namespace) => Api::namespaced(client, namespace),
+        None => Api::all(client),
+    }
+}
+
 /// Tells the outlet how its source is, and then of each change, for ever. After a failure the source is said to be
 /// unreadable, so that what was known of it is not taken for current, and it is followed anew.
 async fn follow(client: Client, watch_client: Client, outlet: Outlet) -> ! {
@@ -51,6 +66,8 @@ async fn follow(client: Client, watch_client: Client, outlet: Outlet) -> ! {
         let began = Instant::now();
         let outcome = match &outlet.source {
             SourceId::DaemonSets(query) => daemon_sets::follow(&client, &watch_client, query, &outlet).await,
+            SourceId::Pods { namespace, selector } => pods::follow(&watch_client, namespace, selector, &outlet).await,
+            SourceId::ResourceSlices => resource_slices::follow(&watch_client, &outlet).await,
             SourceId::CsiNodes => csi_nodes::follow(&watch_client, &outlet).await,
         };
         let Err(cause) = outcome else { continue };
@@ -73,6 +90,20 @@ struct Outlet {
 }
 
 impl Outlet {
+    /// Passes on all that a watch tells, until it fails.
+    async fn relay<All, One>(
+        &self,
+        changes: impl Stream<Item = kube::Result<Change<All, One>>>,
+        as_state: fn(All) -> State,
+        as_update: fn(One) -> Update,
+    ) -> kube::Result<()> {
+        let updates = changes.map_ok(|change| match change {
+            Change::All(all) => self.send(Update::Whole(as_state(all))),
+            Change::One(one) => self.send(as_update(one)),
+        });
+        updates.try_collect().await
+    }
+
     fn send(&self, update: Update) {
         // Sending cannot fail, because the two ends of the channel are in one stream and are dropped together.
         drop(self.sender.unbounded_send(SourceUpdate { source: self.source.clone(), update }));

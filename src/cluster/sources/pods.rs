@@ -2,17 +2,22 @@
 
 use futures::Stream;
 use k8s_openapi::api::core::v1::Pod as CorePod;
-use kube::{Api, Client, Resource, core::ObjectMeta, runtime::watcher::Config};
+use kube::{Client, Resource, core::ObjectMeta, runtime::watcher::Config};
 use serde::Deserialize;
 
 use super::{
+    Outlet, api_in,
     changes::{Change, changes},
     list_params,
 };
 use crate::{
+    api::PodState,
     cluster::{list::list, metadata, now, watch},
     policy::{
-        requirements::pods::{Pod, PodUpdate},
+        requirements::{
+            pods::{Pod, PodUpdate, Pods},
+            sources::{State, Update},
+        },
         text::Text,
         time::Moment,
     },
@@ -57,28 +62,58 @@ pub struct News {
     pub update: PodUpdate,
 }
 
+impl PodStatus {
+    fn condition(&self, type_: &str) -> Option<&PodCondition> {
+        self.conditions.iter().find(|condition| &*condition.r#type == type_)
+    }
+
+    fn state(&self) -> Option<PodState> {
+        let is_true = |type_| self.condition(type_).is_some_and(|condition| &*condition.status == "True");
+        match &*self.phase {
+            // A pod that is stopped early also ends as Succeeded, if its containers then exit with 0.
+            "Succeeded" => (!is_true("DisruptionTarget")).then_some(PodState::Succeeded),
+            // A pod that the kubelet has evicted or refused can keep the conditions that it had.
+            "Failed" => None,
+            _ => is_true("Ready").then_some(PodState::Ready),
+        }
+    }
+}
+
 fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Option<News> {
     let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
-    let ready = status.conditions.iter().find(|condition| &*condition.r#type == "Ready");
-    // A pod that the kubelet has evicted or refused can keep the conditions that it had.
-    let is_over = metadata.deletion_timestamp.is_some() || matches!(&*status.phase, "Failed" | "Succeeded");
     let name = Text::from(metadata.name.as_deref()?);
     let pod = (!is_gone).then(|| Pod {
         name: name.clone(),
-        ready: ready.is_some_and(|ready| &*ready.status == "True") && !is_over,
-        transition: ready.and_then(|ready| ready.last_transition_time).unwrap_or_default(),
+        state: status.state().filter(|_| metadata.deletion_timestamp.is_none()),
+        transition: status.condition("Ready").and_then(|ready| ready.last_transition_time).unwrap_or_default(),
         created: metadata::created(&metadata),
-        ready_since: Moment::default(),
+        since: Moment::default(),
     });
     let update = PodUpdate { node: spec.node_name?, name, pod, seen: now().wall };
     Some(News { owner: owner.map(|owner| owner.uid.as_str().into()), update })
 }
 
-/// Reads the pods on one node, or on all.
-pub async fn read(client: &Client, namespace: &str, selector: &str, node: Option<&Text>) -> kube::Result<Vec<News>> {
+/// Reads the pods in one namespace or in all, and on one node or on all.
+pub async fn read(
+    client: &Client,
+    namespace: Option<&Text>,
+    selector: &str,
+    node: Option<&Text>,
+) -> kube::Result<Vec<News>> {
     let params = list_params(PAGE, "spec.nodeName", node).labels(selector);
-    let listed = list(&Api::namespaced(client.clone(), namespace), params, |pod| read_one(pod, false)).await?;
+    let listed = list(&api_in(client.clone(), namespace), params, |pod| read_one(pod, false)).await?;
     Ok(listed.into_iter().flatten().collect())
+}
+
+/// Reads the pods of a source that asks for no owner.
+pub async fn read_state(client: &Client, namespace: &Text, selector: &str, node: Option<&Text>) -> kube::Result<State> {
+    read(client, Some(namespace), selector, node).await.map(as_state)
+}
+
+fn as_state(listed: Vec<News>) -> State {
+    let mut pods = Pods::default();
+    pods.extend(listed.into_iter().map(|news| news.update));
+    State::Pods(pods)
 }
 
 pub fn watch(
@@ -88,5 +123,10 @@ pub fn watch(
     page_size: u32,
 ) -> impl Stream<Item = kube::Result<Change<Vec<News>, News>>> + use<> {
     let config = Config::default().labels(selector).page_size(page_size);
-    changes(watch::watch(client, move |client| Api::namespaced(client, &namespace), config), read_one)
+    changes(watch::watch(client, move |client| api_in(client, Some(&namespace)), config), read_one)
+}
+
+pub async fn follow(watch_client: &Client, namespace: &Text, selector: &str, outlet: &Outlet) -> kube::Result<()> {
+    let changes = watch(watch_client, namespace.clone(), selector, PAGE);
+    outlet.relay(changes, as_state, |news| Update::SelectedPod(news.update)).await
 }

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::rig::*;
+use crate::api::PodState;
 use crate::policy::{
     node::Id,
     requirements::{
@@ -24,7 +25,13 @@ fn with_ready(node: Node, is_ready: bool) -> Node {
 }
 
 fn pod_news(ready: bool, transition: Moment) -> SourceUpdate {
-    let pod = Pod { name: "p".into(), ready, transition, created: Moment(0), ready_since: Moment(0) };
+    let pod = Pod {
+        name: "p".into(),
+        state: ready.then_some(PodState::Ready),
+        transition,
+        created: Moment(0),
+        since: Moment(0),
+    };
     let update = Update::Pod("".into(), PodUpdate { node: "n".into(), name: "p".into(), pod: Some(pod), seen: NOW });
     SourceUpdate { update, ..news_of("ds", tolerating(json!([]))) }
 }

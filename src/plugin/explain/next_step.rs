@@ -14,6 +14,7 @@ use crate::{
             sharing::Edit,
             timeout::time_left,
         },
+        requirements::Report,
         rule::{Rule, ValidSpec},
         status::{Circles, deadlock},
         time::brief,
@@ -41,7 +42,8 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         Decision::Unrelated => format!("Nothing: the node does not match {}.", spec.selector),
         Decision::Frozen => {
             let (state, field) = if spec.dry_run { ("in dry run", "dryRun") } else { ("suspended", "suspend") };
-            let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or delete the rule."));
+            let other_way = if spec.remove_only { "bypass" } else { "delete" };
+            let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or {other_way} the rule."));
             format!("Nothing: the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
         }
         Decision::Keep | Decision::AwaitingRelease | Decision::Undecided if plan.edit == Some(Edit::Add) => {
@@ -66,6 +68,9 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
             let usual = "A DaemonSet that is younger than joinWindow, or too few of them, holds only joining nodes.";
             format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
         }
+        Decision::Skip(SkipReason::RemoveOnly) => {
+            "Nothing: the node does not have the taint, and a rule with removeOnly never adds it.".to_owned()
+        }
         Decision::Skip(SkipReason::HoldAfter) => {
             format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
         }
@@ -75,6 +80,11 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         }
         Decision::Release(reason) if plan.edit == Some(Edit::Remove) => {
             format!("The controller removes the taint now, because {}. {IF_NOT}", reason.describe())
+        }
+        Decision::Release(reason @ (ReleaseReason::Deleted | ReleaseReason::Deselected))
+            if is_tainted && spec.remove_only =>
+        {
+            format!("This rule lets go, because {}. It has removeOnly, so it leaves the taint.", reason.describe())
         }
         Decision::Release(reason) if is_tainted => {
             format!(
@@ -100,6 +110,9 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
     let check = blocker.and_then(|(requirement, finding)| match finding.found {
         BEFORE_BOOT if requirement.has_reporter() => {
             Some(format!("Check that the reporter of {} runs again.", requirement.name()))
+        }
+        BEFORE_BOOT if requirement.reports(node, &context.setting(spec)).iter().any(Report::must_be_renewed) => {
+            Some(format!("Run a new pod for {}, because the last one ended before the boot.", requirement.name()))
         }
         BEFORE_BOOT => {
             Some("What was reported before the boot counts again once the node has been Ready for 20s.".to_owned())

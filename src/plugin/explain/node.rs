@@ -27,7 +27,7 @@ use crate::{
         node::{Began, Record},
         plan::{Context, Forecast},
         preview::{self, NodeCopy},
-        rule::Rule,
+        rule::{Rule, ValidSpec},
         text::{Text, counted, printable},
     },
 };
@@ -50,6 +50,8 @@ pub struct Explanation {
 struct RuleView {
     name: Text,
     selected: bool,
+    #[serde(skip)]
+    is_invalid: bool,
     /// Whether the taint is on the node on this rule's account, with a record or without.
     held: bool,
     taint: Option<String>,
@@ -72,9 +74,10 @@ struct Subject<'a> {
 }
 
 pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
-    let facts = Facts::read(client).await?;
+    let mut facts = Facts::read(client).await?;
     let json = serde_json::to_value(read_node(client, name).await?)?;
     let (node, words) = (SlimNode::deserialize(&json)?.node, Words::deserialize(&json)?);
+    facts.read_helpful_sources(client, Some(&node.name)).await;
     let mut copy = NodeCopy::from(node);
     if copy.waits_for_budget(&facts.context(Forecast::AfterDelays)) {
         let mut fleet = facts.take_in_fleet(list_nodes(client).await?);
@@ -92,7 +95,7 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
     let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
     rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
     let obeys_exemption =
-        |rule: &Rule| rule.valid().is_some_and(|spec| !spec.dry_run) && !copy.node.is_exempt_from(&rule.name);
+        |rule: &Rule| rule.valid().is_some_and(ValidSpec::obeys_exemptions) && !copy.node.is_exempt_from(&rule.name);
     let holders = rules.iter().filter(|view| view.held && facts.rules.by_name(&view.name).is_some_and(obeys_exemption));
     let holders: Vec<_> = holders.map(|view| &*view.name).collect();
     Ok(Explanation {
@@ -137,6 +140,7 @@ impl Subject<'_> {
         RuleView {
             name: rule.name.clone(),
             selected,
+            is_invalid: rule.valid().is_none(),
             held: record.is_some() || is_unrecorded,
             taint: rule.valid().map(|spec| &spec.taint).or(record.map(|record| &record.taint)).map(ToString::to_string),
             held_seconds: record.map(|record| context.now.wall.since(node.held_since(record)).as_secs()),
@@ -151,9 +155,14 @@ impl Subject<'_> {
 
     fn orphan(&self, record: &Record) -> Option<RuleView> {
         let node = &self.copy.node;
+        let next = match record.remove_only || !syntax::is_managed_key(&record.taint.key) {
+            true => "The taint is not ours, and stays. A running controller removes the record now",
+            false => "A running controller releases the node now",
+        };
         node.has_taint(&record.taint).then(|| RuleView {
             name: record.rule.clone(),
             selected: false,
+            is_invalid: false,
             held: true,
             taint: Some(record.taint.to_string()),
             held_seconds: Some(self.context.now.wall.since(node.held_since(record)).as_secs()),
@@ -162,8 +171,7 @@ impl Subject<'_> {
             reboot: None,
             requirements: Vec::new(),
             failure: None,
-            next: "The rule is gone. A running controller releases the node now; without one, run `kubectl readiness cleanup`."
-                .to_owned(),
+            next: format!("The rule is gone. {next}; without one, run `kubectl readiness cleanup`."),
         })
     }
 }
@@ -209,6 +217,7 @@ impl RuleView {
             (Some(seconds), ..) => format!("has held it for {} with {taint}", age(seconds)),
             (None, true, _) => format!("selects it, and it carries {taint} with no record"),
             (None, false, true) => "selects it and does not hold it".to_owned(),
+            (None, false, false) if self.is_invalid => "judges no node".to_owned(),
             (None, false, false) => "does not select it".to_owned(),
         };
         page.say(STRONG, &format!("Rule {} {state}", self.name));

@@ -49,6 +49,8 @@ pub struct Node {
     pub labels: Labels,
     /// The quantity of each resource. Nodes of one kind share this.
     pub allocatable: Arc<BTreeMap<Text, Text>>,
+    /// The capacity of each extended resource whose allocatable amount is another, as when a device is unhealthy.
+    pub unequal_capacity: SharedList<(Text, Text)>,
     /// Every taint is kept, in order, because a write replaces the whole list.
     pub taints: SharedList<Taint>,
     pub conditions: Box<[Condition]>,
@@ -150,18 +152,18 @@ impl Node {
         self.exempt_from.as_ref().is_some_and(|list| list.split(',').map(str::trim).any(|n| n == "*" || n == rule_name))
     }
 
-    /// Whether the two differ by no more than heartbeats and other people's taints.
-    pub fn reads_the_same_as(&self, other: &Self) -> bool {
+    /// Whether the two differ by no more than heartbeats and other people's taints. `rule_keys` has the keys of all
+    /// rules' taints.
+    pub fn reads_the_same_as(&self, other: &Self, rule_keys: &[Text]) -> bool {
         fn statuses(node: &Node) -> impl Iterator<Item = (&Text, Option<ConditionStatus>)> {
             node.conditions.iter().map(|condition| (&condition.type_, condition.status))
         }
-        fn managed(node: &Node) -> impl Iterator<Item = &Taint> {
-            node.taints.iter().filter(|taint| syntax::is_managed_key(&taint.key))
-        }
+        let is_ours = |taint: &&Taint| syntax::is_managed_key(&taint.key) || rule_keys.contains(&taint.key);
         self.uid == other.uid
             && self.labels == other.labels
             && self.allocatable == other.allocatable
-            && managed(self).eq(managed(other))
+            && self.unequal_capacity == other.unequal_capacity
+            && self.taints.iter().filter(is_ours).eq(other.taints.iter().filter(is_ours))
             && self.records == other.records
             && self.markers == other.markers
             && self.boot_id == other.boot_id
@@ -207,6 +209,7 @@ impl Node {
     pub fn share_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Self> + Clone) {
         self.labels.share_keys(others.clone().map(|other| &other.labels));
         self.taints.share_with(others.clone().map(|other| &other.taints));
+        self.unequal_capacity.share_with(others.clone().map(|other| &other.unequal_capacity));
         self.records.share_with(others.clone().map(|other| &other.records));
         self.markers.share_with(others.clone().map(|other| &other.markers));
         if let Some(other) = others.find(|other| other.allocatable == self.allocatable) {

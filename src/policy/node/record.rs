@@ -14,6 +14,7 @@ pub const EXEMPT_KEY: &str = "readiness.k8s.io/exempt-from";
 
 /// One rule's hold on one node. This is a stored format: the join gate writes it too, and later versions must read it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Record {
     pub rule: Text,
     #[serde(flatten)]
@@ -26,6 +27,9 @@ pub struct Record {
     /// This is there only once `holdTimeout` has had to stand still. Until then that runs from `since`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Box<Stopwatch>>,
+    /// Whether the taint is someone else's, and so stays if the rule is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remove_only: bool,
 }
 
 /// How much of `holdTimeout` a hold has used: the time between `from` and `paused_at`, or else between `from` and now.
@@ -59,6 +63,11 @@ impl Began {
 }
 
 impl Record {
+    /// The record of a hold that begins now.
+    pub fn new(rule: &Text, taint: &TaintId, began: Began, now: Moment) -> Self {
+        Self { rule: rule.clone(), taint: taint.clone(), since: Some(now), began, timeout: None, remove_only: false }
+    }
+
     /// A node can write its own annotations, so the rule's name is checked before it can reach a log or an event.
     pub fn parse(annotation: &str) -> Option<Self> {
         let mut record = serde_json::from_str::<Self>(annotation).ok()?;
@@ -81,6 +90,8 @@ mod tests {
         let paused =
             stored.replace('}', r#","timeout":{"from":"2026-01-02T03:05:00Z","pausedAt":"2026-01-02T03:06:00Z"}}"#);
         assert_eq!(serde_json::to_string(&Record::parse(&paused).unwrap()).unwrap(), paused);
+        let lifting = Record { remove_only: true, ..record };
+        assert_eq!(serde_json::to_string(&lifting).unwrap(), stored.replace('}', r#","removeOnly":true}"#));
     }
 
     #[test]

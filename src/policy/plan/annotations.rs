@@ -21,10 +21,11 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
     };
     let change = RuleChange {
         drop_boot: node.boots.has_annotation(rule.uid) && rule.rule.is_some_and(|own| !keeps_boot(own)),
-        set_record: rule
-            .offered
-            .filter(|_| rule.will_hold())
-            .map(|old| Record { rule: rule.name.clone(), ..old.clone() }),
+        set_record: rule.offered.filter(|_| rule.will_hold()).map(|old| Record {
+            rule: rule.name.clone(),
+            remove_only: rule.is_remove_only(),
+            ..old.clone()
+        }),
         ..RuleChange::for_rule(rule.uid, rule.name)
     };
     if rule.ruling.decision == Decision::Frozen {
@@ -34,7 +35,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
         set_record: change.set_record.or_else(|| own_record(rule, taint, node, context)),
         drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
         timed_out: rule.release() == Some(ReleaseReason::TimedOut),
-        ends_hold: rule.release().filter(|_| rule.record.is_some() && node.has_taint(taint)),
+        ends_hold: rule.release().filter(|_| rule.record.is_some() && (node.has_taint(taint) || rule.is_remove_only())),
         ..change
     };
     let Some(own) = rule.rule else { return change };
@@ -64,7 +65,7 @@ fn own_record(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Conte
         (None, Decision::Hold(began)) => began,
         (None, _) => Began::Adopted,
     };
-    Some(Record { rule: rule.name.clone(), taint: taint.clone(), since: Some(context.now.wall), began, timeout: None })
+    Some(Record { remove_only: rule.is_remove_only(), ..Record::new(rule.name, taint, began, context.now.wall) })
 }
 
 /// Removes those annotations of deleted rules that name no taint. A marker under a name stays while no rule has that

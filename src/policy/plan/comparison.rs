@@ -52,8 +52,14 @@ mod tests {
     fn held() -> (Node, TaintChange) {
         let (rule, mut node) = (rule("r", json!({})), node("n", "a", Some(true)));
         let id = rule.valid().unwrap().taint.clone();
-        let record =
-            Record { rule: "r".into(), taint: id.clone(), since: None, began: Began::InService, timeout: None };
+        let record = Record {
+            rule: "r".into(),
+            taint: id.clone(),
+            since: None,
+            began: Began::InService,
+            timeout: None,
+            remove_only: false,
+        };
         node.taints = vec![taint("other", "NoSchedule"), taint(KEY, "NoSchedule")].into();
         node.records = vec![(rule.uid.clone(), Some(record))].into();
         let rules = vec![RuleChange { drop_record: true, ..RuleChange::for_rule(&rule.uid, &rule.name) }];

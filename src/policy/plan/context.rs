@@ -89,6 +89,12 @@ impl<'a> Context<'a> {
         spec.sources().all(|source| self.sources.is_known(&source))
     }
 
+    /// What the rule's requirements have to say that is no trouble.
+    pub fn notes(&self, spec: &'a ValidSpec) -> impl Iterator<Item = String> + use<'a> {
+        let setting = self.setting(spec);
+        spec.requirements.iter().filter_map(move |requirement| requirement.note(&setting))
+    }
+
     /// The worst trouble with the rule's spec or among its requirements.
     pub fn trouble(&self, spec: &ValidSpec) -> Option<Trouble> {
         let of_requirements =

@@ -44,6 +44,8 @@ pub enum SkipReason {
     DaemonSetAtFault,
     HoldAfter,
     Budget,
+    /// The rule never adds its taint, and the node does not have it.
+    RemoveOnly,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +57,8 @@ pub enum ReleaseReason {
     Deleted,
     Bypassed,
     DaemonSetAtFault,
+    /// Someone else has lifted the taint of a `removeOnly` rule.
+    AlreadyLifted,
 }
 
 impl ReleaseReason {
@@ -68,6 +72,7 @@ impl ReleaseReason {
             Self::Deleted => "deleted",
             Self::Bypassed => "bypassed",
             Self::DaemonSetAtFault => "daemonset-at-fault",
+            Self::AlreadyLifted => "already-lifted",
         }
     }
 
@@ -80,6 +85,7 @@ impl ReleaseReason {
             Self::Deleted => "the rule was deleted",
             Self::Bypassed => "the rule is bypassed",
             Self::DaemonSetAtFault => "a DaemonSet is at fault, and the node is not",
+            Self::AlreadyLifted => "something else has lifted the taint",
         }
     }
 }
@@ -127,7 +133,7 @@ pub fn decide<'a>(rule: &'a Rule, node: &'a Node, memory: Memory<'a>, context: &
         let is_judged = selected && spec.is_enforced() && !node.is_exempt_from(&rule.name);
         if is_judged { case().under_bypass() } else { Decision::Release(ReleaseReason::Bypassed).into() }
             .waking_in(Some(left))
-    } else if dry_run {
+    } else if dry_run || (spec.suspend && !spec.obeys_exemptions()) {
         Decision::Frozen.into()
     } else if concerns && node.is_exempt_from(&rule.name) {
         Decision::Release(ReleaseReason::Exempt).into()
@@ -137,7 +143,7 @@ pub fn decide<'a>(rule: &'a Rule, node: &'a Node, memory: Memory<'a>, context: &
         let_go(concerns, ReleaseReason::Deselected)
     } else {
         let case = case();
-        case.table().waking_in(case.evidence.expires_in)
+        if spec.remove_only { case.remove_only_table() } else { case.table() }.waking_in(case.evidence.expires_in)
     }
 }
 
@@ -181,6 +187,22 @@ impl Case<'_> {
             (Serving { .. }, Unproven | Undecided) => Decision::Skip(SkipReason::NotKnown).into(),
 
             (Completed, _) => Decision::Skip(SkipReason::Completed).into(),
+        }
+    }
+
+    /// A `removeOnly` rule holds a node only while the taint is there. Once it is, it does not matter who put it there.
+    fn remove_only_table(&self) -> Ruling {
+        use Life::{Held, Joining, Serving};
+        use Verdict::{Excused, Met, Undecided, Unmet, Unproven};
+        match (self.node.has_taint(&self.spec.taint), self.life, self.evidence.actionable()) {
+            (false, _, Met) => self.pass(),
+            (false, Held { .. }, _) => Decision::Release(ReleaseReason::AlreadyLifted).into(),
+            (false, ..) => Decision::Skip(SkipReason::RemoveOnly).into(),
+
+            (true, Held { .. }, Excused) => self.unless_timed_out(Decision::Keep),
+            (true, Joining | Serving { .. }, Unmet | Unproven | Excused) => Decision::Hold(Began::Adopted).into(),
+            (true, Joining | Serving { .. }, Undecided) => Decision::Undecided.into(),
+            (true, ..) => self.table(),
         }
     }
 

@@ -98,9 +98,9 @@ fn action(rule: &RuleDecision, taint: &TaintId, outcome: &Outcome, node: &Node) 
         (Some(Edit::Add), _) => rule.wants_taint().then(|| Action::Added(taint.clone())),
         (Some(Edit::Remove), _) => {
             // The removal is credited to the rules that held the taint, or else to the first that lets it go.
-            let mut releasing = outcome.rules.iter().filter(|other| other.release().is_some());
+            let mut releasing = outcome.rules.iter().filter(|other| other.lifts(taint, node));
             let is_credited = match releasing.clone().any(|other| other.record.is_some()) {
-                true => rule.record.is_some(),
+                true => rule.record.is_some() && rule.lifts(taint, node),
                 false => releasing.next().is_some_and(|first| first.uid == rule.uid),
             };
             rule.release().filter(|_| is_credited).map(|reason| Action::Removed(taint.clone(), reason))

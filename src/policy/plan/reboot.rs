@@ -78,7 +78,7 @@ fn has_settled(boot: &Boot, node: &Node, now: Moment) -> bool {
     has_voided_nothing || settles_in(boot, node, now) == Some(Duration::ZERO)
 }
 
-/// The boot with the reports as they are now, if that is worth a write. Only a condition can still be void.
+/// The boot with the reports as they are now, if that is worth a write. Only a report that must be renewed can still be void.
 fn brought_up_to_date(
     stored: &Boot,
     spec: &ValidSpec,
@@ -88,7 +88,7 @@ fn brought_up_to_date(
 ) -> Option<Boot> {
     let stays_void = |report: &Report| {
         let is_void_one = |old: &StoredReport| old.void && old.name == *report.name() && old.stamp == report.stamp();
-        matches!(report, Report::Condition { .. }) && stored.reports.iter().any(is_void_one)
+        report.must_be_renewed() && stored.reports.iter().any(is_void_one)
     };
     let reports = snapshot(spec, node, setting, stays_void);
     let is_new =
@@ -129,7 +129,10 @@ fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting:
         |report: &Report| earlier.reports.iter().any(|old| old.name == *report.name() && old.stamp == report.stamp());
     let is_void = |report: &Report| match report {
         Report::Undated(_) => is_settling,
-        Report::Pod { date, .. } => {
+        Report::Final { date, .. } => {
+            is_unchanged(report) || watched.map_or(is_dated_before(*date), |seen| *date <= seen.at)
+        }
+        Report::Dated { date, .. } => {
             watched.is_some() || is_unchanged(report) || (is_settling && is_dated_before(*date))
         }
         Report::Condition { boot: NamedBoot::Present, .. } => false,
@@ -185,11 +188,12 @@ pub fn unless_void(
     let reports = requirement.reports(node, setting);
     let void = Vec::from_iter(reports.iter().filter(|report| match (report, stored(report.name())) {
         (Report::Condition { boot: NamedBoot::Present, .. }, _) | (Report::Condition { .. }, None) => false,
+        (Report::Final { .. }, None) => false,
         (_, Some(old)) => old.void && old.stamp == report.stamp(),
         // A change of labels has brought in a report that was not looked at when the boot was stored.
         (_, None) => voids_unlisted,
     }));
-    if void.iter().any(|report| matches!(report, Report::Condition { .. })) {
+    if void.iter().any(|report| report.must_be_renewed()) {
         Finding::new(BEFORE_BOOT, Verdict::Unmet)
     } else if void.is_empty() && !is_void_as_a_whole {
         finding

@@ -53,6 +53,7 @@ impl RuleDecision<'_> {
     /// Whether the rule adds the taint, or puts it back, if it is not there.
     pub fn wants_taint(&self) -> bool {
         match self.ruling.decision {
+            _ if self.is_remove_only() => false,
             Decision::Frozen => false,
             Decision::Undecided => {
                 self.will_hold() && self.rule.and_then(Rule::valid).is_some_and(|spec| !spec.evicts())
@@ -63,6 +64,24 @@ impl RuleDecision<'_> {
 
     pub fn release(&self) -> Option<ReleaseReason> {
         if let Decision::Release(reason) = self.ruling.decision { Some(reason) } else { None }
+    }
+
+    /// A rule that is invalid or gone has only its record to say so.
+    pub fn is_remove_only(&self) -> bool {
+        let by_record = || self.record.is_some_and(|record| record.remove_only);
+        self.rule.and_then(Rule::valid).map_or_else(by_record, |spec| spec.remove_only)
+    }
+
+    /// Whether the taint goes for this rule, unless another holds it.
+    pub fn lifts(&self, taint: &TaintId, node: &Node) -> bool {
+        let selects = self.rule.is_some_and(|rule| rule.selects(node));
+        match self.release() {
+            None => false,
+            // The taint is someone else's. Once the rule stops judging the node, its owner is left to lift it.
+            Some(reason) if self.is_remove_only() => selects && reason != ReleaseReason::Deleted,
+            // A node can forge a record, so outside the managed prefixes a record alone lifts nothing.
+            Some(_) => selects || syntax::is_managed_key(&taint.key),
+        }
     }
 }
 
@@ -100,12 +119,7 @@ pub fn decide<'a>(taint: &TaintId, node: &'a Node, memory: Memory, context: &Con
     {
         rule.ruling.decision = Decision::Hold(Began::Adopted);
     }
-    // A node can forge a record, so outside the managed prefixes a record alone lifts nothing.
-    let lifts = |rule: &RuleDecision| {
-        rule.release().is_some()
-            && (syntax::is_managed_key(&taint.key) || rule.rule.is_some_and(|rule| rule.selects(node)))
-    };
-    let goes = !rules.iter().any(RuleDecision::will_hold) && rules.iter().any(lifts);
+    let goes = !rules.iter().any(RuleDecision::will_hold) && rules.iter().any(|rule| rule.lifts(taint, node));
     Outcome { rules, edit: goes.then_some(Edit::Remove) }
 }
 

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use super::{
     Agent, Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
-    known_daemon_set::{
-        self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, Query, as_agents, known,
-    },
+    known_daemon_set::{self, DaemonSet, NO_DAEMON_SET, Query, as_agents, known},
+    pods::{NO_POD, OLD_POD, OLD_POD_ADVICE},
     sources::SourceId,
 };
 use crate::{
@@ -28,12 +27,10 @@ struct RequiredDaemonSet {
 pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
     spec.daemon_sets.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
         let id = format!("{}/{}", wanted.namespace, wanted.name);
-        let query =
-            Query { namespace: wanted.namespace.as_str().into(), filter: Filter::Name(wanted.name.as_str().into()) };
         Arc::new(RequiredDaemonSet {
             name: format!("daemonset/{id}").as_str().into(),
             id,
-            source: SourceId::DaemonSets(query),
+            source: SourceId::DaemonSets(Query::by_name(&wanted.namespace, &wanted.name)),
             where_scheduled: wanted.where_scheduled.unwrap_or(false),
         })
     })

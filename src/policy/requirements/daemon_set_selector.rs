@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use super::{
     Agent, Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
-    known_daemon_set::{
-        self, DaemonSet, Filter, NO_DAEMON_SET, NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY, Query, as_agents, known,
-    },
+    known_daemon_set::{self, DaemonSet, Filter, NO_DAEMON_SET, Query, as_agents, known},
+    pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY},
     sources::SourceId,
 };
 use crate::{
@@ -21,6 +20,9 @@ use crate::{
 const NONE_MEANT: Found = Found::present("none meant for this node", ConditionStatus::True);
 const TOO_FEW: Found = Found::absent("too few meant for this node");
 
+/// A message names no more skipped DaemonSets than this.
+const MOST_NAMED: usize = 20;
+
 #[derive(Debug)]
 struct RequiredDaemonSets {
     name: Text,
@@ -28,27 +30,42 @@ struct RequiredDaemonSets {
     wanted: String,
     source: SourceId,
     minimum: usize,
+    has_all_namespaces: bool,
 }
 
 pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
     spec.daemon_set_selectors.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        let (namespace, labels) = (wanted.namespace.as_str(), Selector::from(&wanted.selector).to_string());
+        let (namespace, labels) = (wanted.namespace.as_deref(), Selector::from(&wanted.selector).to_string());
+        let except =
+            wanted.except.iter().flatten().map(|one| format!("{}/{}", one.namespace, one.name).as_str().into());
         Arc::new(RequiredDaemonSets {
             name: format!("daemonsets/{}", wanted.name).as_str().into(),
-            wanted: format!("in {namespace} that matches {labels:?}"),
+            wanted: format!("in {} that matches {labels:?}", namespace.unwrap_or("any namespace")),
             source: SourceId::DaemonSets(Query {
-                namespace: namespace.into(),
+                namespace: namespace.map(Text::from),
                 filter: Filter::Labels(labels.as_str().into()),
+                except: except.collect(),
             }),
             minimum: wanted.minimum.unwrap_or(1),
+            has_all_namespaces: namespace.is_none(),
         })
     })
 }
 
 impl RequiredDaemonSets {
+    /// Anyone can add a DaemonSet to their own namespace. If its pods cannot run on a held node, waiting for it would
+    /// stop every node from joining.
+    fn skips(&self, daemon_set: &DaemonSet, setting: &Setting) -> bool {
+        self.has_all_namespaces && daemon_set.placement.is_kept_off_by(setting.taint)
+    }
+
+    /// The DaemonSets that are known and are not skipped.
+    fn counted<'a>(&self, setting: &Setting<'a>) -> impl Iterator<Item = &'a DaemonSet> {
+        known(&self.source, setting).into_iter().flatten().filter(|found| !self.skips(found, setting))
+    }
+
     fn needed_on<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
-        let all = known(&self.source, setting).unwrap_or_default();
-        all.iter().filter(|found| found.is_meant_for(node, setting)).collect()
+        self.counted(setting).filter(|found| found.is_meant_for(node, setting)).collect()
     }
 }
 
@@ -78,8 +95,10 @@ impl Requirement for RequiredDaemonSets {
                 expires_in: findings.iter().filter_map(|finding| finding.expires_in).min(),
                 ..*worst
             });
-        let by_taints =
-            all.iter().filter_map(|found| found.avoids(node, setting)).filter(|basis| *basis == Basis::Taint);
+        let by_taints = self
+            .counted(setting)
+            .filter_map(|found| found.avoids(node, setting))
+            .filter(|basis| *basis == Basis::Taint);
         findings.iter().map(|finding| finding.basis).chain(by_taints).fold(finding, Finding::resting_on)
     }
 
@@ -109,8 +128,17 @@ impl Requirement for RequiredDaemonSets {
         })
     }
 
+    fn note(&self, setting: &Setting) -> Option<String> {
+        let skipped = Vec::from_iter(known(&self.source, setting).ok()?.iter().filter(|one| self.skips(one, setting)));
+        let mut names = Vec::from_iter(skipped.iter().take(MOST_NAMED).map(ToString::to_string));
+        names.extend((skipped.len() > MOST_NAMED).then(|| format!("and {} more", skipped.len() - MOST_NAMED)));
+        (!names.is_empty()).then(|| {
+            format!("{} skips the DaemonSets that do not tolerate the taint: {}.", self.name, names.join(", "))
+        })
+    }
+
     fn agents<'a>(&self, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
-        as_agents(known(&self.source, setting).unwrap_or_default())
+        as_agents(self.counted(setting))
     }
 
     fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {

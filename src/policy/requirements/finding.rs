@@ -109,7 +109,14 @@ impl Finding {
 pub enum Report {
     /// A resource, a driver or a label.
     Undated(Text),
-    Pod {
+    /// A pod's readiness or a driver's devices, which a kubelet corrects soon after it has started.
+    Dated {
+        name: Text,
+        stamp: i64,
+        date: Moment,
+    },
+    /// A pod that has ended. Nothing corrects that, so only a newer one can speak for a later boot.
+    Final {
         name: Text,
         stamp: i64,
         date: Moment,
@@ -124,14 +131,20 @@ pub enum Report {
 
 impl Report {
     pub fn name(&self) -> &Text {
-        let (Self::Undated(name) | Self::Pod { name, .. } | Self::Condition { name, .. }) = self;
+        let (Self::Undated(name) | Self::Dated { name, .. } | Self::Final { name, .. } | Self::Condition { name, .. }) =
+            self;
         name
+    }
+
+    /// Whether a report from before the boot stays void until it is made again, however long the node has been Ready.
+    pub fn must_be_renewed(&self) -> bool {
+        matches!(self, Self::Final { .. } | Self::Condition { .. })
     }
 
     pub fn stamp(&self) -> Option<i64> {
         match self {
             Self::Undated(_) => None,
-            Self::Pod { stamp, .. } | Self::Condition { stamp, .. } => Some(*stamp),
+            Self::Dated { stamp, .. } | Self::Final { stamp, .. } | Self::Condition { stamp, .. } => Some(*stamp),
         }
     }
 }

@@ -1,14 +1,14 @@
 //! What is known of a DaemonSet and its pods, and what that means for a node. Two kinds of requirement read this.
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc};
 
 use super::{
     Agent, Basis, Finding, Found, Report, Setting, Trouble, Verdict,
-    pods::Pods,
+    pods::{PODS_NOT_LOADED, PODS_UNREADABLE, Pod, Pods},
     sources::{SourceId, State},
 };
 use crate::{
-    api::ConditionStatus,
+    api::PodState,
     policy::{
         node::{Node, Placement, Taint},
         text::Text,
@@ -16,21 +16,26 @@ use crate::{
     },
 };
 
-pub(super) const POD_READY: Found = Found::present("pod Ready", ConditionStatus::True);
-pub(super) const POD_NOT_READY: Found = Found::present("pod not Ready", ConditionStatus::False);
-pub(super) const OLD_POD: Found = Found::present("pod older than the Node", ConditionStatus::Unknown);
-pub(super) const NO_POD: Found = Found::absent("no pod scheduled");
 pub(super) const NO_DAEMON_SET: Found = Found::absent("DaemonSet not found");
-const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
-const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
-
-pub(super) const OLD_POD_ADVICE: &str = "The pod may be left from a machine that had this name. It counts once it turns Ready anew, or the node has been Ready for 20s.";
 
 /// The DaemonSets that a requirement asks about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Query {
-    pub namespace: Text,
+    /// This is `None` for all namespaces.
+    pub namespace: Option<Text>,
     pub filter: Filter,
+    /// The DaemonSets to leave out, each as its namespace and name with a slash between them.
+    pub except: Arc<[Text]>,
+}
+
+impl Query {
+    pub fn by_name(namespace: &str, name: &str) -> Self {
+        Self { namespace: Some(namespace.into()), filter: Filter::Name(name.into()), except: Arc::default() }
+    }
+
+    pub fn leaves_out(&self, daemon_set: &DaemonSet) -> bool {
+        self.except.iter().any(|id| id.split_once('/') == Some((&daemon_set.namespace, &daemon_set.name)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -75,10 +80,7 @@ pub(super) fn trouble(source: &SourceId, setting: &Setting, if_none: impl FnOnce
 /// The reports behind a requirement that waits for these DaemonSets. If it waits for none, that is because of
 /// labels or taints.
 pub(super) fn reports(requirement: &Text, awaited: &[&DaemonSet], node: &Node) -> Vec<Report> {
-    let of_pod = |daemon_set: &&DaemonSet| {
-        let date = daemon_set.pods.best_on(node).filter(|pod| pod.ready).map(|pod| pod.transition).unwrap_or_default();
-        Report::Pod { name: format!("pod/{daemon_set}").as_str().into(), stamp: date.0 / 1000, date }
-    };
+    let of_pod = |found: &&DaemonSet| found.pods.report_readiness(format!("pod/{found}").as_str().into(), node);
     awaited.iter().map(of_pod).chain(awaited.is_empty().then(|| Report::Undated(requirement.clone()))).collect()
 }
 
@@ -90,36 +92,28 @@ impl DaemonSet {
             return Some(Basis::Assumed);
         }
         let repels = |taint: &Taint| self.placement.is_kept_off_by(taint) && taint.is_lasting(setting.rule_keys);
-        let has_ready_pod = || self.pods.best_on(node).is_some_and(|pod| pod.ready);
-        (node.taints.iter().any(repels) && !has_ready_pod()).then_some(Basis::Taint)
+        (node.taints.iter().any(repels) && self.pods.ready_on(node).is_none()).then_some(Basis::Taint)
     }
 
     /// Whether the DaemonSet has a Ready pod on the node.
     pub(super) fn examine(&self, node: &Node, setting: &Setting) -> Finding {
-        let unmet = |found| {
-            let new_for = setting.join_window.saturating_sub(setting.now.wall.since(self.created));
-            if self.placement.is_kept_off_by(setting.taint) {
-                // The pod could not come back to a held node, so holding a node in service would be for ever.
-                Finding::new(found, Verdict::Excused)
-            } else if new_for.is_zero() {
-                Finding::new(found, Verdict::Unmet)
-            } else {
-                // The fleet has worked without this DaemonSet so far, and its pods get time to start.
-                Finding { expires_in: Some(new_for), ..Finding::new(found, Verdict::Excused) }
-            }
-        };
-        let settles_in = node.settles_in(setting.now.wall);
-        match self.pods.best_on(node) {
-            Some(pod) if pod.ready && pod.is_from_before(node) => match settles_in {
-                Some(Duration::ZERO) => {
-                    Finding::new(POD_READY, Verdict::Met).since(pod.transition).resting_on(Basis::Waited)
-                }
-                _ => Finding { expires_in: settles_in, ..Finding::new(OLD_POD, Verdict::Unproven) },
-            },
-            Some(pod) if pod.ready => Finding::new(POD_READY, Verdict::Met).since(pod.transition),
-            Some(pod) => unmet(POD_NOT_READY).since(pod.transition),
-            None => unmet(NO_POD),
+        let finding = self.pods.examine_readiness(node, setting.now.wall);
+        let new_for = setting.join_window.saturating_sub(setting.now.wall.since(self.created));
+        if finding.verdict != Verdict::Unmet {
+            finding
+        } else if self.placement.is_kept_off_by(setting.taint) {
+            // The pod could not come back to a held node, so holding a node in service would be for ever.
+            Finding { verdict: Verdict::Excused, ..finding }
+        } else if new_for.is_zero() {
+            finding
+        } else {
+            // The fleet has worked without this DaemonSet so far, and its pods get time to start.
+            Finding { verdict: Verdict::Excused, expires_in: Some(new_for), ..finding }
         }
+    }
+
+    fn pod_on(&self, node: &Node) -> Option<&Pod> {
+        self.pods.best_on(&node.name, PodState::Ready)
     }
 
     /// The label or the taint that keeps the pod away, if the node has none.
@@ -146,7 +140,7 @@ impl DaemonSet {
     }
 
     pub(super) fn command_for_details(&self, node: &Node) -> Option<String> {
-        Some(format!("kubectl describe pod -n {} {}", self.namespace, self.pods.best_on(node)?.name))
+        Some(format!("kubectl describe pod -n {} {}", self.namespace, self.pod_on(node)?.name))
     }
 }
 
@@ -164,7 +158,7 @@ impl Agent for DaemonSet {
     }
 
     fn has_pod_on(&self, node: &Node) -> bool {
-        self.pods.best_on(node).is_some()
+        self.pod_on(node).is_some()
     }
 }
 

@@ -8,9 +8,11 @@ mod condition;
 pub mod csi_driver;
 mod daemon_set;
 mod daemon_set_selector;
+pub mod device;
 mod finding;
 pub mod known_daemon_set;
 mod label;
+mod pod_selector;
 pub mod pods;
 mod resource;
 pub mod sources;
@@ -36,7 +38,9 @@ pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requ
     condition::from_spec(spec)
         .chain(daemon_set::from_spec(spec))
         .chain(daemon_set_selector::from_spec(spec))
+        .chain(pod_selector::from_spec(spec))
         .chain(resource::from_spec(spec))
+        .chain(device::from_spec(spec))
         .chain(csi_driver::from_spec(spec))
         .chain(label::from_spec(spec))
         .chain(unknown_field::from_paths(unknown_fields))
@@ -67,6 +71,16 @@ pub trait Requirement: Debug + Send + Sync {
         None
     }
 
+    /// A source that is not needed, but that lets [`Self::obstacles`] say more. Only the plugin reads it.
+    fn helpful_source(&self) -> Option<SourceId> {
+        None
+    }
+
+    /// Something that the rule's message should say, though it is no trouble.
+    fn note(&self, _setting: &Setting) -> Option<String> {
+        None
+    }
+
     /// Why no node can meet the requirement as things are. This makes the rule `Ready=False`.
     fn trouble(&self, _setting: &Setting) -> Option<Trouble> {
         None
@@ -88,7 +102,7 @@ pub trait Requirement: Debug + Send + Sync {
         Vec::new()
     }
 
-    /// What keeps the pods that are missing off the node, in sentences that would suit any node like it.
+    /// What keeps the node from getting what it lacks, in sentences that would suit any node like it.
     fn obstacles(&self, _node: &Node, _setting: &Setting) -> Vec<String> {
         Vec::new()
     }

@@ -1,12 +1,28 @@
-//! What is known of some pods, whoever owns them. `cluster::sources::pods` is their source.
+//! What is known of some pods, whoever owns them, and what that means for a node. `cluster::sources::pods` is their source.
 
-use std::collections::{BTreeSet, HashMap};
-
-use crate::policy::{
-    node::{CLOCK_SKEW, Node},
-    text::Text,
-    time::Moment,
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
 };
+
+use super::{Basis, Finding, Found, Report, Verdict};
+use crate::{
+    api::{ConditionStatus, PodState},
+    policy::{
+        node::{CLOCK_SKEW, Node},
+        text::Text,
+        time::Moment,
+    },
+};
+
+const POD_READY: Found = Found::present("pod Ready", ConditionStatus::True);
+pub(super) const POD_NOT_READY: Found = Found::present("pod not Ready", ConditionStatus::False);
+pub(super) const OLD_POD: Found = Found::present("pod older than the Node", ConditionStatus::Unknown);
+pub(super) const NO_POD: Found = Found::absent("no pod scheduled");
+pub(super) const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
+pub(super) const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
+
+pub(super) const OLD_POD_ADVICE: &str = "The pod may be left from a machine that had this name. It counts once it turns Ready anew, or the node has been Ready for 20s.";
 
 /// Pods by the name of their node. A node can have several, as during a surge update.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,12 +31,13 @@ pub struct Pods(HashMap<Text, Vec<Pod>>);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub name: Text,
-    /// Whether the pod is Ready, and has not ended and is not being deleted.
-    pub ready: bool,
+    /// This is `None` for a pod that is in neither state, or that is being deleted.
+    pub state: Option<PodState>,
+    /// The date of the last transition of the pod's condition `Ready`.
     pub transition: Moment,
     pub created: Moment,
-    /// When the pod turned Ready. That is when it was seen to, or else its own date if that can be believed.
-    pub ready_since: Moment,
+    /// When the pod came into its state. That is when it was seen to, or else its own date if that can be believed.
+    pub since: Moment,
 }
 
 /// News of one pod. `pod` is `None` if the pod is gone.
@@ -33,28 +50,61 @@ pub struct PodUpdate {
 }
 
 impl Pod {
-    /// Whether it may be a dead machine's pod, which stays Ready until the kubelet of the next machine says otherwise.
+    pub fn is_ready(&self) -> bool {
+        self.state == Some(PodState::Ready)
+    }
+
+    /// When the pod last did something, by the best clock that is known.
+    pub(super) fn date(&self) -> Moment {
+        self.since.max(self.created)
+    }
+
+    /// Whether it may be a dead machine's pod, which stays as it was until the kubelet of the next machine says otherwise.
     pub(super) fn is_from_before(&self, node: &Node) -> bool {
-        self.created < node.created && self.ready_since < node.created
+        self.date() < node.created
     }
 }
 
 impl Pods {
-    /// The pod that has most lately turned Ready if the node has one, and otherwise any of its pods.
-    pub(super) fn best_on(&self, node: &Node) -> Option<&Pod> {
-        self.best_by_name(&node.name)
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    fn best_by_name(&self, node: &Text) -> Option<&Pod> {
-        self.0.get(node)?.iter().max_by_key(|pod| (pod.ready, pod.ready_since.max(pod.created)))
+    /// The pod that has most lately come into this state if the node has one, and otherwise any of its pods.
+    pub(super) fn best_on(&self, node: &Text, wanted: PodState) -> Option<&Pod> {
+        self.0.get(node)?.iter().max_by_key(|pod| (pod.state == Some(wanted), pod.date(), &pod.name))
+    }
+
+    pub(super) fn ready_on(&self, node: &Node) -> Option<&Pod> {
+        self.best_on(&node.name, PodState::Ready).filter(|pod| pod.is_ready())
+    }
+
+    /// Whether one of the pods is Ready on the node.
+    pub(super) fn examine_readiness(&self, node: &Node, now: Moment) -> Finding {
+        match self.best_on(&node.name, PodState::Ready) {
+            Some(pod) if pod.is_ready() && pod.is_from_before(node) => match node.settles_in(now) {
+                Some(Duration::ZERO) => {
+                    Finding::new(POD_READY, Verdict::Met).since(pod.transition).resting_on(Basis::Waited)
+                }
+                expires_in => Finding { expires_in, ..Finding::new(OLD_POD, Verdict::Unproven) },
+            },
+            Some(pod) if pod.is_ready() => Finding::new(POD_READY, Verdict::Met).since(pod.transition),
+            Some(pod) => Finding::new(POD_NOT_READY, Verdict::Unmet).since(pod.transition),
+            None => Finding::new(NO_POD, Verdict::Unmet),
+        }
+    }
+
+    /// The report that one of the pods is Ready on the node, under this name.
+    pub(super) fn report_readiness(&self, name: Text, node: &Node) -> Report {
+        let date = self.ready_on(node).map(|pod| pod.transition).unwrap_or_default();
+        Report::Dated { name, stamp: date.0 / 1000, date }
     }
 
     /// Whether both have the same pods on this node, in the same state.
     pub(super) fn agree_on(&self, other: &Self, node: &Text) -> bool {
         let reading = |pods: &Self| {
-            BTreeSet::from_iter(
-                pods.0.get(node).into_iter().flatten().map(|pod| (pod.name.clone(), pod.ready, pod.transition)),
-            )
+            let all = pods.0.get(node).into_iter().flatten();
+            BTreeSet::from_iter(all.map(|pod| (pod.name.clone(), pod.state, pod.transition)))
         };
         reading(self) == reading(other)
     }
@@ -62,7 +112,8 @@ impl Pods {
     /// Returns the pod's node, if that node now reads differently.
     pub(super) fn update(&mut self, update: PodUpdate) -> Option<Text> {
         let node = update.node.clone();
-        let reading = |pods: &Self| pods.best_by_name(&node).map(|pod| (pod.ready, pod.transition, pod.created));
+        let reading =
+            |pods: &Self| [PodState::Ready, PodState::Succeeded].map(|wanted| pods.best_on(&node, wanted).cloned());
         let before = reading(self);
         self.extend([update]);
         (reading(self) != before).then_some(node)
@@ -75,13 +126,13 @@ impl Extend<PodUpdate> for Pods {
             let mut pods = self.0.remove(&node).unwrap_or_default();
             let before = pods.extract_if(.., |pod| pod.name == name).next();
             pods.extend(pod.map(|pod| {
-                let ready_since = match before {
-                    Some(old) if old.ready == pod.ready && old.transition == pod.transition => old.ready_since,
+                let since = match before {
+                    Some(old) if old.state == pod.state && old.transition == pod.transition => old.since,
                     Some(_) => seen,
                     None if pod.transition.since(seen) > CLOCK_SKEW => Moment::default(),
                     None => pod.transition,
                 };
-                Pod { ready_since, ..pod }
+                Pod { since, ..pod }
             }));
             if !pods.is_empty() {
                 pods.shrink_to_fit();

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use super::{Finding, Found, Requirement, Setting, Verdict, warn_unless_among};
+use super::{Finding, Found, Requirement, Setting, Verdict, device, sources::SourceId, warn_unless_among};
 use crate::{
-    api::{ConditionStatus, RuleSpec, syntax::parse_quantity},
+    api::{
+        ConditionStatus, RuleSpec,
+        syntax::{is_extended_resource, parse_quantity},
+    },
     policy::{node::Node, text::Text},
 };
 
 const ENOUGH: Found = Found::present("enough allocatable", ConditionStatus::True);
 const TOO_LITTLE: Found = Found::present("too little allocatable", ConditionStatus::False);
+const UNHEALTHY: Found = Found::present("allocatable differs from capacity", ConditionStatus::False);
 const NOT_ADVERTISED: Found = Found::absent("not advertised");
 
 #[derive(Debug)]
@@ -17,6 +21,7 @@ struct RequiredResource {
     name: Text,
     resource: Text,
     at_least: String,
+    all_healthy: bool,
 }
 
 pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
@@ -25,6 +30,7 @@ pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> 
             name: format!("resource/{}", wanted.name).as_str().into(),
             resource: wanted.name.as_str().into(),
             at_least: wanted.at_least.as_ref().map_or("1".to_owned(), ToString::to_string),
+            all_healthy: wanted.all_healthy.unwrap_or(false),
         })
     })
 }
@@ -33,6 +39,12 @@ impl RequiredResource {
     /// As for the scheduler, a node has none of a resource that it does not advertise.
     fn amount_on<'a>(&self, node: &'a Node) -> &'a str {
         node.allocatable.get(&self.resource).map_or("0", |amount| amount)
+    }
+
+    /// The node's capacity, if all of it must be allocatable and is not.
+    fn unmet_capacity<'a>(&self, node: &'a Node) -> Option<&'a Text> {
+        let mut unequal = node.unequal_capacity.iter().filter(|_| self.all_healthy);
+        unequal.find(|(resource, _)| *resource == self.resource).map(|(_, capacity)| capacity)
     }
 }
 
@@ -43,7 +55,8 @@ impl Requirement for RequiredResource {
 
     fn examine(&self, node: &Node, _: &Setting) -> Finding {
         if parse_quantity(self.amount_on(node)) >= parse_quantity(&self.at_least) {
-            Finding::new(ENOUGH, Verdict::Met)
+            self.unmet_capacity(node)
+                .map_or(Finding::new(ENOUGH, Verdict::Met), |_| Finding::new(UNHEALTHY, Verdict::Unmet))
         } else if node.allocatable.contains_key(&self.resource) {
             Finding::new(TOO_LITTLE, Verdict::Unmet)
         } else {
@@ -51,12 +64,38 @@ impl Requirement for RequiredResource {
         }
     }
 
-    fn how_to_meet(&self, _: Found) -> Option<String> {
-        Some(format!("Check that whatever advertises {} runs here and tolerates the taint.", self.resource))
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        Some(match found {
+            UNHEALTHY => {
+                format!("Check the log of the device plugin for {}, which says what is unhealthy.", self.resource)
+            }
+            _ => format!("Check that whatever advertises {} runs here and tolerates the taint.", self.resource),
+        })
+    }
+
+    fn helpful_source(&self) -> Option<SourceId> {
+        is_extended_resource(&self.resource).then_some(SourceId::ResourceSlices)
+    }
+
+    /// A DRA driver advertises no resource, so a rule that was written for a device plugin would wait for ever.
+    fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
+        let (resource, drivers) = (&self.resource, Vec::from_iter(device::drivers_on(node, setting)));
+        let is_missing = parse_quantity(self.amount_on(node)) == Some(0.0) && !self.examine(node, setting).is_met();
+        Vec::from_iter((is_extended_resource(resource) && is_missing && !drivers.is_empty()).then(|| {
+            format!(
+                "Nothing advertises {resource} there, but the node has ResourceSlices of {}. If it gets these devices \
+                 through DRA, require them in spec.devices instead. Otherwise check their device plugin.",
+                drivers.join(" and ")
+            )
+        }))
     }
 
     fn details(&self, node: &Node, _: &Setting) -> Option<String> {
-        Some(format!("The node has {}, and needs at least {}.", self.amount_on(node), self.at_least))
+        let amount = self.amount_on(node);
+        Some(match self.unmet_capacity(node) {
+            Some(capacity) => format!("The node has {amount} of its {capacity}, and needs them all."),
+            None => format!("The node has {amount}, and needs at least {}.", self.at_least),
+        })
     }
 
     fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {

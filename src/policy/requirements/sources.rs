@@ -8,6 +8,7 @@ use std::{
 use super::{
     Trouble,
     csi_driver::{CsiNodeUpdate, CsiNodes},
+    device::{SliceUpdate, Slices},
     known_daemon_set::{DaemonSet, Filter, Query},
     pods::{PodUpdate, Pods},
 };
@@ -16,6 +17,12 @@ use crate::policy::text::Text;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum SourceId {
     DaemonSets(Query),
+    /// The selector is in the form that the API server takes.
+    Pods {
+        namespace: Text,
+        selector: Text,
+    },
+    ResourceSlices,
     CsiNodes,
 }
 
@@ -25,6 +32,8 @@ pub enum State {
     /// The text says why.
     Unreadable(String),
     DaemonSets(Vec<DaemonSet>),
+    Pods(Pods),
+    Slices(Slices),
     CsiNodes(CsiNodes),
 }
 
@@ -37,6 +46,9 @@ pub enum Update {
     Pods(Text, Pods),
     /// A pod of the DaemonSet with this UID has changed.
     Pod(Text, PodUpdate),
+    /// A pod that a selector finds has changed.
+    SelectedPod(PodUpdate),
+    Slice(SliceUpdate),
     CsiNode(CsiNodeUpdate),
 }
 
@@ -85,6 +97,8 @@ impl State {
             (Self::DaemonSets(all), Update::Pod(uid, news)) => {
                 pods_of(all, &uid).and_then(|pods| pods.update(news)).map(Affected::Node)
             }
+            (Self::Pods(all), Update::SelectedPod(news)) => all.update(news).map(Affected::Node),
+            (Self::Slices(all), Update::Slice(news)) => Some(all.update(news)),
             (Self::CsiNodes(all), Update::CsiNode(news)) => all.update(news).map(Affected::Node),
             _ => None,
         };
@@ -100,6 +114,8 @@ impl State {
                 };
                 these.len() == those.len() && these.iter().zip(those).all(agree)
             }
+            (Self::Pods(these), Self::Pods(those)) => these.agree_on(those, node),
+            (Self::Slices(these), Self::Slices(those)) => these.agree_on(those, node),
             (Self::CsiNodes(these), Self::CsiNodes(those)) => these.agree_on(those, node),
             _ => false,
         }
@@ -177,10 +193,14 @@ impl Sources {
 impl fmt::Display for SourceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::DaemonSets(Query { namespace, filter: Filter::Name(name) }) => {
+            Self::DaemonSets(Query { namespace: Some(namespace), filter: Filter::Name(name), .. }) => {
                 write!(f, "DaemonSet {namespace}/{name} or its pods")
             }
-            Self::DaemonSets(Query { namespace, .. }) => write!(f, "DaemonSets in {namespace} or their pods"),
+            Self::DaemonSets(Query { namespace, .. }) => {
+                write!(f, "DaemonSets in {} or their pods", namespace.as_deref().unwrap_or("all namespaces"))
+            }
+            Self::Pods { namespace, .. } => write!(f, "Pods in {namespace}"),
+            Self::ResourceSlices => f.write_str("ResourceSlices"),
             Self::CsiNodes => f.write_str("CSINodes"),
         }
     }

@@ -25,7 +25,8 @@ pub fn warnings(spec: &ValidSpec) -> impl Iterator<Item = String> {
 }
 
 pub fn hold_after_warning(spec: &ValidSpec) -> Option<&'static str> {
-    let spares_nodes_in_service = spec.is_bootstrap_only() || spec.budget.is_some_and(Budget::gates_new_nodes_only);
+    let spares_nodes_in_service =
+        spec.remove_only || spec.is_bootstrap_only() || spec.budget.is_some_and(Budget::gates_new_nodes_only);
     (spec.trusts_labels_to_stay && !spares_nodes_in_service).then_some(
         "Set holdAfter, such as 30s: an agent that restarts can drop its labels for a moment, which taints a healthy node",
     )
@@ -33,7 +34,7 @@ pub fn hold_after_warning(spec: &ValidSpec) -> Option<&'static str> {
 
 fn eviction_warning(spec: &ValidSpec) -> Option<String> {
     let caution = "CAUTION: NoExecute with continuous evicts running pods whenever a requirement fails";
-    spec.evicts().then(|| match (spec.is_bootstrap_only(), spec.hold_after.is_zero()) {
+    (spec.evicts() && !spec.remove_only).then(|| match (spec.is_bootstrap_only(), spec.hold_after.is_zero()) {
         (true, _) => "NoExecute evicts the pods on any selected node that has not met the rule yet".to_owned(),
         (false, true) => format!("{caution}, however briefly"),
         (false, false) => format!("{caution} for {}", brief(spec.hold_after)),

@@ -2,6 +2,7 @@
 
 pub mod advice;
 mod budget;
+mod invalid;
 mod revision;
 mod spec;
 
@@ -11,6 +12,7 @@ use std::{
 };
 
 pub use budget::{Budget, Claim, Group, Shares, Usage};
+pub use invalid::Invalid;
 pub use revision::Revision;
 pub use spec::ValidSpec;
 
@@ -28,15 +30,14 @@ pub struct Rule {
     pub generation: i64,
     pub created: Moment,
     pub terminating: bool,
-    /// The error says why the spec has no clear meaning.
-    pub spec: Result<ValidSpec, String>,
+    pub spec: Result<ValidSpec, Invalid>,
     /// The nodes that the rule's status lists as tainted by upstream, each with the time of its entry.
     pub upstream_holds: Arc<HashMap<Text, Moment>>,
 }
 
 impl Rule {
     /// A rule that is yet to be created. No annotation can name its UID, because no key has a space in it.
-    pub fn unstored(name: &str, spec: Result<ValidSpec, String>, created: Moment) -> Self {
+    pub fn unstored(name: &str, spec: Result<ValidSpec, Invalid>, created: Moment) -> Self {
         let uid = format!("new {name}").as_str().into();
         Self {
             name: name.into(),
@@ -46,6 +47,14 @@ impl Rule {
             terminating: false,
             spec,
             upstream_holds: Arc::default(),
+        }
+    }
+
+    /// The rule as a controller with these `--extra-taint-keys` takes it.
+    pub fn under(self, extra_keys: &[Text]) -> Self {
+        match self.valid().filter(|spec| spec.needs_extra_key() && !extra_keys.contains(&spec.taint.key)) {
+            Some(spec) => Self { spec: Err(Invalid::key_not_allowed(&spec.taint.key)), ..self },
+            None => self,
         }
     }
 

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Budget, Group};
+use super::{Budget, Group, Invalid};
 use crate::{
     api::{
         ConditionPolicy, EnforcementMode, RejoinCause, RuleSpec, TaintEffect, TimeoutAction, syntax,
@@ -35,6 +35,8 @@ pub struct ValidSpec {
     pub taint: TaintId,
     /// The taint with its value, as the rule adds it.
     pub whole_taint: Taint,
+    /// Whether the rule only lifts its taint. It then has no `holdAfter` and no budget, which are for adding one.
+    pub remove_only: bool,
     pub selector: Selector,
     pub requirements: Vec<Arc<dyn Requirement>>,
     pub any_of: bool,
@@ -62,13 +64,13 @@ pub struct ValidSpec {
 impl ValidSpec {
     /// Fails with the problems that leave the spec without a clear meaning. `unknown_fields` has the paths of the
     /// stored fields that `spec` has no place for.
-    pub fn compile(spec: &RuleSpec, unknown_fields: &[String]) -> Result<Self, String> {
+    pub fn compile(spec: &RuleSpec, unknown_fields: &[String]) -> Result<Self, Invalid> {
         let mut problems = validation::problems(spec);
         // A rule that seems to require nothing may have all its requirements in the fields that are not known.
         problems.retain(|problem| problem.fatal && (unknown_fields.is_empty() || problem.message != NO_REQUIREMENT));
         let fatal: Vec<_> = problems.iter().map(ToString::to_string).collect();
         if !fatal.is_empty() {
-            return Err(shorten(&fatal.join("; "), PROBLEM_BYTES));
+            return Err(shorten(&fatal.join("; "), PROBLEM_BYTES).into());
         }
         let duration = |text: &Option<String>| text.as_deref().and_then(syntax::parse_duration);
         let taint = TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect };
@@ -79,12 +81,14 @@ impl ValidSpec {
             TaintEffect::NoExecute => DEFAULT_EVICT_AFTER,
             TaintEffect::NoSchedule | TaintEffect::PreferNoSchedule => DEFAULT_HOLD_AFTER,
         };
+        let remove_only = spec.remove_only.unwrap_or(false);
         let written = (serde_json::to_string(spec).ok(), unknown_fields);
         Ok(Self {
             digest: BuildHasherDefault::<DefaultHasher>::new().hash_one(written),
             whole_taint: taint
                 .with_value(spec.taint.value.as_deref().filter(|value| !value.is_empty()).map(Text::from)),
             taint,
+            remove_only,
             selector: Selector::from(&spec.node_selector),
             requirements,
             any_of: spec.condition_policy == Some(ConditionPolicy::AnyOf),
@@ -93,10 +97,14 @@ impl ValidSpec {
             suspend: spec.suspend.unwrap_or(false),
             bypass_until: spec.bypass_until.as_deref().and_then(syntax::parse_time).map(Moment::from),
             join_window: duration(&spec.join_window).unwrap_or(DEFAULT_JOIN_WINDOW),
-            hold_after: duration(&spec.hold_after).unwrap_or(default_hold_after),
+            hold_after: if remove_only {
+                Duration::ZERO
+            } else {
+                duration(&spec.hold_after).unwrap_or(default_hold_after)
+            },
             trusts_labels_to_stay: labels > 0 && spec.hold_after.is_none() && default_hold_after.is_zero(),
             release_after: duration(&spec.release_after).unwrap_or_default(),
-            budget: Budget::of(spec),
+            budget: Budget::of(spec).filter(|_| !remove_only),
             budget_per: spec.disruption_budget_per.as_deref().map(Text::from),
             rejoins_on_reboot: spec.rejoin_on.iter().flatten().any(|cause| *cause == RejoinCause::Reboot),
             rejoins_on_drivers_alone: validation::rejoins_on_drivers_alone(spec),
@@ -113,6 +121,16 @@ impl ValidSpec {
 
     pub fn is_enforced(&self) -> bool {
         !self.dry_run && !self.suspend
+    }
+
+    /// Whether the controller must have the taint's key in its `--extra-taint-keys`.
+    pub fn needs_extra_key(&self) -> bool {
+        self.remove_only && !syntax::is_managed_key(&self.taint.key)
+    }
+
+    /// A node can exempt itself, and that must not lift someone else's taint while the rule is not live.
+    pub fn obeys_exemptions(&self) -> bool {
+        if self.remove_only { self.is_enforced() } else { !self.dry_run }
     }
 
     pub fn evicts(&self) -> bool {

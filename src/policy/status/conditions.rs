@@ -53,11 +53,22 @@ pub fn conditions(rule: &Rule, ready: &Answer, counts: &Counts, previous: &RuleS
 
 /// Whether the rule is working.
 pub fn readiness(rule: &Rule, counts: &Counts, failure: Option<&NodeFailure>, context: &Context) -> Answer {
-    let summary = &counts.summary;
     let spec = match &rule.spec {
         Ok(spec) => spec,
-        Err(problem) => return answer(false, "InvalidSpec", format!("The rule touches no node: {problem}")),
+        Err(problem) => return answer(false, problem.reason, format!("The rule touches no node: {problem}")),
     };
+    let mut ready = readiness_of_valid((rule, spec), counts, failure, context);
+    ready.message.extend(context.notes(spec).map(|note| format!(" {note}")));
+    ready
+}
+
+fn readiness_of_valid(
+    (rule, spec): (&Rule, &ValidSpec),
+    counts: &Counts,
+    failure: Option<&NodeFailure>,
+    context: &Context,
+) -> Answer {
+    let summary = &counts.summary;
     if summary.failed > 0 {
         let example = failure.map(|failure| format!(" {}: {}", failure.node_name, failure.message));
         let message = format!("{} cannot be written.{}", counted(summary.failed, "node"), example.unwrap_or_default());
@@ -115,7 +126,7 @@ pub fn awaits_sources(rule: &Rule, previous: &RuleStatus, context: &Context) -> 
 }
 
 pub fn sources_loading() -> Answer {
-    let message = "DaemonSets, pods or CSINodes are still being loaded, so it is not known whether the rule works.";
+    let message = "DaemonSets, pods, ResourceSlices or CSINodes are still being loaded, so it is not known whether the rule works.";
     answer(false, "SourcesLoading", message)
 }
 

@@ -110,9 +110,11 @@ pub fn unowned_taints<'a>(node: &'a Node, context: &Context<'a>) -> impl Iterato
         sharing::taint_of(rule, node).is_some_and(|id| taint.is(id))
             && (rule.record_on(node).is_some() || (rule.selects(node) && rule.valid().is_some_and(acts)))
     };
+    // Other controllers use the autoscaler's prefixes too, so a taint there is ours only if some rule would add it.
     let is_ours = |taint: &Taint| {
-        let is_shared = taint.key.starts_with(syntax::SHARED_PREFIX);
-        syntax::is_managed_key(&taint.key) && (!is_shared || rules.taint_keys().contains(&taint.key))
+        let adds_it = |spec: &ValidSpec| spec.taint.key == taint.key && !spec.remove_only;
+        taint.key.starts_with(syntax::OWN_PREFIX)
+            || (syntax::is_managed_key(&taint.key) && rules.iter().filter_map(Rule::valid).any(adds_it))
     };
     node.taints.iter().filter(move |taint| is_ours(taint) && !rules.iter().any(|rule| owns(rule, taint)))
 }

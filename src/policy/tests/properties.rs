@@ -82,6 +82,7 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             since,
             began,
             timeout: None,
+            remove_only: false,
         };
         let kinds = [MarkerKind::Completed, MarkerKind::Passed];
         let mut node = Node {
@@ -98,6 +99,20 @@ pub fn nodes() -> impl Strategy<Value = Node> {
         for uid in stored { node.boots.insert(uid.into(), Boot::parse(&old.to_string())); }
         node.labels.set(&timeout_label::KEY.into(), labelled.then(|| "true".into()));
         node
+    })
+}
+
+/// The same rules, some of which now have `removeOnly`, and of those some the foreign key.
+fn scenes_with_remove_only() -> impl Strategy<Value = Vec<Rule>> {
+    (scenes(), vec(any::<(bool, bool)>(), 4)).prop_map(|(mut rules, choices)| {
+        for (rule, (is_remove_only, is_foreign)) in rules.iter_mut().zip(choices) {
+            let Some(spec) = rule.spec.as_mut().ok().filter(|_| is_remove_only) else { continue };
+            (spec.remove_only, spec.budget, spec.hold_after) = (true, None, Duration::ZERO);
+            if is_foreign {
+                (spec.taint.key, spec.whole_taint.key) = (KEYS[2].into(), KEYS[2].into());
+            }
+        }
+        rules
     })
 }
 
@@ -127,6 +142,29 @@ proptest! {
     fn a_plan_once_applied_plans_nothing_more(rules in scenes(), node in nodes()) {
         let scene = Scene::new(rules);
         prop_assert_eq!(planned(&written(&node, &scene), &scene), []);
+    }
+
+    #[test]
+    fn remove_only_rules_add_no_taint_and_come_to_rest(rules in scenes_with_remove_only(), node in nodes()) {
+        let scene = Scene::new(rules);
+        let after = written(&written(&node, &scene), &scene);
+        let is_added_by_a_rule = |taint: &Taint| {
+            scene.rules.iter().filter_map(Rule::live).any(|spec| !spec.remove_only && taint.is(&spec.taint))
+        };
+        prop_assert!(after.taints.iter().all(|taint| node.taints.contains(taint) || is_added_by_a_rule(taint)));
+        // One more write is allowed, to adopt a taint that another rule has just added.
+        prop_assert_eq!(planned(&after, &scene), []);
+    }
+
+    #[test]
+    fn a_foreign_taint_goes_only_for_a_live_or_bypassed_rule_that_selects_the_node(rules in scenes_with_remove_only(), node in nodes()) {
+        let (scene, foreign) = (Scene::new(rules), TaintId { key: KEYS[2].into(), effect: TaintEffect::NoSchedule });
+        let may_lift = |rule: &Rule| {
+            let acts = rule.valid().is_some_and(|spec| spec.taint == foreign && (spec.is_enforced() || spec.bypass_until.is_some()));
+            acts && !rule.terminating && rule.selects(&node)
+        };
+        let is_lifted = node.has_taint(&foreign) && !written(&node, &scene).has_taint(&foreign);
+        prop_assert!(!is_lifted || scene.rules.iter().any(may_lift));
     }
 
     #[test]

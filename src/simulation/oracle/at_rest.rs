@@ -1,7 +1,7 @@
 //! What must have come to hold once the faults have stopped.
 
 use super::{Oracle, Status, Term, machines, needs};
-use crate::simulation::model::{EVICTING_KEY, KEYS, Need, Node, Rule, SECOND, Store, Time};
+use crate::simulation::model::{EVICTING_KEY, KEYS, Need, Node, Rule, SECOND, Store, Time, VENDOR_KEY};
 
 impl Oracle {
     pub fn check_at_rest(&self, store: &Store, leader: Term, now: Time) {
@@ -28,7 +28,7 @@ impl Oracle {
                     |(uid, lost, term): &(_, String, _)| *uid == node.uid && lost == key && *term != Some(leader);
                 let is_gated = |rule: &Rule| rule.key == key && rule.gates(node);
                 self.ensure(
-                    self.unrecorded.iter().any(is_excused) && !store.rules.iter().any(is_gated),
+                    (key == VENDOR_KEY || self.unrecorded.iter().any(is_excused)) && !store.rules.iter().any(is_gated),
                     "a taint is stranded",
                     node,
                 );
@@ -66,7 +66,10 @@ impl Oracle {
             let is_met = rule.is_met(is_good);
             let may_never_count = |need: &Need| machines::may_never_count(*need, rule, node);
             let is_spared = !rule.fails(|need| !is_good(need) && !needs::is_excused(need, rule, node, Time::MAX));
-            let may_go_untainted = has_completed || !has_room || is_spared;
+            let may_go_untainted = match rule.is_remove_only() {
+                true => !node.has_taint(rule.key),
+                false => has_completed || !has_room || is_spared,
+            };
             // A report that does not count is neither a pass nor a sure failure, which leaves it to the other requirements.
             let is_open = match rule.is_any_of {
                 true => rule.needs.iter().any(|need| may_never_count(need) && is_good(*need)),

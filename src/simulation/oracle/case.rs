@@ -96,8 +96,8 @@ impl Case<'_> {
         let (rule, node) = (self.rule, self.write.before);
         if !rule.gates(node) || self.is_bypassed() {
             return false;
-        } else if self.is_unclaimed() {
-            return true;
+        } else if self.is_unclaimed() || rule.is_remove_only() {
+            return node.has_taint(rule.key);
         }
         let is_joining = self.may_be_young() && !self.is_marked_in(&node.passes);
         let began = self.write.asked.records.get(&rule.uid).map(|record| &*record.began);
@@ -131,7 +131,8 @@ impl Case<'_> {
     pub fn may_let_go(&self) -> bool {
         let (rule, node, now) = (self.rule, self.write.before, self.write.evidence.planned_at);
         let is_holding = self.holds().next().is_some();
-        if rule.is_being_deleted || self.may_be_bypassed() || (node.is_exempt && !rule.is_dry_run) {
+        let is_lifted = rule.is_remove_only() && !node.has_taint(rule.key);
+        if rule.is_being_deleted || self.may_be_bypassed() || ((node.is_exempt || is_lifted) && !rule.is_dry_run) {
             return true;
         } else if !rule.is_live() {
             return !is_holding;
@@ -147,6 +148,13 @@ impl Case<'_> {
         };
         let is_blameless = self.reading().is_blameless() && self.holds().any(has_served);
         self.reading().has_passed(release_after) || self.has_timed_out() || is_blameless
+    }
+
+    /// Whether a rule with `removeOnly` may lift its taint, which takes more than letting go of the node.
+    pub fn may_lift(&self) -> bool {
+        let (rule, node) = (self.rule, self.write.before);
+        let is_done = || node.is_exempt || self.reading().has_passed(rule.release_after) || self.has_timed_out();
+        !rule.is_being_deleted && rule.selects(node) && (self.may_be_bypassed() || (rule.is_live() && is_done()))
     }
 
     pub fn may_complete(&self) -> bool {

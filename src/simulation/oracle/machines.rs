@@ -8,7 +8,11 @@ const KUBELET_SETTLES: Time = 20 * SECOND - 2 * MILLISECOND;
 const LONGEST_RECENT: Time = 80 * SECOND;
 
 fn waits_for_pod(need: Need, node: &Node) -> bool {
-    need == Need::Pod || (matches!(need, Need::PodWhereScheduled | Need::PodBySelector) && node.is_labelled)
+    match need {
+        Need::Pod | Need::PodOfAnyOwner => true,
+        Need::PodWhereScheduled | Need::PodBySelector | Need::PodInAnyNamespace => node.is_labelled,
+        _ => false,
+    }
 }
 
 /// The last reboot, if it is of any concern to the rule.
@@ -23,14 +27,15 @@ pub fn has_unstored_reboot(rule: &Rule, node: &Node) -> bool {
 /// Whether the node passes only on what was reported before its boot, or by the machine before it.
 pub fn rests_on_old_report(need: Need, rule: &Rule, write: &Write, told: Option<&Told>, has_faults: bool) -> bool {
     let (node, now) = (write.before, write.evidence.planned_at);
-    let has_new_pod_since = |time: Time| {
+    let has_news_since = |time: Time| {
         let heard = |told: &Told| {
-            told.reports.as_ref().map(|all| all.pods[node.name].since).max(told.pods_heard.get(node.name).copied())
+            Some(told.reports.as_ref()?.written(need.source()?, node.name)).max(told.news_heard.get(node.name).copied())
         };
-        waits_for_pod(need, node) && told.and_then(heard).is_some_and(|heard| heard + MILLISECOND >= time)
+        (waits_for_pod(need, node) || need == Need::DraDevice)
+            && told.and_then(heard).is_some_and(|heard| heard + MILLISECOND >= time)
     };
     let is_replaced =
-        waits_for_pod(need, node) && now < node.created + KUBELET_SETTLES && !has_new_pod_since(node.created);
+        waits_for_pod(need, node) && now < node.created + KUBELET_SETTLES && !has_news_since(node.created);
     is_replaced
         || reboot(rule, node).filter(|reboot| reboot.known_to.contains(&rule.uid)).is_some_and(|reboot| match need {
             Need::Condition => {
@@ -39,7 +44,7 @@ pub fn rests_on_old_report(need: Need, rule: &Rule, write: &Write, told: Option<
             _ => {
                 let is_dead_since =
                     node.is_dead && node.revived < reboot.at && node.ready_date < reboot.at.cast_signed();
-                !has_faults && (now < reboot.at + KUBELET_SETTLES || is_dead_since) && !has_new_pod_since(reboot.at)
+                !has_faults && (now < reboot.at + KUBELET_SETTLES || is_dead_since) && !has_news_since(reboot.at)
             }
         })
 }

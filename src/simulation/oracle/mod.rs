@@ -51,8 +51,8 @@ pub struct Evidence {
 pub struct Told {
     pub reports: Option<Reports>,
     pub failing_since: Option<Time>,
-    /// When a change of each node's pod was last passed on.
-    pub pods_heard: BTreeMap<&'static str, Time>,
+    /// When a change of each node's pod or slice was last passed on.
+    pub news_heard: BTreeMap<&'static str, Time>,
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! What each write must be able to say for itself.
 
 use super::{Oracle, Write, case::Case, machines};
-use crate::simulation::model::{EVICTING_KEY, FOREIGN_KEYS, KEYS, Node, Record, Rule, Time};
+use crate::simulation::model::{EVICTING_KEY, FOREIGN_KEYS, KEYS, Need, Node, Record, Rule, Time, VENDOR_KEY};
 
 impl Oracle {
     /// Returns what kinds of thing the write did.
@@ -88,6 +88,10 @@ impl Oracle {
                     .clone()
                     .any(|case| case.rule.selects(before) && (!case.rule.is_dry_run || case.may_be_bypassed()));
             match (before.has_taint(key), asked.has_taint(key)) {
+                (false, true) if key == VENDOR_KEY => return Some("added a vendor's taint"),
+                (true, false) if key == VENDOR_KEY && !sharers.clone().any(|case| case.may_lift()) => {
+                    return Some("lifted a vendor's taint for no rule");
+                }
                 (false, true) if !sharers.any(|case| case.may_taint()) => return Some("tainted for no rule"),
                 (true, false) if !is_ours => return Some("removed a taint that no rule owns"),
                 (true, false) if !sharers.all(|case| case.may_let_go()) => return Some("released too early"),
@@ -97,7 +101,7 @@ impl Oracle {
                 (_, _) if sharers.any(|case| case.drops_record() && !case.may_let_go()) => {
                     return Some("dropped a hold");
                 }
-                (true, true) if before.has_record_for(key) && !asked.has_record_for(key) => {
+                (true, true) if key != VENDOR_KEY && before.has_record_for(key) && !asked.has_record_for(key) => {
                     return Some("left no record");
                 }
                 _ => {}
@@ -131,11 +135,18 @@ impl Oracle {
 fn rare_cases(rule: &Rule, before: &Node, after: &Node) -> impl Iterator<Item = &'static str> + use<> {
     let (old, new) = (before.records.get(&rule.uid), after.records.get(&rule.uid));
     let leaves_service = old.is_none() && new.is_some_and(|record| record.began == "in-service");
-    let is_delayed = leaves_service && rule.delay() > 0;
+    let (is_delayed, ends_hold) = (leaves_service && rule.delay() > 0, old.is_some() && new.is_none());
     let cases = [
         (leaves_service && rule.key == EVICTING_KEY, "eviction"),
         (leaves_service && rule.needs.len() > 1, "hold for several requirements"),
-        (old.is_some() && new.is_none() && rule.is_any_of, "release under anyOf"),
+        (ends_hold && rule.is_any_of, "release under anyOf"),
+        (ends_hold && before.has_taint(VENDOR_KEY) && !after.has_taint(VENDOR_KEY), "vendor's taint lifted"),
+        (ends_hold && rule.is_remove_only() && after.has_taint(VENDOR_KEY), "vendor's taint left"),
+        (ends_hold && rule.is_remove_only() && !before.has_taint(VENDOR_KEY), "hold ended by the vendor"),
+        (leaves_service && rule.needs == [Need::DraDevice], "hold for DRA devices"),
+        (leaves_service && rule.needs == [Need::HealthyDevice], "hold for an unhealthy device"),
+        (leaves_service && rule.needs == [Need::PodOfAnyOwner], "hold for a pod of any owner"),
+        (ends_hold && rule.needs == [Need::PodInAnyNamespace], "release beside a skipped DaemonSet"),
         (is_delayed && rule.max_age.is_some(), "delayed hold under maxConditionAge"),
         (is_delayed && rule.rejoins && before.boot > 0, "delayed hold after a reboot"),
     ];

@@ -36,12 +36,14 @@ fn the_chart_installs_with_every_option_and_runs_as_rendered() {
     accept_foreign_kinds(&cluster);
     cluster.helm("install gate config/chart -n gates --create-namespace --set-json=nodeReadinessRules=[]").ok();
     cluster.add_rule("r", json!({}));
+    cluster.add_rule("vendor", json!({"removeOnly": true, "taint": {"key": "example.com/b"}}));
     cluster.helm(&format!(
-            "upgrade gate config/chart -n gates {EVERYTHING} --set=controller.statusNodeLimit=0,controller.kubeAPIQPS=99.5"
+            "upgrade gate config/chart -n gates {EVERYTHING} --set=controller.statusNodeLimit=0,controller.kubeAPIQPS=99.5 --set=controller.extraTaintKeys={{example.com/a,example.com/b}}"
         )).ok();
     cluster.add_node(node("n", "False"));
     let _controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
     cluster.wait_status("r", json!({"summary": {"held": 1, "omitted": 1}}));
+    cluster.wait_ready("vendor", "True", "Enforcing");
     let names = cluster
         .kubectl("get -n gates -o name sa,pdb,svc,lease,certificates,servicemonitors,mutatingadmissionpolicies")
         .ok();

@@ -49,10 +49,5 @@ fn csi_nodes_are_watched_only_when_needed_and_while_unreadable_only_joining_node
     cluster.wait_tainted(&["serving"]);
 
     ["r", "new"].iter().for_each(|name| cluster.delete_rule(name));
-    controller.wait_until_done();
-    proxy.forget_calls();
-    proxy.expire_watches();
-    wait_until("the node watch to reopen", || !proxy.calls(Call::watches_nodes).is_empty());
-    controller.wait_until_done();
-    assert!(proxy.calls(is_about_them).is_empty());
+    assert_no_longer_followed(&proxy, &controller, is_about_them);
 }

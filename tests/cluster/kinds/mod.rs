@@ -1,10 +1,13 @@
-//! Resources, CSI drivers, labels and DaemonSets by selector, and what is said when a gate cannot open.
+//! Resources, devices, CSI drivers, labels, pods and DaemonSets by selector, and what is said when a gate cannot open.
 
 mod csi_drivers;
 mod daemon_set_selectors;
+pub mod devices;
 mod diagnoses;
+mod every_daemon_set;
 mod meant_for;
 mod on_the_node;
+mod pods;
 mod samples;
 
 use crate::{daemon_sets::*, support::*};
@@ -40,6 +43,26 @@ pub fn add_ready_pod(cluster: &Cluster, daemon_set: &Value, node: &str) {
     set_ready(cluster, &name, "True");
 }
 
+/// Adds a DaemonSet with these labels and tolerations, and makes its namespace if need be.
+pub fn add_daemon_set_in(cluster: &Cluster, namespace: &str, name: &str, labels: Value, tolerations: Value) -> Value {
+    cluster.kubectl(&format!("create namespace {namespace}"));
+    let own = json!({"app": name, "app.kubernetes.io/name": name});
+    let spec = json!({"selector": {"matchLabels": own}, "template": {"metadata": {"labels": own}}});
+    let wanted = daemon_set(tolerations).with(json!({"metadata": {"name": name, "labels": labels}, "spec": spec}));
+    cluster.api.create(&DAEMON_SETS.replace("default", namespace), &wanted)
+}
+
+/// Adds a Ready pod in the DaemonSet's namespace, and returns its path.
+pub fn start_pod(cluster: &Cluster, daemon_set: &Value, node: &str) -> String {
+    let (pods, name) = (PODS.replace("default", daemon_set["metadata"]["namespace"].text()), daemon_set.name());
+    cluster.api.create(&pods, &pod_of(daemon_set, node).with(json!({"metadata": {"name": format!("{name}-{node}")}})));
+    let path = format!("{pods}/{name}-{node}");
+    cluster
+        .api
+        .patch(&format!("{path}/status"), &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
+    path
+}
+
 pub fn csi_node(node: &Value, drivers: &[&str]) -> Value {
     let owner = json!({"apiVersion": "v1", "kind": "Node", "name": node.name(), "uid": node.uid()});
     let drivers = Value::from_iter(drivers.iter().map(|name| json!({"name": name, "nodeID": "id"})));
@@ -52,6 +75,16 @@ pub fn labelled(name: &str, labels: Value) -> Value {
 
 fn wait_blockers(cluster: &Cluster, expected: &str) {
     wait_eq(|| cluster.rule("r").condition("NodesReleased")["message"].clone(), expected);
+}
+
+/// Ends every watch, and checks that those of a source do not come back.
+fn assert_no_longer_followed(proxy: &Proxy, controller: &Controller, is_about_it: impl Fn(&Call) -> bool) {
+    controller.wait_until_done();
+    proxy.forget_calls();
+    proxy.expire_watches();
+    wait_until("the node watch to reopen", || !proxy.calls(Call::watches_nodes).is_empty());
+    controller.wait_until_done();
+    assert!(proxy.calls(is_about_it).is_empty());
 }
 
 pub fn explain(cluster: &Cluster, node: &str) -> String {

@@ -18,15 +18,10 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
     cluster.set("n", "KernelDeadlock", "True");
     let controller = cluster.controller();
     let start = |namespace: &str, name: &str, labels: Value| {
-        cluster.kubectl(&format!("create namespace {namespace}"));
-        let wanted =
-            daemon_set(json!([{"operator": "Exists"}])).with(json!({"metadata": {"name": name, "labels": labels}}));
-        let made = cluster.api.create(&DAEMON_SETS.replace("default", namespace), &wanted);
-        let pods = PODS.replace("default", namespace);
-        cluster.api.create(&pods, &pod_of(&made, "n").with(json!({"metadata": {"name": name}})));
-        cluster.api.patch(
-            &format!("{pods}/{name}/status"),
-            &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}),
+        start_pod(
+            &cluster,
+            &add_daemon_set_in(&cluster, namespace, name, labels, json!([{"operator": "Exists"}])),
+            "n",
         );
     };
     let opens = |gate: &str, step: &dyn Fn()| {
@@ -37,14 +32,9 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
         wait_eq(|| cluster.node("n").has_taint(&key), false);
     };
     start("gpu-operator", "nvidia-gpu-driver-ubuntu-7d9f", json!({"app.kubernetes.io/component": "nvidia-driver"}));
-    opens("gpu-driver", &|| {
-        drop(
-            cluster.api.patch(
-                &format!("{}/status", node_path("n")),
-                &json!({"status": {"allocatable": {"nvidia.com/gpu": "8"}}}),
-            ),
-        )
-    });
+    let gpus = |count: &str| json!({"allocatable": {"nvidia.com/gpu": count}, "capacity": {"nvidia.com/gpu": "8"}});
+    cluster.patch_node_status("n", gpus("5"));
+    opens("gpu-driver", &|| drop(cluster.patch_node_status("n", gpus("8"))));
     cluster.api.create(CSI_NODES, &csi_node(&stored, &["ebs.csi.aws.com"]));
     opens("ebs-csi", &|| start("kube-system", "ebs-csi-node", json!({})));
     opens("cilium", &|| start("kube-system", "cilium", json!({})));
@@ -53,9 +43,7 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
 
     // This is what the GPU Operator does to a node that has lost its last GPU.
     cluster.edit_rule("gpu-driver", json!({"holdAfter": "0s"}));
-    cluster
-        .api
-        .patch(&format!("{}/status", node_path("n")), &json!({"status": {"allocatable": {"nvidia.com/gpu": "0"}}}));
+    cluster.patch_node_status("n", gpus("0"));
     cluster.patch_node("n", json!({"metadata": {"labels": {"nvidia.com/gpu.present": "false"}}}));
     for kind in ["auto", "fargate", "hybrid"] {
         cluster.add_node(labelled(kind, json!({"eks.amazonaws.com/compute-type": kind})));
@@ -63,4 +51,35 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
     controller.wait_until_done();
     assert_eq!(cluster.tainted_with("readiness.k8s.io/gpu-driver"), ["n"]);
     assert_eq!(cluster.tainted_with("readiness.k8s.io/ebs-csi"), [""; 0]);
+}
+
+#[test]
+fn the_samples_for_a_vendors_key_dra_a_mirror_pre_pulling_and_every_daemon_set_open_one_by_one() {
+    let cluster = Cluster::disposable();
+    let samples = ["vendor-taint", "dra-gpu", "registry-mirror", "pre-pull", "every-daemonset"];
+    cluster.kubectl(&format!("apply {}", samples.map(|name| format!("-f config/samples/{name}.yaml")).join(" "))).ok();
+    crate::join_gate::enable(&cluster);
+    let vendors = "ebs.csi.aws.com/agent-not-ready";
+    let brought = json!({"spec": {"taints": [{"key": vendors, "effect": "NoExecute"}]}});
+    let stored = cluster.add_node(node("n", "").in_pool("dra-gpu").with(brought));
+    assert_eq!((stored.taint_keys().len(), stored.annotated(RECORD).len()), (5, 4));
+
+    let add =
+        |namespace, name| add_daemon_set_in(&cluster, namespace, name, json!({}), json!([{"operator": "Exists"}]));
+    let [driver, mirror, _] =
+        [("kube-system", "ebs-csi-node"), ("spegel", "spegel"), ("default", "experiment")].map(|(a, b)| add(a, b));
+    let pre_pull = cluster.api.get(&format!("{}/pre-pull", DAEMON_SETS.replace("default", "kube-system")));
+    let controller = cluster.controller_at(&cluster.api.url, &[&format!("--extra-taint-keys={vendors}")]);
+    cluster.api.create(CSI_NODES, &csi_node(&stored, &["ebs.csi.aws.com"]));
+    let opens = |keys: &[&str], step: &dyn Fn()| {
+        controller.wait_until_done();
+        let left = || keys.iter().filter(|key| cluster.node("n").has_taint(key)).count();
+        assert_eq!(left(), keys.len(), "{keys:?}");
+        step();
+        wait_eq(left, 0);
+    };
+    opens(&["readiness.k8s.io/dra-gpu"], &|| drop(devices::add_slice(&cluster, "s", "n", 8, json!({}))));
+    opens(&[vendors], &|| drop(start_pod(&cluster, &driver, "n")));
+    opens(&["readiness.k8s.io/registry-mirror"], &|| drop(start_pod(&cluster, &mirror, "n")));
+    opens(&["readiness.k8s.io/pre-pull", "readiness.k8s.io/daemonsets"], &|| drop(start_pod(&cluster, &pre_pull, "n")));
 }

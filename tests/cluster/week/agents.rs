@@ -19,10 +19,13 @@ pub enum Agent {
     Ebs,
     Istio,
     GpuDriver,
+    Mirror,
+    PrePull,
 }
 
 impl Agent {
-    pub const ALL: [Self; 5] = [Self::Reporter, Self::Cilium, Self::Ebs, Self::Istio, Self::GpuDriver];
+    pub const ALL: [Self; 7] =
+        [Self::Reporter, Self::Cilium, Self::Ebs, Self::Istio, Self::GpuDriver, Self::Mirror, Self::PrePull];
 
     pub fn namespace_and_name(self) -> (&'static str, &'static str) {
         match self {
@@ -31,6 +34,8 @@ impl Agent {
             Self::Ebs => ("kube-system", "ebs-csi-node"),
             Self::Istio => ("istio-system", "istio-cni-node"),
             Self::GpuDriver => ("gpu-operator", "nvidia-driver-ubuntu"),
+            Self::Mirror => ("spegel", "spegel"),
+            Self::PrePull => ("kube-system", "pre-pull"),
         }
     }
 
@@ -57,8 +62,10 @@ impl Agent {
         cluster.kubectl(&format!("create namespace {namespace}"));
         if self == Self::Reporter {
             cluster.kubectl("apply -f config/samples/cni-reporter.yaml").ok();
+        } else if self == Self::PrePull {
+            cluster.apply(&objects_in("config/samples/pre-pull.yaml")[..1]);
         } else {
-            let labels = json!({"app": name});
+            let labels = json!({"app": name, "app.kubernetes.io/name": name});
             let template = json!({"metadata": {"labels": labels}, "spec": self.pod_spec()});
             let component = if self == Self::GpuDriver { "nvidia-driver" } else { name };
             let metadata = json!({"name": name, "labels": {"app.kubernetes.io/component": component}});
@@ -100,11 +107,13 @@ impl Agent {
                 Some(api.report(name, condition("example.com/CNIReady", if works { "True" } else { "False" })))
             }
             Self::GpuDriver => {
-                let status = json!({"status": {"allocatable": {"nvidia.com/gpu": if works { "8" } else { "0" }}}});
+                let gpus = |count| json!({"nvidia.com/gpu": count});
+                let status =
+                    json!({"status": {"allocatable": gpus(if works { "8" } else { "0" }), "capacity": gpus("8")}});
                 Some(api.send("PATCH", &format!("{}/status", node_path(name)), MERGE, &status))
             }
             Self::Ebs => works.then(|| api.send("POST", CSI_NODES, JSON, &csi_node(node, &["ebs.csi.aws.com"]))),
-            Self::Cilium | Self::Istio => None,
+            Self::Cilium | Self::Istio | Self::Mirror | Self::PrePull => None,
         }
     }
 }

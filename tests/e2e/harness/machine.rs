@@ -56,6 +56,8 @@ fn write_configuration(scratch: &Scratch, name: &str, number: u8) {
         "nodeStatusUpdateFrequency": "2s",
         "oomScoreAdj": 0,
         "resolvConf": "",
+        "staticPodPath": scratch.path(&format!("{name}/static-pods")),
+        "fileCheckFrequency": "1s",
     });
     scratch.write(&format!("{name}/kubelet.json"), kubelet.to_string());
 }

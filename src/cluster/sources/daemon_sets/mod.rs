@@ -2,14 +2,17 @@
 
 mod follower;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 pub use follower::follow;
 use k8s_openapi::api::apps::v1::DaemonSet as CoreDaemonSet;
-use kube::{Api, Client, Resource, api::ListParams, core::ObjectMeta};
+use kube::{Client, Resource, api::ListParams, core::ObjectMeta};
 use serde::Deserialize;
 
-use super::pods::{self, News};
+use super::{
+    api_in,
+    pods::{self, News},
+};
 use crate::{
     api::LabelSelector,
     cluster::{error::optional, list::list, metadata},
@@ -25,7 +28,7 @@ use crate::{
 };
 
 const PAGE: u32 = 100;
-/// Up to this many DaemonSets have their pods read and watched by their own selectors, which leaves out the other pods in
+/// Up to this many DaemonSets in a namespace have their pods read and watched by their own selectors, which leaves out the other pods in
 /// the namespace. For more, it is cheaper to take all the namespace's pods at once.
 const MOST_SELECTORS: usize = 16;
 
@@ -60,9 +63,9 @@ struct Owner {
 
 impl Owner {
     /// A DaemonSet that is being deleted counts as gone.
-    fn of(SlimDaemonSet { metadata, spec }: SlimDaemonSet, namespace: &Text) -> Option<Self> {
+    fn of(SlimDaemonSet { metadata, spec }: SlimDaemonSet) -> Option<Self> {
         let daemon_set = DaemonSet {
-            namespace: namespace.clone(),
+            namespace: metadata.namespace.as_deref()?.into(),
             name: metadata.name.as_deref()?.into(),
             uid: metadata.uid.as_deref()?.into(),
             created: metadata::created(&metadata),
@@ -74,13 +77,25 @@ impl Owner {
     }
 }
 
-async fn find(client: &Client, Query { namespace, filter }: &Query) -> kube::Result<Vec<Owner>> {
-    let (api, read) = (Api::namespaced(client.clone(), namespace), |found| Owner::of(found, namespace));
-    let found = match filter {
-        Filter::Name(name) => vec![optional(api.get(name).await)?.and_then(read)],
-        Filter::Labels(labels) => list(&api, ListParams::default().labels(labels).limit(PAGE), read).await?,
+async fn find(client: &Client, query: &Query) -> kube::Result<Vec<Owner>> {
+    let api = api_in(client.clone(), query.namespace.as_ref());
+    let found = match &query.filter {
+        Filter::Name(name) => vec![optional(api.get(name).await)?.and_then(Owner::of)],
+        Filter::Labels(labels) => list(&api, ListParams::default().labels(labels).limit(PAGE), Owner::of).await?,
     };
-    Ok(found.into_iter().flatten().collect())
+    Ok(found.into_iter().flatten().filter(|owner| !query.leaves_out(&owner.daemon_set)).collect())
+}
+
+/// The namespace and the selector of each list that it takes to read the pods of these DaemonSets.
+fn pod_lists(owners: &[Owner]) -> Vec<(Option<&Text>, &str)> {
+    let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
+    for Owner { daemon_set, selector } in owners {
+        by_namespace.entry(&daemon_set.namespace).or_default().push((Some(&daemon_set.namespace), &**selector));
+    }
+    let of_namespace = |(namespace, lists): (_, Vec<_>)| {
+        if lists.len() > MOST_SELECTORS { vec![(Some(namespace), "")] } else { lists }
+    };
+    by_namespace.into_iter().flat_map(of_namespace).collect()
 }
 
 /// The pods by the UID of their owner.
@@ -94,9 +109,11 @@ fn by_owner(all: Vec<News>) -> HashMap<Text, Pods> {
 
 pub async fn read(client: &Client, query: &Query, node: Option<&Text>) -> kube::Result<State> {
     let (owners, mut listed) = (find(client, query).await?, Vec::new());
-    let selectors = Vec::from_iter(owners.iter().map(|owner| &*owner.selector));
-    for selector in if selectors.len() > MOST_SELECTORS { &[""][..] } else { &selectors } {
-        listed.extend(pods::read(client, &query.namespace, selector, node).await?);
+    // One node has few pods, so one list of them all is quicker than one for each DaemonSet.
+    let lists =
+        if node.is_some() && owners.len() > 1 { vec![(query.namespace.as_ref(), "")] } else { pod_lists(&owners) };
+    for (namespace, selector) in lists {
+        listed.extend(pods::read(client, namespace, selector, node).await?);
     }
     let mut pods = by_owner(listed);
     let with_pods =

@@ -1,0 +1,127 @@
+//! `pods`: a pod that matches a selector must be Ready on the node, or must have succeeded there.
+//! `cluster::sources::pods` is its source.
+
+use std::sync::Arc;
+
+use super::{
+    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, PODS_NOT_LOADED, PODS_UNREADABLE, Pod, Pods},
+    sources::{SourceId, State},
+};
+use crate::{
+    api::{ConditionStatus, PodState, RuleSpec},
+    policy::{
+        node::{Node, Selector},
+        text::Text,
+    },
+};
+
+const SUCCEEDED: Found = Found::present("pod Succeeded", ConditionStatus::True);
+const NOT_SUCCEEDED: Found = Found::present("pod not Succeeded", ConditionStatus::False);
+
+#[derive(Debug)]
+struct RequiredPod {
+    name: Text,
+    namespace: Text,
+    /// The label selector, in the form that the API server takes.
+    selector: Text,
+    state: PodState,
+}
+
+pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
+    spec.pods.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
+        Arc::new(RequiredPod {
+            name: format!("pods/{}", wanted.name).as_str().into(),
+            namespace: wanted.namespace.as_str().into(),
+            selector: Selector::from(&wanted.selector).to_string().as_str().into(),
+            state: wanted.state.unwrap_or(PodState::Ready),
+        })
+    })
+}
+
+impl RequiredPod {
+    fn id(&self) -> SourceId {
+        SourceId::Pods { namespace: self.namespace.clone(), selector: self.selector.clone() }
+    }
+
+    /// The pods that match, or what to report for as long as those are not known.
+    fn known<'a>(&self, setting: &Setting<'a>) -> Result<&'a Pods, Found> {
+        match setting.sources.get(&self.id()) {
+            Some(State::Pods(pods)) => Ok(pods),
+            Some(_) => Err(PODS_UNREADABLE),
+            None => Err(PODS_NOT_LOADED),
+        }
+    }
+
+    fn best_on<'a>(&self, node: &Node, setting: &Setting<'a>) -> Option<&'a Pod> {
+        self.known(setting).ok()?.best_on(&node.name, self.state)
+    }
+
+    fn wanted(&self) -> String {
+        format!("pod in {} that matches {:?}", self.namespace, self.selector)
+    }
+}
+
+impl Requirement for RequiredPod {
+    fn name(&self) -> &Text {
+        &self.name
+    }
+
+    fn examine(&self, node: &Node, setting: &Setting) -> Finding {
+        let pods = match self.known(setting) {
+            Ok(pods) => pods,
+            Err(found) => return Finding::new(found, Verdict::Undecided),
+        };
+        if self.state == PodState::Ready {
+            return pods.examine_readiness(node, setting.now.wall);
+        }
+        match pods.best_on(&node.name, PodState::Succeeded) {
+            None => Finding::new(NO_POD, Verdict::Unmet),
+            Some(pod) if pod.state != Some(PodState::Succeeded) => Finding::new(NOT_SUCCEEDED, Verdict::Unmet),
+            // No kubelet corrects a pod that has ended, so waiting would show nothing.
+            Some(pod) if pod.is_from_before(node) => Finding::new(OLD_POD, Verdict::Unproven),
+            Some(pod) => Finding::new(SUCCEEDED, Verdict::Met).since(pod.transition),
+        }
+    }
+
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        Some(match (found, self.state) {
+            (NO_POD, _) => format!("Find out why this node has no {}. It must tolerate the taint.", self.wanted()),
+            (OLD_POD, PodState::Ready) => OLD_POD_ADVICE.to_owned(),
+            (OLD_POD, PodState::Succeeded) => "The pod ended before this Node was made. Run another here.".to_owned(),
+            (_, PodState::Ready) => "Find out why the pod above is not Ready.".to_owned(),
+            (_, PodState::Succeeded) => "Wait for the pod above, or find out why it has failed.".to_owned(),
+        })
+    }
+
+    fn source(&self) -> Option<SourceId> {
+        Some(self.id())
+    }
+
+    fn trouble(&self, setting: &Setting) -> Option<Trouble> {
+        setting.sources.trouble(&self.id(), "PodsUnreadable")
+    }
+
+    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
+        let (name, Ok(pods)) = (self.name.clone(), self.known(setting)) else { return Vec::new() };
+        if self.state == PodState::Ready {
+            return vec![pods.report_readiness(name, node)];
+        }
+        let ended = self.best_on(node, setting).filter(|pod| pod.state == Some(PodState::Succeeded));
+        vec![Report::Final { name, stamp: ended.map_or(0, stamp), date: ended.map(Pod::date).unwrap_or_default() }]
+    }
+
+    fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
+        Some(format!("kubectl describe pod -n {} {}", self.namespace, self.best_on(node, setting)?.name))
+    }
+
+    fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
+        self.known(setting).ok()?.is_empty().then(|| format!("No node has a {}.", self.wanted()))
+    }
+}
+
+/// A number that tells one pod from the next. It is stored, so the formula must stay as it is.
+fn stamp(pod: &Pod) -> i64 {
+    let of_name = pod.name.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
+    pod.created.0 / 1000 + i64::from(of_name)
+}
