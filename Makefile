@@ -7,7 +7,9 @@ DIST ?= dist
 # The simulation is many times as fast if this crate is optimized. Its dependencies need not be built again for that.
 OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml components/join-gate/join-gate.yaml \
-	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml)
+	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml \
+	components/checks/checks.yaml components/timeout-condition/timeout-condition.yaml \
+	components/timeout-replace/timeout-replace.yaml)
 SCRIPTS := $(wildcard .ci/*) config/deploy config/dist tests/e2e/isolate tests/e2e/boot
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))

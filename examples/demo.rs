@@ -77,5 +77,29 @@ fn main() {
     show(&cluster, "get pod web -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName");
     show_events(&cluster);
     show(&cluster, "readiness startup");
-    println!("\nThe pod is bound. It does not start, because this node has no kubelet. Cleaning up.");
+    println!("\nThe pod is bound. It does not start, because this node has no kubelet.");
+    show_a_check(&cluster);
+    println!("\nCleaning up.");
+}
+
+fn show_a_check(cluster: &Cluster) {
+    println!("\n== Two GPU nodes join, under a rule with a check. The demo plays their kubelets.");
+    cluster.add_components(&["checks"]);
+    show(cluster, "apply -f config/samples/burn-in.yaml");
+    let gpus = json!({"allocatable": {"nvidia.com/gpu": "8"}, "capacity": {"nvidia.com/gpu": "8"}});
+    for name in ["gpu-1", "gpu-2"] {
+        let status =
+            gpus.clone().with(json!({"conditions": [condition("Ready", "True"), condition(CONDITION, "True")]}));
+        cluster.add_node(node(name, "").in_pool("gpu").with(json!({"status": status})));
+        cluster.next_check_pod(name);
+    }
+    show(cluster, "get pods -n node-checks -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName");
+
+    println!("\n== The check succeeds on gpu-1, and fails twice on gpu-2.");
+    for (name, code) in [("gpu-1", 0), ("gpu-2", 3), ("gpu-2", 3)] {
+        cluster.run_check(name, code);
+    }
+    cluster.wait_status("burn-in", json!({"summary": {"held": 1, "timedOut": 1}}));
+    show(cluster, "get nrr burn-in");
+    assert_has(&show(cluster, "readiness explain gpu-2"), &["exit code 3", "kubectl logs"]);
 }

@@ -10,8 +10,8 @@ const ORDERS: [(&str, &str); 3] = [
         "",
         "api pacing process trust policy fleet telemetry cluster controller server manager reporter plugin simulation",
     ),
-    ("policy", "text time node requirements rule takeover plan status preview waits fixtures tests"),
-    ("cluster", "error kubeconfig client metadata list watch nodes rules rule_cache sources events lease"),
+    ("policy", "text time node requirements rule takeover plan launches status preview waits fixtures tests"),
+    ("cluster", "error kubeconfig client metadata list watch nodes rights rules rule_cache sources events lease"),
 ];
 
 /// Every path that a `use` tree names. Each path is a list of its segments.

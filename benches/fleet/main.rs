@@ -5,6 +5,7 @@
 mod support;
 
 mod bulk;
+mod checks;
 mod daemon_sets;
 mod kinds;
 mod many_rules;
@@ -53,6 +54,7 @@ enum Part {
     Replacements,
     Kinds,
     LargeSources,
+    Checks,
     Edits,
     RuleReads,
     Groups,
@@ -108,6 +110,7 @@ fn main() {
             Part::Replacements => memory::replacements(&rig, &mut table),
             Part::Kinds => kinds::several_kinds(&rig, &mut table),
             Part::LargeSources => kinds::every_daemon_set_and_devices(nodes, &program, &mut table),
+            Part::Checks => checks::joining(nodes / 5, &program, &mut table),
             Part::Edits => many_rules::edits(&rig, &mut table),
             Part::RuleReads => many_rules::reads(&program, &mut table),
             Part::Groups => scale::budget_groups(nodes, &program, &mut table),

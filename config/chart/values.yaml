@@ -148,3 +148,13 @@ joinGate:
   enabled: false
   # v1 or v1beta1. When empty, v1 if the cluster has it.
   apiVersion: ""
+
+checks:
+  # The controller may read PodTemplates, and make and delete pods, in these namespaces. They must exist.
+  namespaces: []
+
+timeoutActions:
+  # Lets rules with timeoutAction: Condition write the status of nodes.
+  condition: false
+  # Lets rules with timeoutAction: Replace delete Nodes.
+  replace: false

@@ -8,7 +8,7 @@ pub mod syntax;
 pub mod validation;
 
 pub use crd::crd_yaml;
-pub use requirements::PodState;
+pub use requirements::{MOST_ATTEMPTS, PodState};
 pub use spec::*;
 pub use status::*;
 
@@ -16,4 +16,6 @@ pub const API_VERSION: &str = "readiness.node.x-k8s.io/v1alpha1";
 pub const KIND: &str = "NodeReadinessRule";
 /// The label that `timeoutAction: Label` puts on a node.
 pub const TIMED_OUT_LABEL: &str = "readiness.k8s.io/timed-out";
+/// The condition that `timeoutAction: Condition` sets on a node.
+pub const TIMED_OUT_CONDITION: &str = "ReadinessTimedOut";
 pub const FINALIZER: &str = "readiness.node.x-k8s.io/cleanup-taints";

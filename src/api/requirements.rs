@@ -138,3 +138,29 @@ pub struct CsiDriverRequirement {
     #[schemars(length(max = 63), pattern(checks::DRIVER_NAME))]
     pub name: String,
 }
+
+pub const MOST_ATTEMPTS: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckRequirement {
+    /// What to call this check. It shows as check/NAME, and the names of its pods begin with it.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub name: String,
+    /// The namespace of the PodTemplate and of the pods. The controller needs a Role there.
+    #[schemars(length(max = 63), pattern(checks::DNS_LABEL))]
+    pub namespace: String,
+    /// The name of the PodTemplate from which the pods are made.
+    #[schemars(length(max = 253), pattern(checks::DNS_SUBDOMAIN))]
+    pub pod_template: String,
+    /// An attempt fails if its pod has not ended this long after it started; 10m when omitted. That includes the time
+    /// to pull its images.
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
+    pub timeout: Option<String>,
+    /// How many pods must fail before the node has failed, from 1 to 10; 2 when omitted.
+    #[schemars(range(min = 1, max = MOST_ATTEMPTS))]
+    pub attempts: Option<usize>,
+    /// On how many nodes the check may run at once, from 1 to 5000; 100 when omitted.
+    #[schemars(range(min = 1, max = 5000))]
+    pub parallelism: Option<usize>,
+}

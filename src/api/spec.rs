@@ -77,6 +77,12 @@ pub struct RuleSpec {
     #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "atomic"))]
     pub labels: Option<Vec<SelectorExpression>>,
 
+    /// Pods that must succeed on each new node, one after another, once it meets the other requirements; up to 8. A
+    /// check never runs on a node in service.
+    #[schemars(length(max = 8))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub checks: Option<Vec<CheckRequirement>>,
+
     /// Whether a node must meet every requirement in the lists (allOf, when omitted) or just one (anyOf).
     pub condition_policy: Option<ConditionPolicy>,
 
@@ -148,8 +154,10 @@ pub struct RuleSpec {
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">")))]
     pub hold_timeout: Option<String>,
 
-    /// What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning. Release, for bootstrap-only rules,
-    /// also releases the node for good. Label keeps the hold, and labels the node readiness.k8s.io/timed-out=true.
+    /// What follows holdTimeout or a failed check. Warn (when omitted) gives a HoldTimedOut Warning. Release, for
+    /// bootstrap-only rules, also releases the node for good. The others warn and keep the hold. Label labels the node
+    /// readiness.k8s.io/timed-out=true, and Condition sets its condition ReadinessTimedOut. Replace deletes a Node of
+    /// Karpenter's that has never been in service, which destroys the machine.
     pub timeout_action: Option<TimeoutAction>,
 }
 
@@ -239,6 +247,8 @@ pub enum TimeoutAction {
     Warn,
     Release,
     Label,
+    Condition,
+    Replace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -31,6 +31,25 @@ pub struct RuleStatus {
     pub failed_nodes: Option<Vec<NodeFailure>>,
     /// What the rule would do if it were not in dry run.
     pub dry_run_results: Option<DryRunResults>,
+    /// The Nodes that timeoutAction Replace has deleted since a new node last passed. Unlike the rest of the status,
+    /// this is stored state, and the controller reads it back.
+    pub replacements: Option<Replacements>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Replacements {
+    /// How many there have been. From three on, there is one an hour.
+    pub count: usize,
+    /// When the last one was counted, which is just before its Node was deleted.
+    pub last_time: Time,
+    /// The name of the last Node.
+    pub last_node: String,
+    /// The UID of the last Node, so that a second try at deleting it is not counted.
+    #[serde(rename = "lastNodeUID")]
+    pub last_node_uid: String,
+    /// The count ends once a node passes that was created after this time.
+    pub new_after: Time,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

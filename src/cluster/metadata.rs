@@ -1,10 +1,16 @@
-//! The metadata of slim types, which skips `managedFields`, labels and annotations.
+//! The metadata of slim types, which skips `managedFields`, labels and other people's annotations.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::policy::{node::Id, time::Moment};
+use crate::policy::{
+    node::Id,
+    requirements::check::{MADE_FROM_ANNOTATION, NODE_ANNOTATION},
+    time::Moment,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -19,6 +25,23 @@ struct Wire {
     deletion_timestamp: Option<Time>,
     finalizers: Option<Vec<String>>,
     owner_references: Option<Vec<OwnerReference>>,
+    annotations: Option<OwnAnnotations>,
+}
+
+/// The annotations of a check's pod.
+#[derive(Deserialize)]
+struct OwnAnnotations {
+    #[serde(rename = "readiness.k8s.io/node")]
+    node: Option<String>,
+    #[serde(rename = "readiness.k8s.io/made-from")]
+    made_from: Option<String>,
+}
+
+impl OwnAnnotations {
+    fn into_map(self) -> BTreeMap<String, String> {
+        let all = [(NODE_ANNOTATION, self.node), (MADE_FROM_ANNOTATION, self.made_from)];
+        all.into_iter().filter_map(|(key, value)| value.map(|value| (key.to_owned(), value))).collect()
+    }
 }
 
 /// Decodes only the fields that this program reads. Use it with `#[serde(deserialize_with)]`.
@@ -34,6 +57,7 @@ pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
         deletion_timestamp: wire.deletion_timestamp,
         finalizers: wire.finalizers,
         owner_references: wire.owner_references,
+        annotations: wire.annotations.map(OwnAnnotations::into_map),
         ..ObjectMeta::default()
     })
 }

@@ -11,6 +11,7 @@ pub mod lease;
 pub mod list;
 pub mod metadata;
 pub mod nodes;
+pub mod rights;
 pub mod rule_cache;
 pub mod rules;
 pub mod sources;

@@ -177,6 +177,8 @@ impl Driver {
             Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),
             Effect::FollowSources(needed) => self.sources.follow_only(needed),
             Effect::ReconcileRule(name) => {
+                // Nobody listens unless a rule has checks.
+                drop(self.operator.news.send(name.clone()));
                 // The rule `Controller` goes when the Lease does, a moment before the fleet is told.
                 self.news.take_if(|news| news.unbounded_send(name).is_err());
             }

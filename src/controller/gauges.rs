@@ -85,7 +85,11 @@ fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: Overview) {
     gauge("passing_nodes", "Matched nodes that meet the requirements.", summary.passing as f64);
     gauge("failed_nodes", "Nodes whose last write failed.", summary.failed as f64);
     gauge("deferred_nodes", "Failing nodes that wait for room in the budget.", summary.deferred as f64);
-    gauge("timed_out_nodes", "Nodes held for longer than holdTimeout.", summary.timed_out as f64);
+    gauge(
+        "timed_out_nodes",
+        "Nodes held for longer than holdTimeout, or after a failed check.",
+        summary.timed_out as f64,
+    );
     gauge("exempt_nodes", "Matched nodes that are exempt.", summary.exempt as f64);
     gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", oldest_hold.as_secs_f64());
 

@@ -1,14 +1,16 @@
 //! The async shell round the fleet. Every replica observes, and the leader also writes.
 //!
 //! Each object has one writer. Nodes are written by the [`driver`], which owns the [`Fleet`] and carries out its
-//! effects. Rules are written by a kube `Controller`, in [`rule_controller`].
+//! effects. Rules are written by a kube `Controller`, in [`rule_controller`]. Pods are made and deleted by another, in [`checks`].
 
+mod checks;
 mod driver;
 mod gauges;
 mod recorder;
 mod rule_controller;
 mod rule_metrics;
 mod rule_reconciler;
+mod timeout_actions;
 
 use std::{
     sync::Arc,
@@ -20,14 +22,14 @@ use driver::{Activity, Message};
 use kube::Client;
 use recorder::Recorder;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{broadcast, mpsc, oneshot, watch},
     time::timeout,
 };
 
 use crate::{
     cluster::{events, rule_cache::RuleCache},
     fleet::{Fleet, Input},
-    policy::text::Text,
+    policy::{requirements::Topic, text::Text},
     telemetry::{health::Health, metrics::METRICS},
 };
 
@@ -48,9 +50,12 @@ pub struct Operator {
     settings: Settings,
     /// With leader election, this client writes only while the Lease is held.
     client: Client,
+    watch_client: Client,
     pub rules: RuleCache,
     pub health: Health,
-    recorder: Recorder,
+    recorder: Arc<Recorder>,
+    /// The names of the rules of whose nodes the fleet has news.
+    news: broadcast::Sender<Text>,
     inbox: mpsc::UnboundedSender<Message>,
     activity: watch::Sender<Activity>,
 }
@@ -65,7 +70,9 @@ impl Operator {
             settings,
             client,
             health: Health::default(),
-            recorder: Recorder::new(),
+            watch_client: watch_client.clone(),
+            recorder: Recorder::new().into(),
+            news: broadcast::Sender::new(256),
             inbox,
             activity: watch::Sender::default(),
         });
@@ -77,7 +84,7 @@ impl Operator {
     }
 
     /// Writes until it is dropped, after which the caller must [`Self::step_down`]. No other replica has written since
-    /// `alone_since`. It returns only if the rule `Controller` has ended, which it never should.
+    /// `alone_since`. It returns only if a `Controller` has ended, which none ever should.
     pub async fn lead(self: &Arc<Self>, alone_since: Instant) {
         METRICS.is_leader.set(1);
         let (news, rules_with_news) = futures::channel::mpsc::unbounded();
@@ -86,6 +93,7 @@ impl Operator {
         let lull = async || self.until(|activity| !activity.has_nodes_in_line).await;
         tokio::select! {
             () = rule_controller::run(self.clone(), rules_with_news) => {}
+            () = checks::run(self.clone()) => {}
             never = events::publish(&self.recorder.outbox, self.client.clone(), &self.settings.instance, lull) => never,
         }
     }
@@ -114,6 +122,12 @@ impl Operator {
     /// Tells the fleet of a write to something other than a Node, as a sign of whether the API server takes writes.
     pub fn note_write(&self, has_landed: bool) {
         self.send(Message::Input(if has_landed { Input::WriteLanded } else { Input::WriteFailed }));
+    }
+
+    /// Tells the fleet what has been found out about a rule. `problem` is a sentence without its full stop.
+    fn note_inquiry(&self, rule_uid: &Text, topic: Topic, problem: Option<String>) {
+        let trouble = problem.map(|problem| topic.trouble(format!("{}.", problem.trim_end_matches('.'))));
+        self.send(Message::Input(Input::Inquired { rule_uid: rule_uid.clone(), topic, trouble }));
     }
 
     /// Asks the driver a question about the fleet.

@@ -7,15 +7,19 @@ use std::{
 
 use super::rule_metrics::RuleMetrics;
 use crate::{
+    api::TIMED_OUT_CONDITION,
     cluster::events::{Outbox, Reason},
     fleet::{Evaluation, Fleet, Notice, Refusal},
     pacing::RateLimit,
     policy::{
+        launches::Launches,
         node::{Began, MarkerKind, Node, boot::Rejoined},
         plan::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
+            checks,
             decision::ReleaseReason,
+            timeout_condition::ConditionEdit,
             timeout_label,
         },
         requirements::Verdict,
@@ -72,6 +76,32 @@ impl Recorder {
         tracing::warn!(rule = &*rule.name, cause = note, "{}", reason.name);
         self.outbox.post(rule, reason, note);
         self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
+    }
+
+    pub fn checked(&self, rule: &Rule, Launches { results, failures, .. }: &Launches) {
+        let (metrics, reason) = (self.metrics.of(rule), Reason::CHECK_FAILED);
+        rule.valid().iter().flat_map(|spec| &spec.checks).for_each(|check| metrics.declare_check(&check.id));
+        for (check, outcome, ran) in results {
+            let labels = [&**check, outcome.label()];
+            metrics.check_results.with_label_values(&labels).inc();
+            if let Some(ran) = ran {
+                metrics.check_duration.with_label_values(&labels).observe(ran.as_secs_f64());
+            }
+        }
+        for (node, note) in failures {
+            tracing::warn!(node = &*node.name, rule = &*rule.name, why = note, "{}", reason.name);
+            self.outbox.post(node, reason, note);
+            self.outbox.summarize(rule, reason, &node.name, note);
+        }
+    }
+
+    pub fn replaced(&self, node: &Node, rule: &Rule, context: &Context) {
+        let (reason, blockers) = (Reason::NODE_REPLACED, blockers(node, Some(rule), context));
+        let note = format!("Rule '{}' has deleted {}, which timed out waiting for {blockers}", rule.name, node.name);
+        tracing::warn!(node = &*node.name, rule = &*rule.name, why = blockers, "{}", reason.name);
+        self.outbox.post(node, reason, &note);
+        self.outbox.post(rule, reason, &note);
+        self.metrics.of(rule).replacements.inc();
     }
 
     /// Warns that `rival`, a field manager, keeps undoing the change.
@@ -194,8 +224,11 @@ impl Recorder {
     fn tell_timeout(&self, node: &Node, rule: &Rule, outcome: &str, context: &Context) {
         let timeout = brief(rule.valid().and_then(|spec| spec.hold_timeout).unwrap_or_default());
         let blockers = blockers(node, Some(rule), context);
-        let note =
-            format!("Rule '{}' has held the node for over {timeout}, {outcome}: waiting for {blockers}", rule.name);
+        let why = match checks::failure(rule, node, context) {
+            Some(_) => "has timed the node out for a failed check".to_owned(),
+            None => format!("has held the node for over {timeout}"),
+        };
+        let note = format!("Rule '{}' {why}, {outcome}: waiting for {blockers}", rule.name);
         tracing::warn!(node = &*node.name, rule = &*rule.name, why = blockers, "{}", Reason::HOLD_TIMED_OUT.name);
         self.outbox.post(node, Reason::HOLD_TIMED_OUT, &note);
         self.outbox.summarize(rule, Reason::HOLD_TIMED_OUT, &node.name, &note);
@@ -227,6 +260,10 @@ impl Recorder {
         };
         if change.removes_label {
             tell(Reason::failed(Operation::Annotate), None, format!("remove the label {}", timeout_label::KEY));
+        }
+        if let Some(edit) = &change.condition {
+            let verb = if *edit == ConditionEdit::Remove { "remove" } else { "set" };
+            tell(Reason::failed(Operation::Annotate), None, format!("{verb} the condition {TIMED_OUT_CONDITION}"));
         }
         for change @ RuleChange { uid, name, .. } in &change.rules {
             let what = match &change.action {

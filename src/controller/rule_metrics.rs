@@ -14,6 +14,7 @@ use prometheus::{
 
 use crate::{
     policy::{
+        launches::Outcome,
         rule::{Rule, RuleSet},
         text::Text,
     },
@@ -46,6 +47,10 @@ pub struct Series {
     pub hold_duration: HistogramVec,
     pub last_requirements: IntCounterVec,
     pub last_reconciliation: Gauge,
+    pub check_results: IntCounterVec,
+    pub check_duration: HistogramVec,
+    pub replacements: IntCounter,
+    pub replacements_paused: Gauge,
 }
 
 pub fn opts(rule: &Rule, name: &str, help: &str) -> Opts {
@@ -83,6 +88,10 @@ impl Series {
         let hold = spread("hold_duration_seconds", "From the beginning of a hold to its end.", &HOLD_BUCKETS);
         let completed = opts(rule, "bootstrap_completed_total", "Nodes that completed a bootstrap-only rule.");
         let reconciled = opts(rule, "rule_last_reconciliation_timestamp_seconds", "When the status was last checked.");
+        let results = opts(rule, "check_results_total", "Pods of checks that have ended, by result.");
+        let check = spread("check_duration_seconds", "From the start of a check's pod to its verdict.", &HOLD_BUCKETS);
+        let replaced = opts(rule, "replacements_total", "Nodes deleted by timeoutAction Replace.");
+        let paused = opts(rule, "replacements_paused", "1 while the rule replaces only one node an hour, else 0.");
         let write_errors =
             ["AddTaintError", "RemoveTaintError", "EvaluationError", "StatusUpdateError", "FinalizerError"];
         Self {
@@ -118,7 +127,18 @@ impl Series {
                 &rule.valid().iter().flat_map(|spec| &spec.requirements).map(|one| &**one.name()).collect::<Vec<_>>(),
             ),
             last_reconciliation: declare(&registry, Gauge::with_opts(reconciled)),
+            check_results: declare(&registry, IntCounterVec::new(results, &["check", "result"])),
+            check_duration: declare(&registry, HistogramVec::new(check, &["check", "result"])),
+            replacements: declare(&registry, IntCounter::with_opts(replaced)),
+            replacements_paused: declare(&registry, Gauge::with_opts(paused)),
             registry,
+        }
+    }
+
+    /// Starts the check's counters at 0, so that its first result shows as an increase.
+    pub fn declare_check(&self, name: &str) {
+        for outcome in Outcome::ALL {
+            self.check_results.with_label_values(&[name, outcome.label()]);
         }
     }
 

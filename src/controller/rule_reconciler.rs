@@ -1,4 +1,4 @@
-//! One reconcile of one rule, which brings its finalizer and its status up to date.
+//! One reconcile of one rule, which brings its finalizer and its status up to date, and takes its timeout action.
 
 use std::{
     sync::{Arc, Once},
@@ -7,16 +7,24 @@ use std::{
 
 use kube::core::ObjectMeta;
 
-use super::Operator;
+use super::{
+    Operator,
+    timeout_actions::{Replacer, Right},
+};
 use crate::{
-    api::RuleStatus,
+    api::{RuleStatus, TimeoutAction},
     cluster::{
         self, Error, RequestError,
         events::Reason,
         metadata,
         rules::{self, StoredRule},
     },
-    policy::{rule::Rule, status::Answer, takeover::OldCrd},
+    policy::{
+        rule::Rule,
+        status::{Answer, breaker},
+        takeover::OldCrd,
+        time::sooner,
+    },
 };
 
 /// A rule's status is written at most once in this time.
@@ -37,6 +45,8 @@ pub struct RuleState {
     status_not_before: Option<Instant>,
     held_back_since: Option<Instant>,
     old_crd: OldCrd,
+    right: Right,
+    replacer: Replacer,
     /// The reason and the generation of the last Warning about `Ready=False`.
     warned: Option<(&'static str, i64)>,
     /// How many reconciles in a row have failed.
@@ -78,7 +88,10 @@ impl Reconciler<'_> {
         };
         match self.keep_finalizer(&metadata).await {
             Ok(Finalizer::Removed) => Ok(None),
-            Ok(Finalizer::InPlace) => self.keep_status().await,
+            Ok(Finalizer::InPlace) => {
+                let again_at = self.take_timeout_action().await?;
+                Ok(sooner(again_at, self.keep_status().await?))
+            }
             Err(error) if error.cause.is_conflict_or_gone() => Err(error),
             // A finalizer that cannot be written must not keep the status from saying how the nodes are.
             Err(error) => match self.keep_status().await {
@@ -123,6 +136,27 @@ impl Reconciler<'_> {
         Ok(Finalizer::InPlace)
     }
 
+    async fn take_timeout_action(&mut self) -> Result<AgainAt, Error> {
+        let (operator, rule) = (self.operator, self.rule);
+        let ask_at = self.state.right.inquire(operator, rule).await;
+        if rule.live().is_some_and(|spec| spec.on_timeout == TimeoutAction::Replace)
+            && let Some((node, counted)) = self.state.replacer.next(operator, rule, &self.state.status).await
+        {
+            // This write fails if the rule has changed at all, so it also shows that the rule still calls for the delete.
+            let status = RuleStatus { replacements: Some(counted), ..RuleStatus::clone(&self.state.status) };
+            match self.write_status(status).await?.replacements {
+                Some(_) => self.state.replacer.delete(&node, operator, rule).await,
+                None => self.state.replacer.give_up(
+                    &node,
+                    "the CRD drops status.replacements. Apply the new one",
+                    operator,
+                    rule,
+                ),
+            }
+        }
+        Ok(sooner(ask_at, self.state.replacer.wake_at()))
+    }
+
     async fn keep_status(&mut self) -> Result<AgainAt, Error> {
         if let Some(until) = self.wait_before_status().await {
             return Ok(Some(until));
@@ -136,6 +170,8 @@ impl Reconciler<'_> {
             return Ok(None);
         };
         self.warn_unless_ready(&ready);
+        let is_paused = status.replacements.as_ref().is_some_and(breaker::has_tripped);
+        self.operator.recorder.metrics.of(self.rule).replacements_paused.set(is_paused.into());
         if self.check_for_new_crd().await? || status != *self.state.status {
             self.write_status(status).await?;
         }
@@ -168,15 +204,17 @@ impl Reconciler<'_> {
         self.state.held_back_since.map(|since| since + patience)
     }
 
-    async fn write_status(&mut self, status: RuleStatus) -> Result<(), Error> {
-        let Some(metadata) = &self.state.metadata else { return Ok(()) };
+    /// Returns the status as it has been stored.
+    async fn write_status(&mut self, status: RuleStatus) -> Result<RuleStatus, Error> {
+        let Some(metadata) = &self.state.metadata else { return Ok(RuleStatus::default()) };
         let began = Instant::now();
         let written = rules::set_status(&self.operator.client, metadata, &status).await;
         self.state.status_not_before =
             Some(Instant::now() + (began.elapsed() * SHARE_OF_TIME).clamp(WRITE_GAP, LONGEST_WRITE_GAP));
         let written = written?;
         self.operator.note_write(true);
-        let is_pruned = written.status().conditions.is_none();
+        let stored = written.status();
+        let is_pruned = stored.conditions.is_none();
         self.state.old_crd.note(is_pruned, Instant::now());
         if is_pruned {
             static WARNED: Once = Once::new();
@@ -184,7 +222,7 @@ impl Reconciler<'_> {
         }
         (self.state.status, self.state.status_digest) = (Arc::new(status), written.status_digest());
         self.state.metadata = Some(written.metadata);
-        Ok(())
+        Ok(stored)
     }
 
     fn warn_unless_ready(&mut self, ready: &Answer) {

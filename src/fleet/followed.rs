@@ -8,7 +8,7 @@ use std::{
 use super::{Effect, timers::Later};
 use crate::policy::{
     requirements::sources::{Affected, SourceId, SourceUpdate, Sources},
-    rule::RuleSet,
+    rule::{Rule, RuleSet},
 };
 
 /// What was last known of a source stands for this long after the source has failed.
@@ -24,6 +24,9 @@ impl Followed {
     pub fn follow_for(&mut self, rules: &RuleSet) -> Effect {
         let needed = rules.sources();
         self.sources.keep_only(&needed);
+        self.sources.keep_inquiries(|uid, topic| {
+            rules.by_uid(uid).and_then(Rule::valid).is_some_and(|spec| spec.topics().any(|own| own == topic))
+        });
         self.grace_ends.retain(|source, _| needed.contains(source));
         Effect::FollowSources(needed)
     }

@@ -20,9 +20,12 @@ use super::{
 };
 use crate::policy::{
     node::boot::Sight,
-    plan::{change::TaintChange, life, plan, timeout, timeout_label},
-    requirements::sources::{Affected, SourceId, SourceUpdate, State},
-    rule::{Revision, Rule, RuleSet},
+    plan::{change::TaintChange, checks, life, plan, timeout, timeout_condition, timeout_label},
+    requirements::{
+        Topic, Trouble,
+        sources::{Affected, SourceId, SourceUpdate, State},
+    },
+    rule::{Revision, Rule, RuleSet, ValidSpec},
     status::{Circles, Standing},
     takeover,
     text::Text,
@@ -76,7 +79,17 @@ impl Leader {
     pub fn overview<'a>(&'a self, Seen { inventory, view, .. }: &'a Seen) -> Overview<'a> {
         let Self { ledgers, work, queue, pace, announcer, .. } = self;
         let (context, is_watching) = (view.context(&self.followed.sources), view.contact.is_watching());
-        Overview { context, is_watching, inventory, ledgers, work, queue, pace, announcer }
+        Overview {
+            context,
+            is_watching,
+            rules_as_of: view.rules_as_of(),
+            inventory,
+            ledgers,
+            work,
+            queue,
+            pace,
+            announcer,
+        }
     }
 
     pub fn wake_at(&self, now: Instant) -> Option<Later> {
@@ -124,10 +137,10 @@ impl Leader {
         self.recount(name, seen);
     }
 
-    /// Stale heartbeats count differently during an outage and just after one.
+    /// Stale heartbeats and timeouts count differently during an outage and just after one.
     pub fn outage_began_or_ended(&mut self, seen: &mut Seen) {
         let tallies =
-            self.overview(seen).tallies().filter(|(rule, _)| rule.valid().is_some_and(|spec| spec.reads_heartbeats));
+            self.overview(seen).tallies().filter(|(rule, _)| rule.valid().is_some_and(ValidSpec::minds_outages));
         let may_be_stale = |standing: &Standing| standing.findings.iter().any(|(_, is_met)| !is_met);
         let names: Vec<_> = tallies.flat_map(|(_, tally)| tally.first(usize::MAX, may_be_stale)).collect();
         names.iter().for_each(|name| self.recount(name, seen));
@@ -154,9 +167,11 @@ impl Leader {
         seen.effects.push(self.followed.follow_for(&rules));
         let Revision { added, edited, rewritten, concerns_all } = Revision::between(&self.rules, &rules);
         self.announce(&rewritten, seen);
+        self.work.forget_notes_unless(|uid| rules.by_uid(uid).is_some() && !edited.contains(uid));
+        self.work.forget_markers_unless(|uid| rules.by_uid(uid).is_some_and(|rule| !rule.terminating));
+        edited.iter().filter_map(|uid| rules.by_uid(uid)).for_each(|rule| self.spare_from_new_checks(rule, seen));
         self.rules = rules.clone();
         self.ledgers.follow(&rules, now.instant);
-        self.work.forget_notes_unless(|uid| rules.by_uid(uid).is_some() && !edited.contains(uid));
         for rule in rules.iter().filter(|rule| added.contains(&rule.uid)) {
             for (name, record) in takeover::records(rule, |name| seen.inventory.node(name), now.wall) {
                 self.work.update(name, |work| work.owe_record(rule, record));
@@ -164,6 +179,30 @@ impl Leader {
         }
         if concerns_all || !edited.is_empty() {
             self.sweep(|rule| concerns_all || edited.contains(&rule.uid), concerns_all, seen);
+        }
+    }
+
+    /// This must come while the rule and its ledger are still as they were before the edit.
+    fn spare_from_new_checks(&mut self, new: &Rule, seen: &Seen) {
+        let Some((old, ledger)) = self.rules.by_uid(&new.uid).zip(self.ledgers.get(new)) else { return };
+        let Some(spec) = old.valid().filter(|_| new.valid().is_some_and(|spec| !spec.checks.is_empty())) else {
+            return;
+        };
+        let context = seen.view.context(&self.followed.sources);
+        for name in ledger.tally().first(usize::MAX, |standing| standing.passes(spec)) {
+            if seen
+                .inventory
+                .node(&name)
+                .is_some_and(|node| checks::was_let_in_before_checks((old, new), node, &context))
+            {
+                self.work.update(&name, |work| work.owe_marker(new));
+            }
+        }
+    }
+
+    pub fn inquired(&mut self, rule_uid: &Text, topic: Topic, trouble: Option<Trouble>, seen: &mut Seen) {
+        if self.followed.sources.note_inquiry(rule_uid, topic, trouble) {
+            self.sweep(|rule| rule.uid == *rule_uid, false, seen);
         }
     }
 
@@ -196,11 +235,11 @@ impl Leader {
                 true => affected.iter().for_each(|rule| entry.streaks.track_rule(rule, &entry.node, &context)),
                 false => entry.streaks.track(&entry.node, &context),
             }
-            let has_label = timeout_label::is_on(&entry.node);
+            let is_flagged = timeout_label::is_on(&entry.node) || timeout_condition::on(&entry.node).is_some();
             let count = self.count(&name, affected.iter().copied(), seen);
             // The rules that were not counted may have set the timer too.
             self.timers.set(&name, sooner(count.wake_at, self.timers.get(&name).filter(|_| is_partial)));
-            let may_need_write = count.needs_evaluation || count.is_timed_out || has_label;
+            let may_need_write = count.needs_evaluation || count.is_timed_out || is_flagged;
             if queues_all || may_need_write || !self.work.get(&name).is_empty() {
                 self.queue.push(&name, Lane::Sweep, now);
             }

@@ -10,7 +10,10 @@ use super::Refusal;
 use crate::policy::{
     node::Node,
     plan::change::TaintChange,
-    requirements::sources::{SourceId, SourceUpdate, State},
+    requirements::{
+        Topic, Trouble,
+        sources::{SourceId, SourceUpdate, State},
+    },
     rule::RuleSet,
     text::Text,
     waits::Decisive,
@@ -45,6 +48,12 @@ pub enum Input {
     /// Such a write has failed in a way that anyone's would.
     WriteFailed,
     SourceChanged(SourceUpdate),
+    /// The controller has found out whether the rule has trouble on this topic.
+    Inquired {
+        rule_uid: Text,
+        topic: Topic,
+        trouble: Option<Trouble>,
+    },
     /// The answer to [`Effect::ReadSources`].
     SourcesRead {
         name: Text,
@@ -87,7 +96,8 @@ pub struct RulesRead {
 
 #[derive(Debug)]
 pub enum Effect {
-    /// Make the changes in one write, on condition that the node is still at this version.
+    /// Make the changes in one write, on condition that the node is still at this version. An edit of the timeout
+    /// condition always comes alone.
     PatchNode {
         node: Box<Node>,
         changes: Vec<TaintChange>,

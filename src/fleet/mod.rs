@@ -149,6 +149,9 @@ impl Fleet {
             Input::WriteLanded => self.write_landed(),
             Input::WriteFailed => view.contact.write_failed(now),
             Input::SourceChanged(update) => self.if_leading(|leader, seen| leader.source_changed(update, seen)),
+            Input::Inquired { rule_uid, topic, trouble } => {
+                self.if_leading(|leader, seen| leader.inquired(&rule_uid, topic, trouble, seen));
+            }
             Input::SourcesRead { name, states } => {
                 self.if_leading(|leader, seen| leader.sources_read(&name, &states, seen))
             }
@@ -182,7 +185,7 @@ impl Fleet {
 
     /// A standby has no timers. So it must look whether a heartbeat has gone stale, before the next one hides that.
     fn take_from_watch(&mut self, node: Node, take: fn(&mut Inventory, Node, &View) -> Vec<News>) {
-        if self.leader().is_none() && self.seen.view.rules.reads_heartbeats() {
+        if self.leader().is_none() && self.seen.view.rules.minds_outages() {
             self.seen.inventory.track(&node.name, Sight::Consecutive, &self.seen.view.context(Sources::NONE));
         }
         self.update_inventory(|inventory, view| take(inventory, node, view));

@@ -4,12 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::{announcer::Announcer, inventory::Inventory, ledger::Ledgers, pace::Pace, queue::Queue, work::Workload};
 use crate::{
-    api::RuleStatus,
+    api::{Replacements, RuleStatus},
     policy::{
+        launches::{Deed, Launcher, Launches, Stock},
         node::Node,
         plan::{Context, Memory},
+        requirements::sources::{SourceId, State},
         rule::Rule,
-        status::{Answer, NodeState, Tally, awaits_sources, status},
+        status::{Answer, NodeState, Tally, awaits_sources, breaker, status},
         takeover,
         text::Text,
     },
@@ -25,6 +27,7 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(30);
 pub struct Overview<'a> {
     pub context: Context<'a>,
     pub(super) is_watching: bool,
+    pub(super) rules_as_of: Option<Instant>,
     pub(super) inventory: &'a Inventory,
     pub(super) ledgers: &'a Ledgers,
     pub(super) work: &'a Workload,
@@ -68,9 +71,13 @@ impl<'a> Overview<'a> {
 
     /// The rule's tally, unless the rule has been edited since the caller read it.
     fn tally_of(self, rule: &Rule) -> Option<&'a Tally> {
-        let known = self.context.rules.by_uid(&rule.uid)?;
-        let is_same = known.generation == rule.generation && known.terminating == rule.terminating;
-        Some(self.ledgers.get(rule).filter(|_| is_same)?.tally())
+        Some(self.ledgers.get(rule).filter(|_| self.has(rule))?.tally())
+    }
+
+    /// Whether the fleet has this very version of the rule.
+    fn has(self, rule: &Rule) -> bool {
+        let known = self.context.rules.by_uid(&rule.uid);
+        known.is_some_and(|known| known.generation == rule.generation && known.terminating == rule.terminating)
     }
 
     /// When a deleted rule was first seen so, if it seems to have left nothing on any node. A later list makes that sure.
@@ -109,8 +116,56 @@ impl<'a> Overview<'a> {
         }
     }
 
+    /// Which pods of the rule's checks to make and to delete, unless the rule has been edited since the caller read it.
+    pub fn launches(self, rule: &Rule, stock: &Stock, launcher: &mut Launcher) -> Option<Launches> {
+        let rule = self.context.rules.by_uid(&rule.uid).filter(|_| self.has(rule))?;
+        let mut launches = launcher.decide(rule, stock, self.nodes(), |name| self.inventory.node(name), &self.context);
+        // As for a taint, the rules must be newer than the node's last change. The rule may have been suspended just before.
+        let all = launches.orders.len();
+        launches.orders.retain(|order| {
+            let changed_at = self.inventory.get(&order.node_name).map(|entry| Instant::from(entry.changed_at));
+            matches!(order.deed, Deed::Delete(_)) || changed_at < self.rules_as_of
+        });
+        Some(Launches { awaits_rules: launches.orders.len() < all, ..launches })
+    }
+
+    /// The replacements in this status that still count towards the breaker.
+    pub fn replacements(self, rule: &Rule, status: &RuleStatus) -> Option<Replacements> {
+        breaker::still_counted(status.replacements.as_ref(), rule, self.nodes(), &self.context)
+    }
+
+    /// The nodes that the rule is to replace, unless they have pods or its breaker has tripped.
+    pub fn condemned(self, rule: &Rule) -> impl Iterator<Item = &'a Node> + use<'a> {
+        let names = self.tally_of(rule).map(|tally| tally.first(usize::MAX, |standing| standing.is_condemned));
+        names.into_iter().flatten().filter_map(move |name| self.inventory.node(&name))
+    }
+
+    /// What to store before this Node is deleted, or `None` if it may not be. A watch can lag, so the node and its
+    /// sources have been read afresh, and must be as they were judged.
+    pub fn approve_replacement(
+        self,
+        rule: &Rule,
+        status: &RuleStatus,
+        fresh: &Node,
+        sources: &[(SourceId, State)],
+    ) -> Option<Replacements> {
+        let judged = self.condemned(rule).find(|node| node.name == fresh.name)?;
+        let agrees = |(source, read): &(SourceId, State)| {
+            self.context.sources.get(source).is_some_and(|watched| watched.agrees_on(read, &fresh.name))
+        };
+        // A heartbeat that the watch has not brought yet could make a stale condition count again.
+        let is_as_judged = fresh.version == judged.version && fresh.uid == judged.uid && sources.iter().all(agrees);
+        let counted = is_as_judged.then(|| self.replacements(rule, status))?;
+        breaker::count_in(fresh, counted.as_ref(), rule, self.nodes(), self.context.now.wall)
+    }
+
     /// The rule's status and its `Ready` answer, unless the rule has been edited since the caller read it.
     pub fn status(self, rule: &'a Rule, previous: &RuleStatus, node_limit: usize) -> Option<(RuleStatus, Answer)> {
+        let replacements = self.replacements(rule, previous);
+        let previous = match replacements == previous.replacements {
+            true => previous,
+            false => &RuleStatus { replacements, ..previous.clone() },
+        };
         let (mut status, ready) =
             status(rule, self.tally_of(rule)?, |name| self.state(name), previous, node_limit, &self.context);
         takeover::keep_evidence(rule, &mut status, self.not_taken_over(rule));

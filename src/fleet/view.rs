@@ -13,7 +13,7 @@ use crate::policy::{
     time::Now,
 };
 
-/// While a rule reads heartbeats, the API server is probed this often. That notices an outage even when the watch of
+/// While a rule minds outages, the API server is probed this often. That notices an outage even when the watch of
 /// nodes stays open through it.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -49,7 +49,7 @@ impl View {
 
     /// Notes that a read of the rules, or a probe, has been answered.
     pub fn note_answer(&mut self, began: Instant) {
-        let is_probing = self.rules.reads_heartbeats();
+        let is_probing = self.rules.minds_outages();
         self.contact.read_answered(began, is_probing, self.now.instant);
         self.probe_at = Later::after(PROBE_INTERVAL, self.now.instant).filter(|_| is_probing);
     }

@@ -17,13 +17,14 @@ use super::{
     requests::{join_gate, lease, list_nodes},
 };
 use crate::{
+    api::TIMED_OUT_CONDITION,
     cluster::{RequestError, nodes, rules},
     policy::{
         node::Node,
         plan::{
             Forecast,
             change::{TaintEdit, UNDONE},
-            timeout_label,
+            timeout_condition, timeout_label,
         },
         preview::erase,
         rule::Rule,
@@ -53,6 +54,7 @@ struct Leftovers {
     taints: Vec<String>,
     annotations: usize,
     timed_out_label: bool,
+    timed_out_condition: bool,
     #[serde(skip)]
     node: Node,
 }
@@ -76,10 +78,20 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Clea
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),
             _ => None,
         });
-        let (name, annotations) =
-            (node.name.clone(), node.records.len() + node.markers.len() + node.boots.annotations().len());
-        let timed_out_label = timeout_label::is_on(&node);
-        (!changes.is_empty()).then(|| Leftovers { name, taints: taints.collect(), annotations, timed_out_label, node })
+        let (name, annotations) = (
+            node.name.clone(),
+            node.records.len() + node.markers.len() + node.passes.len() + node.boots.annotations().len(),
+        );
+        let (timed_out_label, timed_out_condition) =
+            (timeout_label::is_on(&node), timeout_condition::on(&node).is_some());
+        (!changes.is_empty()).then(|| Leftovers {
+            name,
+            taints: taints.collect(),
+            annotations,
+            timed_out_label,
+            timed_out_condition,
+            node,
+        })
     });
     Ok(Cleanup { nodes: leftovers.collect(), finalizers, facts, is_confirmed })
 }
@@ -132,11 +144,17 @@ impl Cleanup {
     async fn clean(&self, client: &Client, mut node: Node) -> anyhow::Result<()> {
         let mut tries = 1;
         loop {
-            let changes = erase(&node, &self.facts.context(Forecast::Now));
-            match nodes::patch(client, &node, &changes).await {
+            let all = erase(&node, &self.facts.context(Forecast::Now));
+            // The condition takes a request of its own.
+            let (of_status, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.condition.is_some());
+            let changes = if of_status.is_empty() { &others } else { &of_status };
+            match nodes::patch(client, &node, changes).await {
                 Ok(written) => {
                     ensure!(changes.iter().all(|change| change.is_applied_to(&written)), UNDONE);
-                    return Ok(());
+                    if of_status.is_empty() || others.is_empty() {
+                        return Ok(());
+                    }
+                    node = written;
                 }
                 Err(error) if error.cause.is_not_found() => return Ok(()),
                 Err(error) if matches!(error.cause.code(), Some(409 | 429)) && tries < TRIES => {
@@ -173,6 +191,10 @@ impl Answer for Cleanup {
         if let labelled @ 1.. = self.nodes.iter().filter(|left| left.timed_out_label).count() {
             page.gap();
             page.say(PLAIN, &format!("The label {} goes from {}.", timeout_label::KEY, counted(labelled, "node")));
+        }
+        if let flagged @ 1.. = self.nodes.iter().filter(|left| left.timed_out_condition).count() {
+            page.gap();
+            page.say(PLAIN, &format!("The condition {TIMED_OUT_CONDITION} goes from {}.", counted(flagged, "node")));
         }
         if !self.finalizers.is_empty() {
             page.gap();

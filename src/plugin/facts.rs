@@ -19,7 +19,7 @@ use crate::{
         preview::{self, NodeCopy},
         requirements::sources::{SourceId, SourceUpdate, Sources, Update},
         rule::{Invalid, Rule, RuleSet},
-        text::Text,
+        text::{Text, printable},
     },
 };
 
@@ -92,6 +92,15 @@ impl Facts {
         let (statuses, rules) = rules.map(|(rule, status)| ((rule.uid.clone(), status), rule)).unzip();
         (self.rules, self.statuses) = (RuleSet::new(rules), statuses);
         self.sources.keep_only(&self.rules.sources());
+        // Only the controller can find out whether it may run a rule's checks or take its timeout action.
+        for (rule, spec) in self.rules.iter().filter_map(|rule| Some((rule, rule.valid()?))) {
+            let conditions =
+                self.statuses.get(&rule.uid).into_iter().flat_map(|status| status.conditions.iter().flatten());
+            for topic in spec.topics() {
+                let told = conditions.clone().find(|condition| condition.reason == topic.reason());
+                self.sources.note_inquiry(&rule.uid, topic, told.map(|told| topic.trouble(printable(&told.message))));
+            }
+        }
     }
 
     pub fn ensure_rule(&self, name: Option<&str>) -> anyhow::Result<()> {

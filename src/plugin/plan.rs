@@ -88,6 +88,9 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
     let before = Vec::from_iter(list_nodes(client).await?.into_iter().map(NodeCopy::from));
     let context = facts.context(Forecast::AfterDelays);
     let mut after = before.clone();
+    for old in stored.iter().map(rules::StoredRule::compile) {
+        preview::spare_from_new_checks(&mut after, &old, &context);
+    }
     preview::run_to_end(&mut after, &context);
     let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
     Ok(Plan {
@@ -159,9 +162,12 @@ fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], facts: &Facts) -> 
         (counts.summary.matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
         advice::conflict(rule, context.rules)
             .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
-        counts.trouble(spec, context).map(|trouble| trouble.message),
+        counts.trouble(rule, context).map(|trouble| trouble.message),
     ];
-    let of_spec = advice::warnings(spec).map(|warning| format!("{warning}.")).chain(context.notes(spec));
+    let of_spec = advice::warnings(spec)
+        .chain(advice::autoscaler_warnings(spec))
+        .map(|warning| format!("{warning}."))
+        .chain(context.notes(spec));
     others.into_iter().flatten().chain(of_spec).chain(of_requirements).chain(obstacles(spec, &nodes, context)).collect()
 }
 

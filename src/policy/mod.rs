@@ -8,12 +8,14 @@
 //! 4. [`rule`] is a rule, checked and compiled.
 //! 5. [`takeover`] turns the taints that upstream left behind into records.
 //! 6. [`plan`] decides what to write to one node.
-//! 7. [`status`] counts the nodes and reports on one rule.
-//! 8. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
-//! 9. [`waits`] says how long a node waited for each requirement, and which came last.
+//! 7. [`launches`] decides which pods of checks to make and to delete.
+//! 8. [`status`] counts the nodes and reports on one rule.
+//! 9. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
+//! 10. [`waits`] says how long a node waited for each requirement, and which came last.
 
 #[cfg(test)]
 pub mod fixtures;
+pub mod launches;
 pub mod node;
 pub mod plan;
 pub mod preview;

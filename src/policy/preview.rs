@@ -1,10 +1,11 @@
 //! Predictions, made by running the plans to their end on a copy of the fleet.
 
 use super::{
-    node::Node,
+    node::{MarkerKind, Node},
     plan::{
         Context, Memory, Places, Streaks,
         change::{RuleChange, TaintChange},
+        checks,
         decision::{Decision, SkipReason},
         plan, plan_for,
     },
@@ -83,6 +84,16 @@ pub fn assume_deferred(fleet: &mut [NodeCopy], rule: &Rule, deferred: usize, con
         context.findings(rule, &copy.node).filter(|(_, found)| !found.is_met()).map(|(_, found)| found.transition).min()
     });
     waiting.into_iter().take(deferred).for_each(|copy| copy.streaks.assume_unmet_since(rule, long_ago));
+}
+
+/// Marks the nodes that a rule had let in before an edit gave it checks, as the controller would. `old` is the rule as it was.
+pub fn spare_from_new_checks(fleet: &mut [NodeCopy], old: &Rule, context: &Context) {
+    let Some(new) = context.rules.by_uid(&old.uid) else { return };
+    for NodeCopy { node, .. } in
+        fleet.iter_mut().filter(|copy| checks::was_let_in_before_checks((old, new), &copy.node, context))
+    {
+        node.markers.push(MarkerKind::Passed.of(&new.uid));
+    }
 }
 
 /// Shares out each budget as the controller does.

@@ -8,6 +8,7 @@ mod faults;
 mod model;
 mod oracle;
 mod people;
+mod pool;
 mod replica;
 mod requests;
 mod sources;
@@ -88,6 +89,14 @@ fn many_seeds() {
         "release beside a skipped DaemonSet",
         "Retry-After",
         "status held back",
+        "release on a pass",
+        "check run again after a reboot",
+        "check on a copied Node",
+        "timeout condition",
+        "replacement",
+        "third replacement by a later leader",
+        "replacement after a reset",
+        "served node spared",
     ] {
         assert!(last < 1000 || happened.contains_key(what), "no seed had a {what}");
     }

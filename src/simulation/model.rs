@@ -64,6 +64,38 @@ pub struct Node {
     pub markers: Vec<String>,
     /// The UIDs of the continuous rules that the node has met while it was joining.
     pub passes: Vec<String>,
+    /// The `checked` annotations, by rule UID.
+    pub checked: BTreeMap<String, Rc<str>>,
+    /// The UIDs of the rules that have marked the node as having served.
+    pub served: Vec<String>,
+    pub has_timeout_condition: bool,
+    pub is_karpenters: bool,
+    pub is_protected: bool,
+    /// The truth, which only the oracle reads: whether the machine is faulty, and whether it has had the rule's taint
+    /// and has been open to pods.
+    pub is_faulty: bool,
+    pub was_tainted: bool,
+    pub has_served: bool,
+}
+
+/// The pod of a check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CheckPod {
+    pub uid: String,
+    pub node: &'static str,
+    pub node_uid: String,
+    pub created: Time,
+    pub phase: Phase,
+    pub since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Evicted,
 }
 
 /// The truth about a reboot, which only the oracle reads.
@@ -126,6 +158,9 @@ pub struct Rule {
     pub hold_timeout: Option<Time>,
     pub releases_on_timeout: bool,
     pub labels_on_timeout: bool,
+    /// This is `Condition` or `Replace`.
+    pub action: Option<&'static str>,
+    pub has_check: bool,
     pub has_budget_per_zone: bool,
     pub rejoins: bool,
 }
@@ -155,6 +190,7 @@ pub enum Source {
     Pods,
     Slices,
     CsiNodes,
+    CheckPods,
 }
 
 impl Need {
@@ -189,6 +225,8 @@ pub struct Reports {
     pub csi_nodes: BTreeMap<&'static str, (Rc<str>, bool)>,
     /// The UID of the Node that owns the ResourceSlice, and whether that has enough devices.
     pub slices: BTreeMap<&'static str, (Rc<str>, Signal)>,
+    /// These are by their own names.
+    pub check_pods: BTreeMap<String, CheckPod>,
 }
 
 impl Reports {
@@ -211,6 +249,8 @@ pub struct Store {
     pub nodes: BTreeMap<&'static str, Rc<Node>>,
     pub rules: Vec<Rule>,
     pub reports: Reports,
+    /// The `replacements` in the status of a pool's one rule, as JSON.
+    pub replacements: Option<String>,
 }
 
 impl Store {

@@ -94,7 +94,7 @@ impl World {
         self.pick(&["a", "a", "a", "a", "b"])
     }
 
-    fn flip(&mut self, name: &str) {
+    pub fn flip(&mut self, name: &str) {
         let now = self.now;
         self.edit_node(name, |node| node.report(!node.condition.is_good, now));
     }
@@ -112,7 +112,7 @@ impl World {
         });
     }
 
-    fn change_bypass(&mut self, name: &str) {
+    pub fn change_bypass(&mut self, name: &str) {
         let Some(rule) = self.store.rules.iter().find(|rule| rule.name == name).cloned() else { return };
         let length = self.pick(&[None, Some(5), Some(20), Some(20), Some(3600)]);
         let bypass_until = length.map(|seconds| (self.now / SECOND + seconds) * SECOND);
@@ -124,7 +124,7 @@ impl World {
     }
 
     /// The machine comes back with all its old reports. Most often its reporter speaks again before long.
-    fn reboot(&mut self, name: &'static str) {
+    pub fn reboot(&mut self, name: &'static str) {
         let (now, clock_error, turns_ready) = (self.now, self.pick_clock_error(), self.chance(2));
         self.edit_node(name, |node| {
             let is_evident =

@@ -41,7 +41,7 @@ impl World {
         self.origin + Duration::from_micros(self.now)
     }
 
-    fn clocks(&self) -> Now {
+    pub fn clocks(&self) -> Now {
         Now { wall: translate::moment(self.now), instant: self.instant() }
     }
 
@@ -65,6 +65,9 @@ impl World {
         self.stand_for_election(id);
         self.list_and_watch(id);
         self.want_rules(id);
+        if self.pool.is_some() {
+            self.start_pool_controllers(id);
+        }
     }
 
     pub fn running(&self) -> Vec<Id> {

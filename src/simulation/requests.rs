@@ -95,7 +95,11 @@ impl World {
     }
 
     pub fn patch_node(&mut self, id: Id, node: &policy::node::Node, changes: &[TaintChange]) {
-        let (name, term, patch) = (node.name.clone(), self.replicas[id].term, change::patch(node, changes));
+        let (name, term) = (node.name.clone(), self.replicas[id].term);
+        let patch = match changes {
+            [TaintChange { condition: Some(edit), .. }] => edit.patch(node),
+            _ => change::patch(node, changes),
+        };
         let input = {
             let name = name.clone();
             |result| Input::Patched { name, result }
@@ -151,6 +155,9 @@ impl World {
         }
         let is_late = !(self.replicas[id].is_running && self.replicas[id].term == term && self.may_write(id));
         self.tell(format_args!("a write of {term:?} lands: {patch}"));
+        if self.pool.is_some() {
+            return Ok(self.land_in_pool(&before, &asked, admitted));
+        }
         let after = self.put_node(admitted);
         let write = Write { before: &before, asked: &asked, after: &after, evidence, term, is_late, is_answered };
         for what in self.oracle.check_write(&write, self.now) {

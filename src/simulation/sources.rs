@@ -15,6 +15,7 @@ use crate::{
     api::PodState,
     fleet::Input,
     policy::requirements::{
+        check::CHECK_LABEL,
         csi_driver::{CsiNode, CsiNodes},
         device::{PoolId, Slice, SliceUpdate, Slices},
         known_daemon_set::{DaemonSet, Filter, Query},
@@ -24,13 +25,14 @@ use crate::{
     policy::text::Text,
 };
 
-const SOURCES: [Source; 6] = [
+const SOURCES: [Source; 7] = [
     Source::DaemonSetByName,
     Source::DaemonSetsBySelector,
     Source::AllDaemonSets,
     Source::Pods,
     Source::Slices,
     Source::CsiNodes,
+    Source::CheckPods,
 ];
 
 fn id_of(source: Source) -> SourceId {
@@ -40,6 +42,7 @@ fn id_of(source: Source) -> SourceId {
         Source::DaemonSetsBySelector => Query { filter: Filter::Labels("app=agent".into()), ..by_name },
         Source::AllDaemonSets => Query { namespace: None, filter: Filter::Labels("".into()), ..by_name },
         Source::Pods => return SourceId::Pods { namespace: "default".into(), selector: "app=agent".into() },
+        Source::CheckPods => return SourceId::Pods { namespace: "checks".into(), selector: CHECK_LABEL.into() },
         Source::Slices => return SourceId::ResourceSlices,
         Source::CsiNodes => return SourceId::CsiNodes,
     })
@@ -62,17 +65,20 @@ impl World {
     /// Answers with the sources as they are, however far their watches lag.
     pub fn read_sources(&mut self, id: Id, name: Text, wanted: BTreeSet<SourceId>) {
         let (term, reports) = (self.replicas[id].term, self.can_read_sources().then(|| self.store.reports.clone()));
-        let read = |source| match &reports {
-            Some(reports) => whole(source, reports, self.now),
-            None => unreadable(),
-        };
-        let sources = SOURCES.into_iter().filter(|source| wanted.contains(&id_of(*source)));
-        let states = sources.map(|source| (id_of(source), read(source))).collect();
+        let states = self.states_of(&wanted);
         self.evidence_for(id, &name).read_afresh = reports;
         self.answer(term, Ok(()), |_| Input::SourcesRead { name, states });
     }
 
-    fn can_read_sources(&self) -> bool {
+    /// What a fresh read of each of these sources gives.
+    pub fn states_of(&self, wanted: &BTreeSet<SourceId>) -> Vec<(SourceId, State)> {
+        let read =
+            |source| if self.can_read_sources() { whole(source, &self.store.reports, self.now) } else { unreadable() };
+        let sources = SOURCES.into_iter().filter(|source| wanted.contains(&id_of(*source)));
+        sources.map(|source| (id_of(source), read(source))).collect()
+    }
+
+    pub fn can_read_sources(&self) -> bool {
         !self.has(Fault::Outage) && !self.has(Fault::UnreadableSources)
     }
 
@@ -118,7 +124,7 @@ fn whole(source: Source, reports: &Reports, now: Time) -> State {
     let mut state = match source {
         Source::CsiNodes => State::CsiNodes(CsiNodes::default()),
         Source::Slices => State::Slices(Slices::default()),
-        Source::Pods => State::Pods(Pods::default()),
+        Source::Pods | Source::CheckPods => State::Pods(Pods::default()),
         Source::DaemonSetByName | Source::DaemonSetsBySelector => State::DaemonSets(vec![agent()]),
         // The second one tolerates nothing and has no pods, so it must be skipped.
         Source::AllDaemonSets => State::DaemonSets(vec![agent(), daemon_set("intolerant", json!({}))]),
@@ -137,6 +143,9 @@ fn changes(source: Source, before: &Reports, after: &Reports, now: Time) -> Vec<
             Update::CsiNode(((*node).into(), Some(CsiNode { owner: Some((**owner).into()), drivers })))
         });
         return updates.collect();
+    }
+    if source == Source::CheckPods {
+        return super::pool::pod_news(&before.check_pods, &after.check_pods, now).map(Update::SelectedPod).collect();
     }
     if source == Source::Slices {
         let changed = after.slices.iter().filter(|(node, new)| before.slices.get(*node) != Some(new));
@@ -171,6 +180,7 @@ fn changes(source: Source, before: &Reports, after: &Reports, now: Time) -> Vec<
                 name: node.into(),
                 state: is_good.then_some(PodState::Ready),
                 transition: moment(since),
+                run: None,
             });
             let news = PodUpdate { node: node.into(), name: node.into(), pod, seen: moment(now) };
             if source == Source::Pods { Update::SelectedPod(news) } else { Update::Pod(Default::default(), news) }

@@ -15,7 +15,7 @@ use crate::{
     fleet::Refusal,
     policy::{
         self, fixtures,
-        node::{self as product, Began, Id, MarkerKind, TaintId, boot::Boot},
+        node::{self as product, Began, Disposal, Id, MarkerKind, TaintId, boot::Boot, passes::Passes},
         time::Moment,
     },
 };
@@ -24,6 +24,8 @@ const DEVICE: &str = "example.com/device";
 const RECORD: &str = "readiness.k8s.io/held-by-";
 const BOOT: &str = "readiness.k8s.io/boot-";
 const TIMED_OUT: &str = "readiness.k8s.io/timed-out";
+const CHECKED: &str = "readiness.k8s.io/checked-";
+const SERVED: &str = "readiness.k8s.io/served-";
 const MARKER: &str = "readiness.k8s.io/bootstrap-completed-";
 const PASSED: &str = "readiness.k8s.io/passed-";
 /// The wall clock when the simulation begins, in microseconds.
@@ -73,7 +75,11 @@ pub fn node(node: &Node) -> product::Node {
     let labels = labels
         .chain(node.has_timeout_label.then_some((TIMED_OUT, "true")))
         .chain(zone_of(node.name).map(|zone| ("zone", zone)));
-    let markers = [(MarkerKind::Completed, &node.markers), (MarkerKind::Passed, &node.passes)];
+    let markers = [
+        (MarkerKind::Completed, &node.markers),
+        (MarkerKind::Passed, &node.passes),
+        (MarkerKind::Served, &node.served),
+    ];
     let mut made = product::Node {
         name: node.name.into(),
         uid: node.uid.as_str().into(),
@@ -83,7 +89,16 @@ pub fn node(node: &Node) -> product::Node {
         allocatable: Arc::new([(DEVICE.into(), if node.has_device { "2" } else { "1" }.into())].into()),
         unequal_capacity: (!node.has_device).then(|| (DEVICE.into(), "2".into())).into_iter().collect(),
         taints: node.taints.iter().map(|key| fixtures::taint(key, effect_of(key))).collect(),
-        conditions: conditions.into(),
+        conditions: conditions
+            .into_iter()
+            .chain(node.has_timeout_condition.then(|| fixtures::condition("ReadinessTimedOut", true)))
+            .collect(),
+        passes: node.checked.iter().map(|(uid, stored)| (uid.as_str().into(), Passes::parse(stored))).collect(),
+        disposal: match (node.is_karpenters, node.is_protected) {
+            (false, _) => Disposal::Unmanaged,
+            (true, false) => Disposal::Terminates,
+            (true, true) => Disposal::Protected,
+        },
         records: node.records.iter().map(|(uid, stored)| (uid.as_str().into(), Some(record(stored)))).collect(),
         markers: markers
             .into_iter()
@@ -105,6 +120,10 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
         return None;
     }
     let mut node = node.clone();
+    if let Some(condition) = patch["status"]["conditions"].get(0) {
+        assert!(!(node.has_timeout_condition && condition["status"] == "True"), "the condition's time has moved");
+        return Some(Node { has_timeout_condition: condition["status"] == "True", ..node });
+    }
     if let Some(taints) = patch["spec"]["taints"].as_array() {
         node.taints = taints.iter().map(|taint| text(&taint["key"])).collect();
     }
@@ -127,14 +146,19 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
             }
             continue;
         }
-        let lists = [(MARKER, &mut node.markers), (PASSED, &mut node.passes)];
+        if let Some(uid) = key.strip_prefix(CHECKED) {
+            node.checked.remove(uid);
+            node.checked.extend(value.as_str().map(|annotation| (uid.to_owned(), annotation.into())));
+            continue;
+        }
+        let lists = [(MARKER, &mut node.markers), (PASSED, &mut node.passes), (SERVED, &mut node.served)];
         if let Some((uid, list)) = lists.into_iter().find_map(|(prefix, list)| Some((key.strip_prefix(prefix)?, list)))
         {
             list.retain(|marker| marker != uid);
             list.extend(value.as_str().map(|_| uid.to_owned()));
             continue;
         }
-        let uid = key.strip_prefix(RECORD).expect("only boots, markers and records are written");
+        let uid = key.strip_prefix(RECORD).expect("only boots, passes, markers and records are written");
         node.records.remove(uid);
         node.records.extend(value.as_str().map(|record| {
             let record: Value = serde_json::from_str(record).unwrap();
@@ -192,7 +216,8 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
             Budget::Percent(percent) => json!(format!("{percent}%")),
         }),
         "holdTimeout": rule.hold_timeout.map(duration),
-        "timeoutAction": rule.releases_on_timeout.then_some("Release").or(rule.labels_on_timeout.then_some("Label")),
+        "timeoutAction": rule.releases_on_timeout.then_some("Release").or(rule.labels_on_timeout.then_some("Label")).or(rule.action),
+        "checks": rule.has_check.then(|| json!([{"name": "burn-in", "namespace": "checks", "podTemplate": "t", "parallelism": 2}])),
         "disruptionBudgetPer": rule.has_budget_per_zone.then_some("zone"),
         "rejoinOn": rule.rejoins.then_some(["Reboot"]),
         "fromNewerCrd": rule.has_unknown_field.then_some(true),

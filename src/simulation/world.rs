@@ -16,6 +16,7 @@ use super::{
     faults::Fault,
     model::{MILLISECOND, Node, Rule, SECOND, Store, Time},
     oracle::Oracle,
+    pool::Pool,
     replica::Replica,
 };
 
@@ -54,6 +55,8 @@ pub struct World {
     pub evicts: bool,
     /// Whether a vendor taints nodes. Unless it evicts, the rule that shares no taint then has the vendor's.
     pub has_vendor: bool,
+    /// In a fifth of the seeds the cluster is a pool with checks and timeout actions, which has its own people and oracle.
+    pub pool: Option<Pool>,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
     pub oracle: Oracle,
@@ -93,6 +96,7 @@ impl World {
             has_faults: random.u8(..6) > 0,
             evicts: random.u8(..3) == 0,
             has_vendor: random.u8(..3) == 0,
+            pool: (random.u8(..5) == 0).then(Pool::default),
             random,
             store: Store::default(),
             node_log: Vec::new(),
@@ -105,7 +109,10 @@ impl World {
             tasks_so_far: 0,
         };
         world.oracle.has_faults = world.has_faults;
-        world.populate();
+        match world.pool {
+            Some(_) => world.populate_pool(),
+            None => world.populate(),
+        }
         world.now = START;
         if world.has_faults {
             world.plan_faults();
@@ -117,7 +124,11 @@ impl World {
             task(&mut world);
         }
         let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.overview().is_some());
-        world.oracle.check_at_rest(&world.store, leader.expect("a replica leads").term, end);
+        let term = leader.expect("a replica leads").term;
+        match world.pool {
+            Some(_) => world.check_pool_at_rest(),
+            None => world.oracle.check_at_rest(&world.store, term, end),
+        }
         world.trace
     }
 

@@ -89,6 +89,7 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
         json!({"conditions": null, "daemonSetSelectors": [{"name": "all"}]}),
         json!({"conditions": null, "resources": [{"name": "example.com/gpu", "allHealthy": true}]}),
         json!({"removeOnly": true}),
+        json!({"conditions": null, "checks": [check("burn-in")]}),
     ];
     for (n, changes) in by_selector.chain(by_kind).enumerate() {
         cluster.add_rule(
@@ -109,7 +110,7 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
     nodes.iter().for_each(|node| drop(cluster.add_node(node.clone())));
     let controller = cluster.controller();
     cluster.wait_ready("r9", "False", "DaemonSetNotFound");
-    wait_eq(|| cluster.node("a").taint_keys().len(), 9);
+    wait_eq(|| cluster.node("a").taint_keys().len(), 10);
     controller.wait_until_done();
     enable(&cluster);
     let holds = |node: Value| {
@@ -121,7 +122,7 @@ fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule(
         let gated = preview(&cluster, &node.clone().with(json!({"metadata": {"name": "new"}})));
         assert_eq!(holds(gated), holds(cluster.node(node.name())), "{}", node.name());
     }
-    assert_eq!(cluster.node("a").taint_keys().len(), 9);
+    assert_eq!(cluster.node("a").taint_keys().len(), 10);
 }
 
 #[test]

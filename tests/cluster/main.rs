@@ -5,6 +5,7 @@
 mod support;
 
 mod chaos;
+mod checks;
 mod cleanup;
 mod crd;
 mod daemon_sets;
@@ -33,6 +34,7 @@ mod safety;
 mod sharing;
 mod status;
 mod takeover;
+mod timeout_actions;
 mod upgrade;
 mod upstream_faults;
 mod webhook;

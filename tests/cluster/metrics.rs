@@ -79,8 +79,14 @@ fn metrics_are_exact_name_no_node_and_go_with_their_rule() {
 
 #[test]
 fn every_dashboard_and_alert_query_names_metrics_that_exist() {
-    let cluster = Cluster::new();
-    let scrape = exercised(&cluster).scrape();
+    let cluster = Cluster::disposable();
+    let controller = exercised(&cluster);
+    cluster.allow_checks();
+    cluster.add_rule("checked", json!({"checks": [check("c")], "nodeSelector": on_pool("checked")}));
+    cluster.add_node(node("checked", "True").in_pool("checked"));
+    cluster.set_pod_status(&wait_for("the pod", || cluster.check_pods("checked").pop()), exited(0, ""));
+    controller.wait_metric("check_duration_seconds_count", 1);
+    let scrape = controller.scrape();
     let (dashboard, alerts) = (file("config/grafana/dashboard.json"), file("config/components/monitoring/alerts.yaml"));
     let mut queries: Vec<_> =
         dashboard["panels"].items().iter().flat_map(|panel| panel["targets"].each("expr")).collect();

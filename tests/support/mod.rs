@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 mod api;
+mod checks;
 mod cluster;
 mod control_plane;
 mod controller;
@@ -16,6 +17,7 @@ mod watch;
 use std::time::{Duration, Instant};
 
 pub use api::*;
+pub use checks::*;
 pub use cluster::*;
 pub use control_plane::*;
 pub use controller::*;

@@ -74,6 +74,64 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a time such as 2026-01-02T15:04:05Z, before the year 9999
                   rule: self < timestamp('9999-01-01T00:00:00Z')
+              checks:
+                description: >-
+                  Pods that must succeed on each new node, one after another, once it meets the
+                  other requirements; up to 8. A check never runs on a node in service.
+                items:
+                  properties:
+                    attempts:
+                      description: >-
+                        How many pods must fail before the node has failed, from 1 to 10; 2 when
+                        omitted.
+                      maximum: 10.0
+                      minimum: 1.0
+                      type: integer
+                    name:
+                      description: >-
+                        What to call this check. It shows as check/NAME, and the names of its pods
+                        begin with it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: >-
+                        The namespace of the PodTemplate and of the pods. The controller needs a Role
+                        there.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    parallelism:
+                      description: On how many nodes the check may run at once, from 1 to 5000; 100 when omitted.
+                      maximum: 5000.0
+                      minimum: 1.0
+                      type: integer
+                    podTemplate:
+                      description: The name of the PodTemplate from which the pods are made.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    timeout:
+                      description: >-
+                        An attempt fails if its pod has not ended this long after it started; 10m when
+                        omitted. That includes the time to pull its images.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration above zero, such as 30s, 5m or 1h30m
+                        rule: >-
+                          self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$') &&
+                          duration(self) > duration('0s')
+                  required:
+                  - name
+                  - namespace
+                  - podTemplate
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               conditionPolicy:
                 description: >-
                   Whether a node must meet every requirement in the lists (allOf, when omitted)
@@ -723,13 +781,17 @@ spec:
                   rule: "[self.?value.orValue('')] == [oldSelf.?value.orValue('')]"
               timeoutAction:
                 description: >-
-                  What holdTimeout does. Warn (when omitted) gives a HoldTimedOut Warning.
-                  Release, for bootstrap-only rules, also releases the node for good. Label keeps the
-                  hold, and labels the node readiness.k8s.io/timed-out=true.
+                  What follows holdTimeout or a failed check. Warn (when omitted) gives a
+                  HoldTimedOut Warning. Release, for bootstrap-only rules, also releases the node for
+                  good. The others warn and keep the hold. Label labels the node
+                  readiness.k8s.io/timed-out=true, and Condition sets its condition ReadinessTimedOut. Replace deletes a
+                  Node of Karpenter's that has never been in service, which destroys the machine.
                 enum:
                 - Warn
                 - Release
                 - Label
+                - Condition
+                - Replace
                 type: string
             required:
             - enforcementMode
@@ -740,7 +802,7 @@ spec:
             - fieldPath: .conditions
               message: >-
                 a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors,
-                pods, resources, devices, csiDrivers or labels
+                pods, resources, devices, csiDrivers, labels or checks
               optionalOldSelf: true
               rule: >-
                 ((has(self.conditions) && size(self.conditions) > 0) || (has(self.daemonSets)
@@ -748,12 +810,14 @@ spec:
                 size(self.daemonSetSelectors) > 0) || (has(self.pods) && size(self.pods) > 0) ||
                 (has(self.resources) && size(self.resources) > 0) || (has(self.devices) && size(self.devices) >
                 0) || (has(self.csiDrivers) && size(self.csiDrivers) > 0) || (has(self.labels) &&
-                size(self.labels) > 0)) || (oldSelf.hasValue() && [self.?conditions] ==
-                [oldSelf.value().?conditions] && [self.?daemonSets] == [oldSelf.value().?daemonSets] &&
-                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?pods]
-                == [oldSelf.value().?pods] && [self.?resources] == [oldSelf.value().?resources]
-                && [self.?devices] == [oldSelf.value().?devices] && [self.?csiDrivers] ==
-                [oldSelf.value().?csiDrivers] && [self.?labels] == [oldSelf.value().?labels])
+                size(self.labels) > 0) || (has(self.checks) && size(self.checks) > 0)) ||
+                (oldSelf.hasValue() && [self.?conditions] == [oldSelf.value().?conditions] &&
+                [self.?daemonSets] == [oldSelf.value().?daemonSets] && [self.?daemonSetSelectors] ==
+                [oldSelf.value().?daemonSetSelectors] && [self.?pods] == [oldSelf.value().?pods] &&
+                [self.?resources] == [oldSelf.value().?resources] && [self.?devices] ==
+                [oldSelf.value().?devices] && [self.?csiDrivers] == [oldSelf.value().?csiDrivers] &&
+                [self.?labels] == [oldSelf.value().?labels] && [self.?checks] ==
+                [oldSelf.value().?checks])
             - fieldPath: .taint.key
               message: >-
                 taint key must start with 'readiness.k8s.io/' or
@@ -830,14 +894,15 @@ spec:
                 (has(self.daemonSets) && size(self.daemonSets) > 0) || (has(self.daemonSetSelectors) &&
                 size(self.daemonSetSelectors) > 0) || (has(self.pods) && size(self.pods) > 0) ||
                 (has(self.resources) && size(self.resources) > 0) || (has(self.devices) &&
-                size(self.devices) > 0) || (has(self.labels) && size(self.labels) > 0))))) ||
-                (oldSelf.hasValue() && [self.?rejoinOn] == [oldSelf.value().?rejoinOn] &&
-                [self.?conditionPolicy] == [oldSelf.value().?conditionPolicy] && [self.?conditions] ==
-                [oldSelf.value().?conditions] && [self.?daemonSets] == [oldSelf.value().?daemonSets] &&
-                [self.?daemonSetSelectors] == [oldSelf.value().?daemonSetSelectors] && [self.?pods] ==
-                [oldSelf.value().?pods] && [self.?resources] == [oldSelf.value().?resources] &&
-                [self.?devices] == [oldSelf.value().?devices] && [self.?csiDrivers] ==
-                [oldSelf.value().?csiDrivers] && [self.?labels] == [oldSelf.value().?labels])
+                size(self.devices) > 0) || (has(self.labels) && size(self.labels) > 0) || (has(self.checks)
+                && size(self.checks) > 0))))) || (oldSelf.hasValue() && [self.?rejoinOn] ==
+                [oldSelf.value().?rejoinOn] && [self.?conditionPolicy] ==
+                [oldSelf.value().?conditionPolicy] && [self.?conditions] == [oldSelf.value().?conditions] &&
+                [self.?daemonSets] == [oldSelf.value().?daemonSets] && [self.?daemonSetSelectors] ==
+                [oldSelf.value().?daemonSetSelectors] && [self.?pods] == [oldSelf.value().?pods] &&
+                [self.?resources] == [oldSelf.value().?resources] && [self.?devices] ==
+                [oldSelf.value().?devices] && [self.?csiDrivers] == [oldSelf.value().?csiDrivers] && [self.?labels]
+                == [oldSelf.value().?labels] && [self.?checks] == [oldSelf.value().?checks])
             - fieldPath: .labels
               message: >-
                 with timeoutAction Label, labels must not use readiness.k8s.io/timed-out, which
@@ -848,6 +913,33 @@ spec:
                 (has(self.labels) && size(self.labels) > 0) && self.labels.exists(term, term.key ==
                 'readiness.k8s.io/timed-out'))) || (oldSelf.hasValue() && [self.?labels] ==
                 [oldSelf.value().?labels] && [self.?timeoutAction] == [oldSelf.value().?timeoutAction])
+            - fieldPath: .conditions
+              message: >-
+                a rule must not require the condition ReadinessTimedOut, which rules set and
+                remove themselves
+              optionalOldSelf: true
+              rule: >-
+                (!has(self.conditions) || self.conditions.all(c, c.type !=
+                'ReadinessTimedOut')) || (oldSelf.hasValue() && [self.?conditions] == [oldSelf.value().?conditions])
+            - fieldPath: .checks
+              message: >-
+                checks cannot be used with conditionPolicy anyOf, because a check starts only
+                once all else is met
+              optionalOldSelf: true
+              rule: >-
+                (!((has(self.checks) && size(self.checks) > 0) && has(self.conditionPolicy) &&
+                self.conditionPolicy == 'anyOf')) || (oldSelf.hasValue() && [self.?checks] ==
+                [oldSelf.value().?checks] && [self.?conditionPolicy] ==
+                [oldSelf.value().?conditionPolicy])
+            - fieldPath: .checks
+              message: >-
+                checks cannot be used with timeoutAction Release, which would put a node that
+                failed into service
+              optionalOldSelf: true
+              rule: >-
+                (!((has(self.checks) && size(self.checks) > 0) &&
+                self.?timeoutAction.orValue('') == 'Release')) || (oldSelf.hasValue() && [self.?checks] ==
+                [oldSelf.value().?checks] && [self.?timeoutAction] == [oldSelf.value().?timeoutAction])
           status:
             default:
               observedGeneration: 0
@@ -1035,6 +1127,37 @@ spec:
                   controller has seen the rule.
                 format: int64
                 type: integer
+              replacements:
+                description: >-
+                  The Nodes that timeoutAction Replace has deleted since a new node last passed.
+                  Unlike the rest of the status, this is stored state, and the controller reads it
+                  back.
+                properties:
+                  count:
+                    description: How many there have been. From three on, there is one an hour.
+                    minimum: 0.0
+                    type: integer
+                  lastNode:
+                    description: The name of the last Node.
+                    type: string
+                  lastNodeUID:
+                    description: The UID of the last Node, so that a second try at deleting it is not counted.
+                    type: string
+                  lastTime:
+                    description: When the last one was counted, which is just before its Node was deleted.
+                    format: date-time
+                    type: string
+                  newAfter:
+                    description: The count ends once a node passes that was created after this time.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                - lastNode
+                - lastNodeUID
+                - lastTime
+                - newAfter
+                type: object
               summary:
                 description: Exact counts of nodes, however few the lists name.
                 properties:

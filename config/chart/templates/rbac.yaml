@@ -20,6 +20,11 @@ automountServiceAccountToken: false
 {{- if and .Values.metrics.enabled .Values.metrics.secure }}
 {{- $files = append $files "secure-metrics.yaml" }}
 {{- end }}
+{{- range $action := list "condition" "replace" }}
+{{- if include "nrr.value" (list $ (print "timeoutActions." $action) "false") | eq "true" }}
+{{- $files = append $files (printf "timeout-%s.yaml" $action) }}
+{{- end }}
+{{- end }}
 {{- range $file := .Values.rbac.create | ternary $files list }}
 {{- range $.Files.Get (print "files/" $file) | splitList "\n---\n" }}
 {{- $object := replace "name: nrr-" (printf "name: %s-" $name) . | fromYaml }}
@@ -35,5 +40,18 @@ automountServiceAccountToken: false
 ---
 {{ toYaml $object }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{- range $namespace := .Values.rbac.create | ternary ((.Values.checks | default dict).namespaces | default list | uniq) list }}
+{{- range $.Files.Get "files/checks.yaml" | splitList "\n---\n" }}
+{{- $object := replace "name: nrr-" (printf "name: %s-" $name) . | fromYaml }}
+{{- $_ := set $object.metadata "labels" (include "nrr.labels" $ | fromJson) }}
+{{- $_ = set $object.metadata "namespace" $namespace }}
+{{- if $object.subjects }}
+{{- $_ = set $object "subjects" (list $account) }}
+{{- end }}
+---
+{{ toYaml $object }}
 {{- end }}
 {{- end }}

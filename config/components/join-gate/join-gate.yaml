@@ -74,6 +74,7 @@ spec:
         size(params.spec.?daemonSets.orValue([])) + size(params.spec.?daemonSetSelectors.orValue([]))
         + size(params.spec.?resources.orValue([])) + size(params.spec.?csiDrivers.orValue([]))
         + size(params.spec.?pods.orValue([])) + size(params.spec.?devices.orValue([]))
+        + size(params.spec.?checks.orValue([]))
     - name: passes
       expression: >-
         params.spec.?conditionPolicy.orValue('allOf') == 'anyOf'

@@ -20,8 +20,15 @@ spec:
           for: 1m
           labels: {severity: warning}
           annotations:
-            summary: "Rule {{ $labels.rule }} holds nodes past its holdTimeout. Run: kubectl readiness status {{ $labels.rule }}"
+            summary: "Rule {{ $labels.rule }} holds nodes past its holdTimeout, or after a failed check. Run: kubectl readiness status {{ $labels.rule }}"
             runbook_url: docs/troubleshooting.md#nodereadinessholdtimedout
+        - alert: NodeReadinessReplacementsPaused
+          expr: max by (rule) (node_readiness_replacements_paused) == 1
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: "Rule {{ $labels.rule }} has replaced three nodes and no new one has passed. Run: kubectl readiness status {{ $labels.rule }}"
+            runbook_url: docs/troubleshooting.md#nodereadinessreplacementspaused
         - alert: NodeReadinessNodesDeferred
           expr: max by (rule) (node_readiness_deferred_nodes) > 0
           for: 15m

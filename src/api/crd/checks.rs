@@ -8,7 +8,7 @@
 use serde_json::{Value, json};
 
 use crate::api::{
-    TIMED_OUT_LABEL,
+    TIMED_OUT_CONDITION, TIMED_OUT_LABEL,
     syntax::{END_OF_TIME, MANAGED_PREFIXES, RESERVED_DOMAINS},
     validation::{REQUIREMENT_LISTS, message},
 };
@@ -42,7 +42,7 @@ pub fn spec() -> Value {
     let some_default = "has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus)";
     let lists = REQUIREMENT_LISTS;
     let has_entries = |list: &str| format!("(has(self.{list}) && size(self.{list}) > 0)");
-    let (drivers, labels) = (has_entries("csiDrivers"), has_entries("labels"));
+    let [drivers, labels, checks] = ["csiDrivers", "labels", "checks"].map(has_entries);
     let needs_more_than_drivers =
         Vec::from_iter(lists.into_iter().filter(|list| *list != "csiDrivers").map(has_entries)).join(" || ");
     let is_managed = MANAGED_PREFIXES.map(|prefix| format!("self.taint.key.startsWith('{prefix}')")).join(" || ");
@@ -80,6 +80,17 @@ pub fn spec() -> Value {
             &["labels", "timeoutAction"],
             &format!("!({sets_label} && {labels} && self.labels.exists(term, term.key == '{TIMED_OUT_LABEL}'))"),
             message::REQUIRES_TIMED_OUT,
+        ),
+        across(
+            &["conditions"],
+            &format!("!has(self.conditions) || self.conditions.all(c, c.type != '{TIMED_OUT_CONDITION}')"),
+            message::REQUIRES_OWN_CONDITION,
+        ),
+        across(&["checks", "conditionPolicy"], &format!("!({checks} && {any_of})"), message::CHECKS_ANY_OF),
+        across(
+            &["checks", "timeoutAction"],
+            &format!("!({checks} && self.?timeoutAction.orValue('') == 'Release')"),
+            message::CHECKS_RELEASE,
         ),
     ])
 }

@@ -3,7 +3,7 @@
 
 mod requirements;
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -18,7 +18,7 @@ pub mod message {
     use crate::api::syntax::{MANAGED_PREFIXES, RESERVED_DOMAINS};
 
     pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors, \
-                                      pods, resources, devices, csiDrivers or labels";
+                                      pods, resources, devices, csiDrivers, labels or checks";
     pub const EMPTY_POD_SELECTOR: &str =
         "the selector must not be empty, or any pod in the namespace would open the gate";
     pub const NEVER_ALL_HEALTHY: &str = "allHealthy is only for extended resources, such as nvidia.com/gpu. A node \
@@ -36,6 +36,12 @@ pub mod message {
                                          set and remove themselves; select on another label";
     pub const REQUIRES_TIMED_OUT: &str =
         "with timeoutAction Label, labels must not use readiness.k8s.io/timed-out, which this rule sets itself";
+    pub const REQUIRES_OWN_CONDITION: &str =
+        "a rule must not require the condition ReadinessTimedOut, which rules set and remove themselves";
+    pub const CHECKS_ANY_OF: &str =
+        "checks cannot be used with conditionPolicy anyOf, because a check starts only once all else is met";
+    pub const CHECKS_RELEASE: &str =
+        "checks cannot be used with timeoutAction Release, which would put a node that failed into service";
     pub const TIMESTAMP: &str = "must be a time such as 2026-01-02T15:04:05Z, before the year 9999";
     pub const KEY_SEPARATOR: &str = "taint key must have exactly one '/' separator";
     pub const KEY_DOMAIN: &str = "taint key must be a qualified name, such as example.com/agent-not-ready";
@@ -189,16 +195,22 @@ fn check_timed_out_label(spec: &RuleSpec, found: &mut Problems) {
     found.advise(!(sets_label && is_among(&spec.labels)), "labels", message::REQUIRES_TIMED_OUT);
 }
 
+fn parse_duration(text: &str) -> Option<Duration> {
+    syntax::parse_duration(text).filter(|_| text.chars().count() <= 32)
+}
+
+fn is_positive_duration(text: &str) -> bool {
+    parse_duration(text).is_some_and(|duration| !duration.is_zero())
+}
+
 fn check_guard_rails(spec: &RuleSpec, found: &mut Problems) {
-    let parse = |text: &str| syntax::parse_duration(text).filter(|_| text.chars().count() <= 32);
     for (field, text) in
         [("joinWindow", &spec.join_window), ("holdAfter", &spec.hold_after), ("releaseAfter", &spec.release_after)]
     {
-        found.require(text.as_deref().is_none_or(|text| parse(text).is_some()), field, message::DURATION);
+        found.require(text.as_deref().is_none_or(|text| parse_duration(text).is_some()), field, message::DURATION);
     }
     for (field, text) in [("maxConditionAge", &spec.max_condition_age), ("holdTimeout", &spec.hold_timeout)] {
-        let is_positive = |text| parse(text).is_some_and(|duration| !duration.is_zero());
-        found.require(text.as_deref().is_none_or(is_positive), field, message::POSITIVE_DURATION);
+        found.require(text.as_deref().is_none_or(is_positive_duration), field, message::POSITIVE_DURATION);
     }
     let time_is_valid = spec.bypass_until.as_deref().is_none_or(|text| syntax::parse_time(text).is_some());
     found.require(time_is_valid, "bypassUntil", message::TIMESTAMP);

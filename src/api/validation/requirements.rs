@@ -2,11 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use super::{Problems, check_expression, check_selector, is_empty, message};
-use crate::api::{ConditionPolicy, EnforcementMode, LabelSelector, RuleSpec, syntax};
+use super::{Problems, check_expression, check_selector, is_empty, is_positive_duration, message};
+use crate::api::{
+    ConditionPolicy, EnforcementMode, LabelSelector, MOST_ATTEMPTS, RuleSpec, TIMED_OUT_CONDITION, TimeoutAction,
+    syntax,
+};
 
-pub const REQUIREMENT_LISTS: [&str; 8] =
-    ["conditions", "daemonSets", "daemonSetSelectors", "pods", "resources", "devices", "csiDrivers", "labels"];
+pub const REQUIREMENT_LISTS: [&str; 9] = [
+    "conditions",
+    "daemonSets",
+    "daemonSetSelectors",
+    "pods",
+    "resources",
+    "devices",
+    "csiDrivers",
+    "labels",
+    "checks",
+];
 
 /// How many entries the rule has in all of [`REQUIREMENT_LISTS`].
 fn count(spec: &RuleSpec) -> usize {
@@ -18,6 +30,7 @@ fn count(spec: &RuleSpec) -> usize {
         + length(&spec.devices)
         + length(&spec.csi_drivers)
         + length(&spec.labels)
+        + length(&spec.checks)
 }
 
 fn length<T>(list: &Option<Vec<T>>) -> usize {
@@ -71,6 +84,7 @@ pub fn check(spec: &RuleSpec, found: &mut Problems) {
         check_expression(entry, field, found);
         None
     });
+    check_checks(spec, found);
     found.require(count(spec) > 0, "conditions", message::NO_REQUIREMENT);
 }
 
@@ -124,6 +138,10 @@ fn check_conditions(spec: &RuleSpec, found: &mut Problems) {
         let field = format!("conditions[{index}].type");
         found.advise((1..=316).contains(&condition.type_.chars().count()), &field, "must be 1 to 316 characters");
         found.advise(types.insert(&condition.type_), &field, "is listed twice");
+        // A rule that only reads the condition still has a clear meaning.
+        if condition.type_ == TIMED_OUT_CONDITION {
+            found.add(spec.timeout_action == Some(TimeoutAction::Condition), &field, message::REQUIRES_OWN_CONDITION);
+        }
     }
 
     let any_of = spec.condition_policy == Some(ConditionPolicy::AnyOf);
@@ -133,4 +151,25 @@ fn check_conditions(spec: &RuleSpec, found: &mut Problems) {
     }
     let met_by_default = conditions.iter().any(|c| c.default_status == Some(c.required_status));
     found.advise(!(any_of && met_by_default), "conditions", message::ALWAYS_OPEN);
+}
+
+fn check_checks(spec: &RuleSpec, found: &mut Problems) {
+    check_list("checks", &spec.checks, 8, found, |entry, field, found| {
+        found.require(syntax::is_dns_label(&entry.name), &format!("{field}.name"), "must be a lowercase DNS label");
+        let are_names = syntax::is_dns_label(&entry.namespace) && syntax::is_dns_subdomain(&entry.pod_template);
+        found.require(are_names, field, "namespace and podTemplate must be lowercase DNS names");
+        let is_timeout = entry.timeout.as_deref().is_none_or(is_positive_duration);
+        found.require(is_timeout, &format!("{field}.timeout"), message::POSITIVE_DURATION);
+        for (name, count, most) in
+            [("attempts", entry.attempts, MOST_ATTEMPTS), ("parallelism", entry.parallelism, 5000)]
+        {
+            let is_valid = count.is_none_or(|count| (1..=most).contains(&count));
+            found.require(is_valid, &format!("{field}.{name}"), &format!("must be from 1 to {most}"));
+        }
+        Some(entry.name.clone())
+    });
+    if length(&spec.checks) > 0 {
+        found.require(spec.condition_policy != Some(ConditionPolicy::AnyOf), "checks", message::CHECKS_ANY_OF);
+        found.require(spec.timeout_action != Some(TimeoutAction::Release), "checks", message::CHECKS_RELEASE);
+    }
 }

@@ -24,7 +24,7 @@ use crate::{pacing::RateLimit, telemetry::metrics::METRICS};
 /// Admission webhooks get 10 s each by default, so a write can take longer than that and still be healthy.
 const DEADLINE: Duration = Duration::from_secs(15);
 /// The API server ends each watch after this long, so a healthy watch is never silent for longer.
-pub(super) const WATCH_SECONDS: u32 = 25;
+pub const WATCH_SECONDS: u32 = 25;
 /// A watch that is silent for this long is reported as broken. A second later kube would reopen it without a word.
 const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 /// A connection that is silent for this long is closed, even while it lies unused in the pool.

@@ -5,19 +5,25 @@ mod slim;
 use std::future::ready;
 
 use futures::{Stream, StreamExt};
-use k8s_openapi::api::core::v1::Node as CoreNode;
+use k8s_openapi::{
+    api::core::v1::{Node as CoreNode, Pod},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 use kube::{
-    Api, Client,
-    api::{ApiResource, DynamicObject, Patch, PatchParams},
+    Api, Client, ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, PartialObjectMeta, Patch, PatchParams, Preconditions},
     runtime::watcher::{self, Event},
 };
 pub use slim::SlimNode;
 
 use super::{
-    Error, RequestError, cannot, optional,
+    Error, RequestError, cannot,
+    list::list,
+    optional,
     watch::{self, Watched},
 };
 use crate::{
+    api::{API_VERSION, KIND},
     pacing::ProblemLog,
     policy::{
         node::Node,
@@ -61,8 +67,38 @@ pub async fn get(client: &Client, name: &str) -> Result<Option<Node>, Error> {
 
 /// Makes the changes in one write, which fails with a conflict unless the node is still at the version of `node`.
 pub async fn patch(client: &Client, node: &Node, changes: &[TaintChange]) -> Result<Node, Error> {
-    let patch = Patch::Merge(change::patch(node, changes));
-    Ok(api(client).patch(&node.name, &PatchParams::default(), &patch).await.map_err(cannot("patch the node"))?.node)
+    let (api, params) = (api(client), PatchParams::default());
+    let written = match changes {
+        [TaintChange { condition: Some(edit), .. }] => {
+            api.patch_status(&node.name, &params, &Patch::Strategic(edit.patch(node))).await
+        }
+        _ => api.patch(&node.name, &params, &Patch::Merge(change::patch(node, changes))).await,
+    };
+    Ok(written.map_err(cannot("patch the node"))?.node)
+}
+
+/// Deletes the Node, or fails with a conflict unless it is still this one, at this version.
+pub async fn delete(client: &Client, node: &Node) -> Result<(), Error> {
+    let judged = Preconditions { uid: Some(node.uid.to_string()), resource_version: Some(node.version.to_string()) };
+    let params = DeleteParams::default().preconditions(judged);
+    api(client).delete(&node.name, &params).await.map(drop).map_err(cannot("delete the node"))
+}
+
+/// A pod on the node that is not a DaemonSet's, a static one or a check's, as its namespace and name.
+pub async fn workload_on(client: &Client, name: &str) -> Result<Option<String>, Error> {
+    let params = ListParams::default().fields(&format!("spec.nodeName={name}")).limit(PAGE);
+    let as_workload = |pod: PartialObjectMeta<Pod>| {
+        let belongs_to_node = |owner: &OwnerReference| {
+            let kind = (&*owner.api_version, &*owner.kind);
+            owner.controller == Some(true)
+                && matches!(kind, ("apps/v1", "DaemonSet") | ("v1", "Node") | (API_VERSION, KIND))
+        };
+        let is_static = pod.annotations().contains_key("kubernetes.io/config.mirror");
+        (!is_static && !pod.owner_references().iter().any(belongs_to_node))
+            .then(|| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any()))
+    };
+    let listed = list(&Api::all(client.clone()), params, as_workload).await.map_err(cannot("list the node's pods"))?;
+    Ok(listed.into_iter().flatten().next())
 }
 
 pub fn whole_api(client: &Client) -> Api<DynamicObject> {

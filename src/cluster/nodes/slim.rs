@@ -10,7 +10,7 @@ use crate::{
     api::{ConditionStatus, syntax},
     cluster::metadata::parse_version,
     policy::{
-        node::{Condition, Id, Node, Taint, boot::NamedBoot},
+        node::{Condition, Disposal, Id, Node, Taint, boot::NamedBoot},
         text::Text,
         time::Moment,
     },
@@ -42,6 +42,8 @@ struct WireMetadata {
     #[serde(deserialize_with = "parse_version")]
     resource_version: u64,
     creation_timestamp: Option<Moment>,
+    deletion_timestamp: Option<Moment>,
+    finalizers: Vec<Text>,
     labels: BTreeMap<Text, Text>,
     annotations: BTreeMap<String, String>,
 }
@@ -84,6 +86,7 @@ impl From<Wire> for SlimNode {
     fn from(Wire { metadata, spec, status }: Wire) -> Self {
         let boot_id = &status.node_info.boot_id;
         let mut node = Node {
+            disposal: metadata.disposal(),
             name: metadata.name,
             uid: metadata.uid,
             version: metadata.resource_version,
@@ -99,6 +102,20 @@ impl From<Wire> for SlimNode {
         node.date_settling();
         let metadata = ObjectMeta { resource_version: Some(node.version.to_string()), ..ObjectMeta::default() };
         Self { metadata, node }
+    }
+}
+
+impl WireMetadata {
+    fn disposal(&self) -> Disposal {
+        if self.deletion_timestamp.is_some() {
+            Disposal::UnderWay
+        } else if !self.finalizers.iter().any(|finalizer| &**finalizer == "karpenter.sh/termination") {
+            Disposal::Unmanaged
+        } else if self.annotations.contains_key("karpenter.sh/do-not-disrupt") {
+            Disposal::Protected
+        } else {
+            Disposal::Terminates
+        }
     }
 }
 

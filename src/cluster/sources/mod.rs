@@ -3,7 +3,7 @@
 mod changes;
 mod csi_nodes;
 mod daemon_sets;
-mod pods;
+pub mod pods;
 mod resource_slices;
 
 use std::{
@@ -35,7 +35,9 @@ const RECOVERED_AFTER: Duration = Duration::from_secs(30);
 pub async fn read(client: &Client, source: &SourceId, node: Option<&Text>) -> State {
     let state = match source {
         SourceId::DaemonSets(query) => daemon_sets::read(client, query, node).await,
-        SourceId::Pods { namespace, selector } => pods::read_state(client, namespace, selector, node).await,
+        SourceId::Pods { namespace, selector } => {
+            pods::read_all(client, namespace, selector, node).await.map(State::Pods)
+        }
         SourceId::ResourceSlices => resource_slices::read(client, node).await,
         SourceId::CsiNodes => csi_nodes::read(client, node).await,
     };

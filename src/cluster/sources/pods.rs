@@ -1,5 +1,7 @@
 //! Reading and following the pods that a label selector finds in a namespace, whoever owns them.
 
+use std::time::Duration;
+
 use futures::Stream;
 use k8s_openapi::api::core::v1::Pod as CorePod;
 use kube::{Client, Resource, core::ObjectMeta, runtime::watcher::Config};
@@ -11,11 +13,12 @@ use super::{
     list_params,
 };
 use crate::{
-    api::PodState,
     cluster::{list::list, metadata, now, watch},
     policy::{
         requirements::{
-            pods::{Pod, PodUpdate, Pods},
+            check::{MADE_FROM_ANNOTATION, NODE_ANNOTATION},
+            pod_status::{PodStatus, Stage},
+            pods::{Pod, PodUpdate, Pods, Run},
             sources::{State, Update},
         },
         text::Text,
@@ -39,21 +42,7 @@ struct SlimPod {
 #[serde(default, rename_all = "camelCase")]
 struct PodSpec {
     node_name: Option<Text>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct PodStatus {
-    phase: Text,
-    conditions: Vec<PodCondition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodCondition {
-    r#type: Text,
-    status: Text,
-    last_transition_time: Option<Moment>,
+    active_deadline_seconds: Option<u64>,
 }
 
 /// News of a pod that is on a node, with the UID of the object that controls it.
@@ -62,34 +51,32 @@ pub struct News {
     pub update: PodUpdate,
 }
 
-impl PodStatus {
-    fn condition(&self, type_: &str) -> Option<&PodCondition> {
-        self.conditions.iter().find(|condition| &*condition.r#type == type_)
-    }
-
-    fn state(&self) -> Option<PodState> {
-        let is_true = |type_| self.condition(type_).is_some_and(|condition| &*condition.status == "True");
-        match &*self.phase {
-            // A pod that is stopped early also ends as Succeeded, if its containers then exit with 0.
-            "Succeeded" => (!is_true("DisruptionTarget")).then_some(PodState::Succeeded),
-            // A pod that the kubelet has evicted or refused can keep the conditions that it had.
-            "Failed" => None,
-            _ => is_true("Ready").then_some(PodState::Ready),
-        }
-    }
-}
-
 fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Option<News> {
     let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
     let name = Text::from(metadata.name.as_deref()?);
+    let (created, is_deleting) = (metadata::created(&metadata), metadata.deletion_timestamp.is_some());
+    let annotation = |key| Some(metadata.annotations.as_ref()?.get(key)?.as_str());
+    let checked = annotation(NODE_ANNOTATION).and_then(|node| node.split_once('/'));
+    let run = checked.map(|(_, node_uid)| Run {
+        uid: metadata.uid.as_deref().unwrap_or_default().into(),
+        node_uid: node_uid.into(),
+        is_scheduled: spec.node_name.is_some(),
+        made_from: annotation(MADE_FROM_ANNOTATION).unwrap_or_default().into(),
+        stage: match is_deleting {
+            true => Stage::Deleting,
+            false => status.stage(created, spec.active_deadline_seconds.map(Duration::from_secs)),
+        },
+    });
     let pod = (!is_gone).then(|| Pod {
         name: name.clone(),
-        state: status.state().filter(|_| metadata.deletion_timestamp.is_none()),
-        transition: status.condition("Ready").and_then(|ready| ready.last_transition_time).unwrap_or_default(),
-        created: metadata::created(&metadata),
+        state: status.state().filter(|_| !is_deleting),
+        transition: status.transition().unwrap_or_default(),
+        created,
         since: Moment::default(),
+        run: run.map(Box::new),
     });
-    let update = PodUpdate { node: spec.node_name?, name, pod, seen: now().wall };
+    let node = spec.node_name.or_else(|| Some(checked?.0.into()))?;
+    let update = PodUpdate { node, name, pod, seen: now().wall };
     Some(News { owner: owner.map(|owner| owner.uid.as_str().into()), update })
 }
 
@@ -105,15 +92,15 @@ pub async fn read(
     Ok(listed.into_iter().flatten().collect())
 }
 
-/// Reads the pods of a source that asks for no owner.
-pub async fn read_state(client: &Client, namespace: &Text, selector: &str, node: Option<&Text>) -> kube::Result<State> {
-    read(client, Some(namespace), selector, node).await.map(as_state)
+/// Reads the pods in one namespace, whoever owns them.
+pub async fn read_all(client: &Client, namespace: &Text, selector: &str, node: Option<&Text>) -> kube::Result<Pods> {
+    read(client, Some(namespace), selector, node).await.map(gather)
 }
 
-fn as_state(listed: Vec<News>) -> State {
+fn gather(listed: Vec<News>) -> Pods {
     let mut pods = Pods::default();
     pods.extend(listed.into_iter().map(|news| news.update));
-    State::Pods(pods)
+    pods
 }
 
 pub fn watch(
@@ -126,7 +113,12 @@ pub fn watch(
     changes(watch::watch(client, move |client| api_in(client, Some(&namespace)), config), read_one)
 }
 
-pub async fn follow(watch_client: &Client, namespace: &Text, selector: &str, outlet: &Outlet) -> kube::Result<()> {
+pub(super) async fn follow(
+    watch_client: &Client,
+    namespace: &Text,
+    selector: &str,
+    outlet: &Outlet,
+) -> kube::Result<()> {
     let changes = watch(watch_client, namespace.clone(), selector, PAGE);
-    outlet.relay(changes, as_state, |news| Update::SelectedPod(news.update)).await
+    outlet.relay(changes, |listed| State::Pods(gather(listed)), |news| Update::SelectedPod(news.update)).await
 }

@@ -31,6 +31,7 @@ fn pod_news(ready: bool, transition: Moment) -> SourceUpdate {
         transition,
         created: Moment(0),
         since: Moment(0),
+        run: None,
     };
     let update = Update::Pod("".into(), PodUpdate { node: "n".into(), name: "p".into(), pod: Some(pod), seen: NOW });
     SourceUpdate { update, ..news_of("ds", tolerating(json!([]))) }

@@ -33,6 +33,11 @@ impl Workload {
         self.nodes.retain(|_, work| !work.is_empty());
     }
 
+    pub fn forget_markers_unless(&mut self, is_kept: impl Fn(&Text) -> bool) {
+        self.nodes.values_mut().for_each(|work| work.owed_markers.retain(|change| is_kept(&change.uid)));
+        self.nodes.retain(|_, work| !work.is_empty());
+    }
+
     pub fn update<T>(&mut self, node: &Text, step: impl FnOnce(&mut NodeWork) -> T) -> T {
         let mut work = self.nodes.remove(node).unwrap_or_else(|| NodeWork::NONE.into());
         self.failing -= usize::from(work.retries.is_failing());

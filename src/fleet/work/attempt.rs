@@ -42,6 +42,11 @@ impl Attempt {
         if self.sent.is_empty() {
             self.sent.push(self.unsent.pop_front()?);
         }
+        // The condition goes first, so that a node is never in service while it says that it has timed out.
+        if let Some(position) = self.sent.iter().position(|change| change.condition.is_some()) {
+            let alone = vec![self.sent.remove(position)];
+            self.unsent.extend(std::mem::replace(&mut self.sent, alone));
+        }
         Some(Effect::PatchNode { node: self.node.clone().into(), changes: self.sent.clone() })
     }
 

@@ -19,8 +19,11 @@ use retries::Retries;
 
 use super::{Effect, Notice, Refusal, timers::Later};
 use crate::policy::{
-    node::{Node, Record},
-    plan::{change::TaintChange, comparison::Comparison},
+    node::{MarkerKind, Node, Record},
+    plan::{
+        change::{RuleChange, TaintChange},
+        comparison::Comparison,
+    },
     requirements::sources::SourceId,
     rule::{Rule, RuleSet},
     text::Text,
@@ -37,6 +40,8 @@ pub struct NodeWork {
     /// Records for taints that are on the node without one, by rule UID. Without its record a taint could be stranded, so
     /// these are written before anything else.
     owed_records: Vec<(Text, Record)>,
+    /// Markers that keep new checks from taking the node for one that is joining. These too come before any plan.
+    owed_markers: Vec<RuleChange>,
     /// The UIDs of the rules that have given their Warning for a hold that timed out.
     pub timeouts_told: Vec<Text>,
     pub decisive: Decisive,
@@ -86,6 +91,7 @@ impl NodeWork {
         retries: Retries::NONE,
         contests: Contests::NONE,
         owed_records: Vec::new(),
+        owed_markers: Vec::new(),
         timeouts_told: Vec::new(),
         decisive: Decisive::NONE,
     };
@@ -95,6 +101,7 @@ impl NodeWork {
             && self.retries == Retries::NONE
             && self.contests.is_empty()
             && self.owed_records.is_empty()
+            && self.owed_markers.is_empty()
             && self.timeouts_told.is_empty()
             && self.decisive.is_empty()
     }
@@ -142,6 +149,11 @@ impl NodeWork {
         self.owed_records.push((rule.uid.clone(), record));
     }
 
+    pub fn owe_marker(&mut self, rule: &Rule) {
+        self.owed_markers
+            .push(RuleChange { mark: Some(MarkerKind::Passed), ..RuleChange::for_rule(&rule.uid, &rule.name) });
+    }
+
     /// Forgets everything, because the node is gone. Only a request that is on its way still has to be waited for.
     pub fn abandon(&mut self) -> Progress {
         match std::mem::replace(self, Self::NONE).write {
@@ -153,11 +165,15 @@ impl NodeWork {
         }
     }
 
-    /// What to write of the node's plan. That is only the owed records, if there are any, and nothing that is contested.
+    /// What to write of the node's plan. That is only what is owed, if anything is, and nothing that is contested.
     pub fn choose(&mut self, node: &Node, mut plan: Vec<TaintChange>, around: &mut Surroundings) -> Vec<TaintChange> {
         self.owed_records.retain(|(_, record)| node.lacks_record_for(&record.taint));
         if !self.owed_records.is_empty() {
             return vec![TaintChange::of_records(&self.owed_records)];
+        }
+        self.owed_markers.retain(|owed| !node.markers.contains(&MarkerKind::Passed.of(&owed.uid)));
+        if !self.owed_markers.is_empty() {
+            return vec![TaintChange::of_annotations(self.owed_markers.clone())];
         }
         self.contests.forget_quiet_ones(around.now);
         let contested = self.contests.hold_back(node, &mut plan, around.now).into_iter();

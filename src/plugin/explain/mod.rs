@@ -6,6 +6,7 @@ mod obstacles;
 pub mod pod;
 mod reboot;
 mod requirement;
+mod timeout;
 
 /// What to explain, by its name.
 pub enum Target<'a> {

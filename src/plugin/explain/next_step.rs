@@ -34,7 +34,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
     let is_tainted = node.has_taint(&spec.taint);
     let trouble = || {
         context
-            .trouble(spec)
+            .trouble(rule)
             .map(|trouble| trouble.message)
             .or_else(|| deadlock(rule, node, &Circles::find(context), context))
     };
@@ -49,7 +49,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         Decision::Keep | Decision::AwaitingRelease | Decision::Undecided if plan.edit == Some(Edit::Add) => {
             format!("The taint has been removed, but the hold goes on. The controller puts it back now. {IF_NOT}")
         }
-        Decision::Undecided => match context.trouble(spec) {
+        Decision::Undecided => match context.trouble(rule) {
             Some(trouble) => trouble.message,
             None => "Nothing changes until the requirements can be judged.".to_owned(),
         },
@@ -122,7 +122,7 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
-        Some(left) if spec.release_on_timeout => format!(" It goes anyway in {}.", brief(left)),
+        Some(left) if spec.releases_on_timeout() => format!(" It goes anyway in {}.", brief(left)),
         None if spec.hold_timeout.is_some() && rule.record_on(node).is_some() => {
             " holdTimeout stands still while another rule's taint keeps that DaemonSet away.".to_owned()
         }

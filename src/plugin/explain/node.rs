@@ -62,6 +62,9 @@ struct RuleView {
     reboot: Option<RebootView>,
     requirements: Vec<RequirementView>,
     failure: Option<String>,
+    /// What `timeoutAction: Condition` or `Replace` does to a node that has timed out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout_action: Option<String>,
     next: String,
 }
 
@@ -93,6 +96,9 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
     let orphans = copy.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
     let orphans = orphans.filter_map(|(_, record)| subject.orphan(record.as_ref()?));
     let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
+    for (view, rule) in rules.iter_mut().zip(facts.rules.iter()) {
+        view.timeout_action = super::timeout::action(client, rule, &copy.node, &facts, &subject.context).await;
+    }
     rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
     let obeys_exemption =
         |rule: &Rule| rule.valid().is_some_and(ValidSpec::obeys_exemptions) && !copy.node.is_exempt_from(&rule.name);
@@ -126,7 +132,7 @@ impl Subject<'_> {
         let concerning = rule.valid().filter(|_| selected || record.is_some());
         let mut requirements = Vec::new();
         if let Some(spec) = concerning {
-            let (findings, setting) = (context.findings(rule, node), context.setting(spec));
+            let (findings, setting) = (context.findings(rule, node), context.setting_for((rule, spec), node));
             requirements
                 .extend(findings.map(|(one, found)| RequirementView::new(one, found, node, self.words, &setting)));
         }
@@ -149,6 +155,7 @@ impl Subject<'_> {
             reboot: concerning.and_then(|_| RebootView::of(rule, node, context)),
             requirements,
             failure: failures.next().map(|failure| printable(&format!("{}: {}", failure.reason, failure.message))),
+            timeout_action: None,
             next: awaited.map_or_else(|| next_step(rule, node, memory, context), AwaitedLabels::describe),
         }
     }
@@ -171,6 +178,7 @@ impl Subject<'_> {
             reboot: None,
             requirements: Vec::new(),
             failure: None,
+            timeout_action: None,
             next: format!("The rule is gone. {next}; without one, run `kubectl readiness cleanup`."),
         })
     }
@@ -228,8 +236,12 @@ impl RuleView {
         if let Some(failure) = &self.failure {
             page.item(BAD, "  Failed: ", failure);
         }
+        if let Some(action) = &self.timeout_action {
+            page.item(CAUTION, "  Action: ", action);
+        }
         // The Lease is shown below, and takes the place of the guess.
         let next = self.next.strip_suffix(IF_NOT).filter(|_| leader.has_lease()).unwrap_or(&self.next);
         page.item(PLAIN, "  Next:   ", next);
+        self.requirements.iter().for_each(|requirement| requirement.write_commands(page));
     }
 }

@@ -30,6 +30,14 @@ pub struct RequirementView {
     heartbeat_age_seconds: Option<u64>,
     reason: Option<String>,
     message: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    commands: Vec<Command>,
+}
+
+#[derive(Serialize)]
+struct Command {
+    purpose: &'static str,
+    command: String,
 }
 
 /// The reasons and messages of the conditions, which the slim node leaves out.
@@ -63,6 +71,7 @@ impl RequirementView {
         let details = obstacles.or_else(|| requirement.details(node, setting));
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
+        let commands = requirement.commands(node, setting).into_iter().filter(|_| !finding.is_met());
         Self {
             name: requirement.name().clone(),
             met: finding.is_met(),
@@ -73,6 +82,7 @@ impl RequirementView {
             heartbeat_age_seconds: heartbeat.map(|time| now.since(time).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
             message: clean(&details).or_else(|| clean(&words?.message)),
+            commands: commands.map(|(purpose, command)| Command { purpose, command }).collect(),
         }
     }
 
@@ -86,6 +96,14 @@ impl RequirementView {
         let heard = self.heartbeat_age_seconds.map(|seconds| format!(" (reported {} ago)", age(seconds)));
         if !words.is_empty() || heard.is_some() {
             page.item(PLAIN, "          ", &(words.join(": ") + &heard.unwrap_or_default()));
+        }
+    }
+
+    pub fn write_commands(&self, page: &mut Page) {
+        for Command { purpose, command } in &self.commands {
+            page.gap();
+            page.say(PLAIN, &format!("{purpose}:"));
+            page.command(command);
         }
     }
 }

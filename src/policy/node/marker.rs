@@ -1,4 +1,4 @@
-//! Markers: the annotations that say that a node has met a rule. Their keys and values are a stored format.
+//! Markers: the annotations that say how far a node has come under a rule. Their keys and values are a stored format.
 
 use serde_json::json;
 
@@ -17,6 +17,8 @@ pub enum MarkerKind {
     Completed,
     /// The node has met a `continuous` rule while it was joining, so `holdAfter` already covers it.
     Passed,
+    /// The node has been open to pods under a rule with `timeoutAction: Replace`, which therefore never deletes it.
+    Served,
 }
 
 impl MarkerKind {
@@ -24,6 +26,7 @@ impl MarkerKind {
         match self {
             Self::Completed => "readiness.k8s.io/bootstrap-completed-",
             Self::Passed => "readiness.k8s.io/passed-",
+            Self::Served => "readiness.k8s.io/served-",
         }
     }
 
@@ -34,7 +37,7 @@ impl MarkerKind {
 
 impl Marker {
     pub fn from_key(key: &str) -> Option<Self> {
-        let kinds = [MarkerKind::Completed, MarkerKind::Passed];
+        let kinds = [MarkerKind::Completed, MarkerKind::Passed, MarkerKind::Served];
         kinds.into_iter().find_map(|kind| Some(Self { kind, rule: key.strip_prefix(kind.prefix())?.into() }))
     }
 

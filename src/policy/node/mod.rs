@@ -4,6 +4,7 @@ pub mod boot;
 mod id;
 mod labels;
 mod marker;
+pub mod passes;
 mod placement;
 pub mod record;
 mod selector;
@@ -20,6 +21,7 @@ use boot::{BOOT_PREFIX, Boot, Boots, NamedBoot};
 pub use id::Id;
 pub use labels::Labels;
 pub use marker::{Marker, MarkerKind};
+use passes::{PASSES_PREFIX, Passes};
 pub use placement::Placement;
 pub use record::{Began, Record};
 use record::{EXEMPT_KEY, RECORD_PREFIX};
@@ -57,6 +59,9 @@ pub struct Node {
     /// The `held-by` annotations, each with its rule's UID. The record is `None` if the annotation is malformed.
     pub records: SharedList<(Text, Option<Record>)>,
     pub markers: SharedList<Marker>,
+    /// The `checked` annotations, each with its rule's UID. The passes are `None` if the annotation is malformed.
+    pub passes: SharedList<(Text, Option<Passes>)>,
+    pub disposal: Disposal,
     /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
     pub has_full_annotations: bool,
     pub exempt_from: Option<Text>,
@@ -65,6 +70,19 @@ pub struct Node {
     /// When the node will have been Ready for [`KUBELET_SETTLES`], or first had been in this boot.
     /// The epoch stands for neither.
     pub settles_at: Moment,
+}
+
+/// What deleting the Node would do to its machine.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Disposal {
+    /// The Node lacks Karpenter's finalizer, so the machine would go on running.
+    #[default]
+    Unmanaged,
+    /// Karpenter would terminate the machine.
+    Terminates,
+    /// It would too, but someone has asked it not to disrupt this node.
+    Protected,
+    UnderWay,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +128,7 @@ impl Node {
         Self {
             records: under(RECORD_PREFIX).map(|(uid, value)| (uid.into(), Record::parse(value))).collect(),
             markers: annotations.keys().filter_map(|key| Marker::from_key(key)).collect(),
+            passes: under(PASSES_PREFIX).map(|(uid, value)| (uid.into(), Passes::parse(value))).collect(),
             has_full_annotations: bytes > FULL_ANNOTATION_BYTES,
             exempt_from: annotations.get(EXEMPT_KEY).map(|rules| rules.as_str().into()),
             boots,
@@ -166,6 +185,8 @@ impl Node {
             && self.taints.iter().filter(is_ours).eq(other.taints.iter().filter(is_ours))
             && self.records == other.records
             && self.markers == other.markers
+            && self.passes == other.passes
+            && self.disposal == other.disposal
             && self.boot_id == other.boot_id
             && self.boots.annotations() == other.boots.annotations()
             && self.exempt_from == other.exempt_from
@@ -174,6 +195,10 @@ impl Node {
 
     pub fn ready_condition(&self) -> Option<&Condition> {
         self.conditions.iter().find(|condition| &*condition.type_ == "Ready")
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ready_condition().is_some_and(|ready| ready.status == Some(ConditionStatus::True))
     }
 
     /// Whether Kubernetes has stopped hearing from the node's kubelet.
@@ -211,6 +236,7 @@ impl Node {
         self.taints.share_with(others.clone().map(|other| &other.taints));
         self.unequal_capacity.share_with(others.clone().map(|other| &other.unequal_capacity));
         self.records.share_with(others.clone().map(|other| &other.records));
+        self.passes.share_with(others.clone().map(|other| &other.passes));
         self.markers.share_with(others.clone().map(|other| &other.markers));
         if let Some(other) = others.find(|other| other.allocatable == self.allocatable) {
             self.allocatable = other.allocatable.clone();

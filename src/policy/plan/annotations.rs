@@ -3,13 +3,14 @@
 use super::{
     Context,
     change::{RuleChange, TaintChange},
+    checks,
     decision::{Decision, ReleaseReason},
-    reboot,
+    reboot, replacement,
     sharing::{self, RuleDecision},
     timeout, timeout_label,
 };
 use crate::policy::{
-    node::{Began, Marker, Node, Record, TaintId, boot::Rejoined},
+    node::{Began, Marker, MarkerKind, Node, Record, TaintId, boot::Rejoined},
     rule::Rule,
 };
 
@@ -43,12 +44,16 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
     let set_boot = reboot::boot_to_store(own, node, change.drop_record, context).map(Box::new);
     let stores_reboot = set_boot.is_some() && own.has_unrecorded_reboot(node);
     let earned = own.marker_kind().filter(|_| rule.ruling.earns_marker);
-    let drops_markers = own.terminating || (stores_reboot && earned.is_none());
+    let is_dropped =
+        |marker: &&Marker| own.terminating || (stores_reboot && earned.is_none() && marker.kind != MarkerKind::Served);
     let is_current = own.valid().is_some_and(|spec| context.is_current(spec));
     let needs_label = rule.will_hold() && timeout_label::is_due(own, node, context) && !timeout_label::is_on(node);
     RuleChange {
         mark: earned.filter(|kind| own.markers_on(node).all(|marker| marker.kind != *kind)),
-        drop_markers: own.markers_on(node).filter(|_| drops_markers).cloned().collect(),
+        marks_served: replacement::shows_service(own, rule, node, context),
+        drop_markers: own.markers_on(node).filter(is_dropped).cloned().collect(),
+        set_passes: checks::passes_to_store(own, node, context).map(Box::new),
+        drop_passes: own.terminating && node.has_passes_annotation(&own.uid),
         rejoined: set_boot.as_ref().filter(|_| stores_reboot).map_or(Rejoined::No, |boot| boot.rejoined),
         set_boot,
         adds_label: needs_label && is_current,
@@ -75,6 +80,7 @@ pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let of_invalid_rules = unplaced.map(|rule| RuleChange {
         drop_record: node.has_record_annotation(&rule.uid),
         drop_boot: node.boots.has_annotation(&rule.uid),
+        drop_passes: node.has_passes_annotation(&rule.uid),
         drop_markers: rule.markers_on(node).cloned().collect(),
         ..RuleChange::for_rule(&rule.uid, &rule.name)
     });
@@ -86,6 +92,9 @@ pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let markers = node.markers.iter().filter(is_orphan).map(RuleChange::dropping);
     let of_gone_rules = node.boots.annotations().iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
     let boots = of_gone_rules.map(|(uid, _)| RuleChange { drop_boot: true, ..RuleChange::for_rule(uid, uid) });
-    let rules = of_invalid_rules.chain(records).chain(markers).chain(boots).filter(|change| !change.is_empty());
+    let of_gone_rules = node.passes.iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
+    let passes = of_gone_rules.map(|(uid, _)| RuleChange { drop_passes: true, ..RuleChange::for_rule(uid, uid) });
+    let rules =
+        of_invalid_rules.chain(records).chain(markers).chain(boots).chain(passes).filter(|change| !change.is_empty());
     TaintChange::of_annotations(rules)
 }

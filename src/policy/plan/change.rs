@@ -2,11 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{decision::ReleaseReason, timeout_label};
+use super::{decision::ReleaseReason, timeout_condition::ConditionEdit, timeout_label};
 use crate::policy::{
     node::{
         Marker, MarkerKind, Node, Record, Taint, TaintId,
         boot::{BOOT_PREFIX, Boot, Rejoined},
+        passes::{PASSES_PREFIX, Passes},
         record::RECORD_PREFIX,
     },
     requirements::sources::SourceId,
@@ -19,12 +20,13 @@ pub const UNDONE: &str =
     "the API server took the write but the node does not show it; a mutating webhook or policy undoes it";
 
 /// The changes that concern one taint. The annotations that concern no taint are a `TaintChange` of their own, and so
-/// is the removal of the timeout label.
+/// are the removal of the timeout label and an edit of the timeout condition.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TaintChange {
     pub taint: Option<TaintEdit>,
     pub rules: Vec<RuleChange>,
     pub removes_label: bool,
+    pub condition: Option<ConditionEdit>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,7 +43,10 @@ pub struct RuleChange {
     pub set_record: Option<Record>,
     pub drop_record: bool,
     pub mark: Option<MarkerKind>,
+    pub marks_served: bool,
     pub drop_markers: Vec<Marker>,
+    pub set_passes: Option<Box<Passes>>,
+    pub drop_passes: bool,
     pub set_boot: Option<Box<Boot>>,
     pub drop_boot: bool,
     /// Whether to add the label of a hold that has timed out.
@@ -90,7 +95,10 @@ impl RuleChange {
             set_record: None,
             drop_record: false,
             mark: None,
+            marks_served: false,
             drop_markers: Vec::new(),
+            set_passes: None,
+            drop_passes: false,
             set_boot: None,
             drop_boot: false,
             adds_label: false,
@@ -107,13 +115,14 @@ impl RuleChange {
         Self { drop_markers: vec![marker.clone()], ..Self::for_rule(&marker.rule, &marker.rule) }
     }
 
-    /// The same change without what would make the annotations larger. A marker is smaller than the record that it replaces.
+    /// The same change without what would make the annotations larger. Markers are smaller than the record that they replace.
     pub(super) fn without_growth(self) -> Self {
-        Self { mark: self.mark.filter(|_| self.drop_record), set_boot: None, rejoined: Rejoined::No, ..self }
+        let (mark, marks_served) = (self.mark.filter(|_| self.drop_record), self.marks_served && self.drop_record);
+        Self { mark, marks_served, set_boot: None, set_passes: None, rejoined: Rejoined::No, ..self }
     }
 
-    fn new_marker(&self) -> Option<Marker> {
-        self.mark.map(|kind| kind.of(&self.uid))
+    fn new_markers(&self) -> impl Iterator<Item = Marker> {
+        self.mark.into_iter().chain(self.marks_served.then_some(MarkerKind::Served)).map(|kind| kind.of(&self.uid))
     }
 
     pub fn operation(&self) -> Operation {
@@ -128,7 +137,10 @@ impl RuleChange {
         self.set_record.is_none()
             && !self.drop_record
             && self.mark.is_none()
+            && !self.marks_served
             && self.drop_markers.is_empty()
+            && self.set_passes.is_none()
+            && !self.drop_passes
             && self.set_boot.is_none()
             && !self.drop_boot
             && !self.adds_label
@@ -175,13 +187,20 @@ impl TaintChange {
             }
             node.records.extend(rule.set_record.clone().map(|record| (rule.uid.clone(), Some(record))));
             let kept = node.markers.iter().filter(|marker| !rule.drop_markers.contains(marker));
-            node.markers = kept.cloned().chain(rule.new_marker()).collect();
+            node.markers = kept.cloned().chain(rule.new_markers()).collect();
+            if rule.drop_passes || rule.set_passes.is_some() {
+                node.passes.retain(|(uid, _)| *uid != rule.uid);
+                node.passes.extend(rule.set_passes.clone().map(|passes| (rule.uid.clone(), Some(*passes))));
+            }
             if rule.drop_boot {
                 node.boots.remove(&rule.uid);
             }
             if let Some(boot) = &rule.set_boot {
                 node.boots.insert(rule.uid.clone(), Some(Boot::clone(boot)));
             }
+        }
+        if let Some(edit) = &self.condition {
+            edit.apply_to(node);
         }
         if self.adds_label() || self.removes_label {
             node.labels.set(&timeout_label::KEY.into(), self.adds_label().then(|| "true".into()));
@@ -197,12 +216,15 @@ impl TaintChange {
         let label_is_right = if timeout_label::is_on(node) { !self.removes_label } else { !self.adds_label() };
         taint_is_right
             && label_is_right
+            && self.condition.as_ref().is_none_or(|edit| edit.is_applied_to(node))
             && self.rules.iter().all(|rule| {
                 rule.set_record.as_ref().is_none_or(|record| node.record(&rule.uid) == Some(record))
                     && !(rule.drop_record && node.has_record_annotation(&rule.uid))
                     && rule.set_boot.as_deref().is_none_or(|boot| node.boots.stored(&rule.uid) == Some(boot))
                     && !(rule.drop_boot && node.boots.has_annotation(&rule.uid))
-                    && rule.new_marker().is_none_or(|marker| node.markers.contains(&marker))
+                    && rule.set_passes.as_deref().is_none_or(|passes| node.stored_passes(&rule.uid) == Some(passes))
+                    && !(rule.drop_passes && node.has_passes_annotation(&rule.uid))
+                    && rule.new_markers().all(|marker| node.markers.contains(&marker))
                     && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
             })
     }
@@ -216,7 +238,7 @@ impl TaintChange {
     }
 }
 
-/// The merge patch that makes the changes. It replaces the whole list of taints, which is safe only because it names
+/// The merge patch that makes the changes, of which none may edit the condition. It replaces the whole list of taints, which is safe only because it names
 /// the version that the list was read from.
 pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
     let mut annotations = Map::new();
@@ -229,7 +251,11 @@ pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
             let boot = rule.set_boot.as_ref().and_then(|boot| serde_json::to_string(boot).ok());
             annotations.insert(format!("{BOOT_PREFIX}{}", rule.uid), boot.into());
         }
-        annotations.extend(rule.new_marker().map(|marker| (marker.key(), Marker::value(&rule.name).into())));
+        if rule.drop_passes || rule.set_passes.is_some() {
+            let passes = rule.set_passes.as_ref().and_then(|passes| serde_json::to_string(passes).ok());
+            annotations.insert(format!("{PASSES_PREFIX}{}", rule.uid), passes.into());
+        }
+        annotations.extend(rule.new_markers().map(|marker| (marker.key(), Marker::value(&rule.name).into())));
         annotations.extend(rule.drop_markers.iter().map(|marker| (marker.key(), Value::Null)));
     }
     let mut metadata = Map::from_iter([("annotations".to_owned(), annotations.into())]);

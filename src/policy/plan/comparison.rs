@@ -63,7 +63,7 @@ mod tests {
         node.taints = vec![taint("other", "NoSchedule"), taint(KEY, "NoSchedule")].into();
         node.records = vec![(rule.uid.clone(), Some(record))].into();
         let rules = vec![RuleChange { drop_record: true, ..RuleChange::for_rule(&rule.uid, &rule.name) }];
-        (node, TaintChange { taint: Some(TaintEdit::Remove(id)), rules, removes_label: false })
+        (node, TaintChange { taint: Some(TaintEdit::Remove(id)), rules, ..TaintChange::default() })
     }
 
     /// Releases the node, lets a webhook tamper with the result, and sums the comparison up.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::reboot;
+use super::{checks, reboot};
 use crate::api::validation::message::REJOIN_ON_DRIVERS;
 use crate::policy::{
     node::Node,
-    requirements::{Agent, Finding, Requirement, Setting, Trouble, sources::Sources},
+    requirements::{Agent, Finding, Requirement, Setting, Trouble, Turn, sources::Sources},
     rule::{Rule, RuleSet, ValidSpec},
     text::Text,
     time::Now,
@@ -44,7 +44,18 @@ impl<'a> Context<'a> {
             sources,
             now,
             watched_for,
+            turn: None,
         }
+    }
+
+    /// The setting in which one node is examined.
+    pub fn setting_for(&self, (rule, spec): (&'a Rule, &'a ValidSpec), node: &Node) -> Setting<'a> {
+        let turn = (!spec.checks.is_empty()).then(|| Turn {
+            rule_uid: &rule.uid,
+            is_newcomer: checks::is_newcomer((rule, spec), node, self),
+            earlier_are_met: true,
+        });
+        Setting { turn, ..self.setting(spec) }
     }
 
     /// What the node shows for each of the rule's requirements. An invalid rule has none.
@@ -53,16 +64,18 @@ impl<'a> Context<'a> {
         rule: &'a Rule,
         node: &'a Node,
     ) -> impl Iterator<Item = (&'a dyn Requirement, Finding)> + use<'a> {
-        let (context, boot) = (*self, reboot::present_boot(rule, node, self));
-        let requirements =
-            rule.valid().into_iter().flat_map(|spec| spec.requirements.iter().map(move |one| (spec, &**one)));
-        requirements.map(move |(spec, requirement)| {
-            let setting = context.setting(spec);
-            let finding = requirement.examine(node, &setting);
-            (
-                requirement,
-                boot.as_ref().map_or(finding, |boot| reboot::unless_void(finding, requirement, boot, node, &setting)),
-            )
+        let (boot, mut setting) =
+            (reboot::present_boot(rule, node, self), rule.valid().map(|spec| self.setting_for((rule, spec), node)));
+        rule.valid().into_iter().flat_map(|spec| &spec.requirements).filter_map(move |requirement| {
+            let (requirement, setting) = (&**requirement, setting.as_mut()?);
+            let mut finding = requirement.examine(node, setting);
+            if let Some(boot) = boot.as_ref().filter(|_| requirement.can_outlive_a_boot()) {
+                finding = reboot::unless_void(finding, requirement, boot, node, setting);
+            }
+            if let Some(turn) = &mut setting.turn {
+                turn.earlier_are_met &= finding.is_met();
+            }
+            Some((requirement, finding))
         })
     }
 
@@ -89,6 +102,11 @@ impl<'a> Context<'a> {
         spec.sources().all(|source| self.sources.is_known(&source))
     }
 
+    /// Whether the controller has yet to find out if the rule's checks and its timeout action can work.
+    pub fn awaits_inquiry(&self, rule: &Rule) -> bool {
+        rule.valid().into_iter().flat_map(ValidSpec::topics).any(|topic| !self.sources.has_inquired(&rule.uid, topic))
+    }
+
     /// What the rule's requirements have to say that is no trouble.
     pub fn notes(&self, spec: &'a ValidSpec) -> impl Iterator<Item = String> + use<'a> {
         let setting = self.setting(spec);
@@ -96,7 +114,9 @@ impl<'a> Context<'a> {
     }
 
     /// The worst trouble with the rule's spec or among its requirements.
-    pub fn trouble(&self, spec: &ValidSpec) -> Option<Trouble> {
+    pub fn trouble(&self, rule: &Rule) -> Option<Trouble> {
+        let spec = rule.valid()?;
+        let of_inquiries = spec.topics().filter_map(|topic| self.sources.trouble_on(&rule.uid, topic));
         let of_requirements =
             spec.requirements.iter().filter_map(|requirement| requirement.trouble(&self.setting(spec)));
         let of_spec = spec.rejoins_on_drivers_alone.then(|| Trouble {
@@ -104,6 +124,6 @@ impl<'a> Context<'a> {
             reason: "UnsafeRejoin",
             message: format!("The rule is enforced, but it must be edited: {REJOIN_ON_DRIVERS}."),
         });
-        of_requirements.chain(of_spec).min()
+        of_requirements.chain(of_inquiries).chain(of_spec).min()
     }
 }

@@ -220,6 +220,8 @@ impl Case<'_> {
             // The taint may be one that goes by itself, and then the DaemonSet is meant for the node after all.
             true if basis == Basis::Taint => (joining_for.is_none(), joining_for),
             true => (true, None),
+            // Without the marker, a reboot would have a young node checked again, though the rule has no `rejoinOn`.
+            false if !self.spec.checks.is_empty() => (joining_for.is_some(), None),
             false => (joining_for.is_some() && basis >= Basis::Waited && !self.spec.hold_after.is_zero(), None),
         };
         let decision = Decision::Release(ReleaseReason::Met);
@@ -252,7 +254,7 @@ impl Case<'_> {
     fn unless_timed_out(&self, held: Decision) -> Ruling {
         match time_left(self.rule, self.node, &self.context) {
             // A source that is being loaded may be about to show that the time has been standing still.
-            Some(Duration::ZERO) if self.spec.release_on_timeout && self.evidence.is_current => {
+            Some(Duration::ZERO) if self.spec.releases_on_timeout() && self.evidence.is_current => {
                 Ruling { earns_marker: true, ..Decision::Release(ReleaseReason::TimedOut).into() }
             }
             left => Ruling::from(held).waking_in(left.filter(|left| !left.is_zero())),

@@ -4,7 +4,9 @@
 //! that have the same taint, and this file turns the outcome into a [`change`] of taints and [`annotations`].
 
 mod annotations;
+pub mod blame;
 pub mod change;
+pub mod checks;
 pub mod comparison;
 mod context;
 pub mod decision;
@@ -13,8 +15,10 @@ pub mod handover;
 pub mod life;
 mod memory;
 pub mod reboot;
+pub mod replacement;
 pub mod sharing;
 pub mod timeout;
+pub mod timeout_condition;
 pub mod timeout_label;
 
 use std::time::Duration;
@@ -31,7 +35,7 @@ use super::{
     rule::Rule,
     text::Text,
 };
-use crate::api::syntax;
+use crate::api::{TimeoutAction, syntax};
 
 /// The changes that the node needs. They go in one write, but each is right without the others, in case the API
 /// server refuses one.
@@ -48,7 +52,16 @@ pub fn plan(node: &Node, memory: Memory, context: &Context) -> Vec<TaintChange> 
     changes.push(annotations::leftovers(node, context));
     changes.retain(|change| !change.rules.is_empty());
     changes.extend(timeout_label::removal(node, memory, context));
+    changes.extend(timeout_condition::change(node, memory, context));
     changes
+}
+
+/// Whether some rule with this action has the node timed out, and goes on holding it.
+fn is_timed_out_under(action: TimeoutAction, node: &Node, memory: Memory, context: &Context) -> bool {
+    context.rules.iter().filter(|rule| rule.valid().is_some_and(|spec| spec.on_timeout == action)).any(|rule| {
+        timeout::may_have_timed_out(rule, node, context)
+            && !matches!(plan_for(rule, node, memory, context).decision, Decision::Release(_))
+    })
 }
 
 /// One rule's share of a node's plan.
@@ -71,7 +84,8 @@ pub fn plan_for<'a>(rule: &Rule, node: &'a Node, memory: Memory, context: &Conte
         }
         None => (Outcome::default(), annotations::leftovers(node, context)),
     };
-    let has_work = change.rules.iter().any(|change| change.uid == rule.uid);
+    let has_work =
+        change.rules.iter().any(|change| change.uid == rule.uid) || timeout_condition::is_due(rule, node, context);
     RulePlan { decision: outcome.decision_of(rule), edit: outcome.edit, has_work, wake_in: outcome.wake_in() }
 }
 

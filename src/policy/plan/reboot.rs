@@ -121,7 +121,7 @@ fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting:
         Some(seen) => now.since(seen.at) < spec.join_window.max(RECENT_IF_WATCHED),
         None => age_by_ready.is_some_and(|age| age < spec.join_window),
     };
-    let is_not_ready = node.ready_condition().is_none_or(|ready| ready.status != Some(ConditionStatus::True));
+    let is_not_ready = !node.is_ready();
     let has_just_turned_ready = is_recent && age_by_ready.is_some_and(|age| age < KUBELET_SETTLES);
     let is_settling = watched.is_some() || is_not_ready || has_just_turned_ready;
     let is_dated_before = |date: Moment| ready_at.is_some_and(|at| date < at);
@@ -144,7 +144,7 @@ fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting:
             _ => is_unchanged(report) || is_dated_before(*date),
         },
     };
-    let needs_kubelet = spec.requirements.iter().any(|requirement| !requirement.has_reporter());
+    let needs_kubelet = voidable(spec).any(|requirement| !requirement.has_reporter());
     Boot {
         id: id.clone(),
         seen: seen.map_or(now, |seen| seen.at),
@@ -154,10 +154,14 @@ fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting:
     }
 }
 
+fn voidable(spec: &ValidSpec) -> impl Iterator<Item = &dyn Requirement> {
+    spec.requirements.iter().map(|requirement| &**requirement).filter(|requirement| requirement.can_outlive_a_boot())
+}
+
 fn snapshot(spec: &ValidSpec, node: &Node, setting: &Setting, is_void: impl Fn(&Report) -> bool) -> Vec<StoredReport> {
     let store =
         |report: Report| StoredReport { name: report.name().clone(), stamp: report.stamp(), void: is_void(&report) };
-    let reports = spec.requirements.iter().flat_map(|requirement| match requirement.source() {
+    let reports = voidable(spec).flat_map(|requirement| match requirement.source() {
         // What comes in once the source is known again would look new, though it may be from before the boot.
         Some(source) if !setting.sources.is_known(&source) => {
             vec![StoredReport { name: requirement.name().clone(), stamp: None, void: true }]

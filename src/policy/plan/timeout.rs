@@ -1,11 +1,11 @@
 //! `holdTimeout`: how much of it a hold has used.
 //!
 //! It starts anew when the node reboots. It stands still while another rule's taint keeps a required DaemonSet off the
-//! node, because that agent has then had no chance to start.
+//! node, because that agent has then had no chance to start. A check that fails ends it at once.
 
 use std::time::Duration;
 
-use super::{Context, handover, reboot};
+use super::{Context, checks, handover, reboot};
 use crate::policy::{
     node::{Node, Record, Taint, boot::Rejoined, record::Stopwatch},
     rule::{Rule, ValidSpec},
@@ -14,6 +14,9 @@ use crate::policy::{
 
 /// How long until the rule's hold on the node times out. It is zero once it has, and `None` if it is not running out.
 pub fn time_left(rule: &Rule, node: &Node, context: &Context) -> Option<Duration> {
+    if checks::failure(rule, node, context).is_some() && handover::hold(rule, node, context).is_some() {
+        return Some(Duration::ZERO);
+    }
     let timeout = rule.valid()?.hold_timeout?;
     let Stopwatch { from, paused_at } = stopwatch(rule, handover::hold(rule, node, context)?, node, context)?;
     let left = timeout.saturating_sub(paused_at.unwrap_or(context.now.wall).since(from));
@@ -24,11 +27,22 @@ pub fn has_timed_out(rule: &Rule, node: &Node, context: &Context) -> bool {
     time_left(rule, node, context) == Some(Duration::ZERO)
 }
 
+/// The same, but also true of a hold whose checks cannot be seen. A label or a condition stays through a change of leader.
+pub(super) fn may_have_timed_out(rule: &Rule, node: &Node, context: &Context) -> bool {
+    let is_unknown = rule.valid().is_some_and(|spec| !spec.checks.is_empty() && !context.knows_sources(spec));
+    has_timed_out(rule, node, context) || (is_unknown && rule.record_on(node).is_some())
+}
+
+/// Whether another rule's taint keeps a required DaemonSet off the node.
+pub(super) fn stands_still(spec: &ValidSpec, node: &Node, context: &Context) -> bool {
+    kept_away_since(spec, node, None, context).is_some()
+}
+
 /// Whether the hold has timed out and goes on, which calls for one Warning. `was_told` says whether it has had that.
 pub fn is_overdue(rule: &Rule, node: &Node, was_told: bool, context: &Context) -> bool {
     // A source that is being loaded may be about to show that the time has been standing still.
     rule.live().is_some_and(|spec| {
-        !spec.release_on_timeout && has_timed_out(rule, node, context) && (was_told || context.is_current(spec))
+        !spec.releases_on_timeout() && has_timed_out(rule, node, context) && (was_told || context.is_current(spec))
     })
 }
 

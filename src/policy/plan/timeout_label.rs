@@ -1,7 +1,10 @@
 //! `timeoutAction: Label`: the one label that all rules share.
 
-use super::{Context, Memory, change::TaintChange, decision::Decision, plan_for, timeout::has_timed_out};
-use crate::policy::{node::Node, rule::Rule};
+use super::{Context, Memory, change::TaintChange, is_timed_out_under, timeout::has_timed_out};
+use crate::{
+    api::TimeoutAction,
+    policy::{node::Node, rule::Rule},
+};
 
 pub const KEY: &str = crate::api::TIMED_OUT_LABEL;
 
@@ -11,14 +14,11 @@ pub fn is_on(node: &Node) -> bool {
 
 /// Whether the rule's hold has timed out in a way that calls for the label, for as long as it goes on.
 pub(super) fn is_due(rule: &Rule, node: &Node, context: &Context) -> bool {
-    rule.valid().is_some_and(|spec| spec.label_on_timeout) && has_timed_out(rule, node, context)
+    rule.valid().is_some_and(|spec| spec.on_timeout == TimeoutAction::Label) && has_timed_out(rule, node, context)
 }
 
 /// Each rule adds the label for itself. Removing it takes them all, so that is a change of its own.
 pub(super) fn removal(node: &Node, memory: Memory, context: &Context) -> Option<TaintChange> {
-    let keeps = |rule: &Rule| {
-        is_due(rule, node, context) && !matches!(plan_for(rule, node, memory, context).decision, Decision::Release(_))
-    };
-    let is_unwanted = is_on(node) && !context.rules.iter().any(keeps);
+    let is_unwanted = is_on(node) && !is_timed_out_under(TimeoutAction::Label, node, memory, context);
     is_unwanted.then(|| TaintChange { removes_label: true, ..TaintChange::default() })
 }

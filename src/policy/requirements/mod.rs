@@ -4,6 +4,7 @@
 //! something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
 
 mod agent;
+pub mod check;
 mod condition;
 pub mod csi_driver;
 mod daemon_set;
@@ -13,9 +14,11 @@ mod finding;
 pub mod known_daemon_set;
 mod label;
 mod pod_selector;
+pub mod pod_status;
 pub mod pods;
 mod resource;
 pub mod sources;
+mod trouble;
 mod unknown_field;
 
 use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
@@ -23,6 +26,7 @@ use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 pub use agent::Agent;
 pub use finding::{Basis, Finding, Found, Presence, Report, Verdict};
 use sources::{SourceId, Sources};
+pub use trouble::{Topic, Trouble};
 
 use crate::{
     api::{ConditionStatus, RuleSpec},
@@ -44,6 +48,7 @@ pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requ
         .chain(csi_driver::from_spec(spec))
         .chain(label::from_spec(spec))
         .chain(unknown_field::from_paths(unknown_fields))
+        .chain(check::from_spec(spec).map(|check| -> Arc<dyn Requirement> { check }))
         .collect()
 }
 
@@ -92,6 +97,11 @@ pub trait Requirement: Debug + Send + Sync {
         false
     }
 
+    /// Whether what met the requirement before a reboot could seem to meet it afterwards, so that `rejoinOn` must void it.
+    fn can_outlive_a_boot(&self) -> bool {
+        true
+    }
+
     /// Every agent that the requirement waits for on some node.
     fn agents<'a>(&self, _setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
         Vec::new()
@@ -115,6 +125,11 @@ pub trait Requirement: Debug + Send + Sync {
     /// More about a finding, or a command that shows more.
     fn details(&self, _node: &Node, _setting: &Setting) -> Option<String> {
         None
+    }
+
+    /// Commands for a node that does not meet the requirement, each after what it is for.
+    fn commands(&self, _node: &Node, _setting: &Setting) -> Vec<(&'static str, String)> {
+        Vec::new()
     }
 
     /// A sign, taken from the whole fleet, that the requirement is written wrongly.
@@ -143,20 +158,16 @@ pub struct Setting<'a> {
     pub now: Now,
     /// How long nodes have been watched without a break.
     pub watched_for: Duration,
+    /// This is worked out only for one node under a rule with checks.
+    pub turn: Option<Turn<'a>>,
 }
 
-/// Why a rule cannot work, and what to do about it.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Trouble {
-    /// A rule reports one trouble at a time, and the lowest rank goes first.
-    pub rank: u8,
-    /// The reason of `Ready=False`, and of the Warning that goes with it.
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Trouble {
-    pub fn missing_toleration(message: String) -> Self {
-        Self { rank: 2, reason: "MissingToleration", message }
-    }
+/// Where a node is on its way through a rule, for a requirement that has to wait its turn.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub rule_uid: &'a Text,
+    /// Whether the node has yet to enter service in this boot.
+    pub is_newcomer: bool,
+    /// Whether the node meets each requirement that comes before this one.
+    pub earlier_are_met: bool,
 }

@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Basis, Finding, Found, Report, Verdict};
+use super::{Basis, Finding, Found, Report, Verdict, pod_status::Stage};
 use crate::{
     api::{ConditionStatus, PodState},
     policy::{
-        node::{CLOCK_SKEW, Node},
+        node::{CLOCK_SKEW, Id, Node},
         text::Text,
         time::Moment,
     },
@@ -38,6 +38,19 @@ pub struct Pod {
     pub created: Moment,
     /// When the pod came into its state. That is when it was seen to, or else its own date if that can be believed.
     pub since: Moment,
+    /// This is there only for the pod of a check.
+    pub run: Option<Box<Run>>,
+}
+
+/// What more is kept of a check's pod. It counts as being on its node from the start, before it has been scheduled.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub uid: Id,
+    pub node_uid: Id,
+    pub is_scheduled: bool,
+    /// A digest of all that the pod was made from.
+    pub made_from: Text,
+    pub stage: Stage,
 }
 
 /// News of one pod. `pod` is `None` if the pod is gone.
@@ -70,6 +83,15 @@ impl Pods {
         self.0.is_empty()
     }
 
+    pub fn on(&self, node: &Text) -> &[Pod] {
+        self.0.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    /// Every pod, with the name of its node.
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Pod)> {
+        self.0.iter().flat_map(|(node, pods)| pods.iter().map(move |pod| (node, pod)))
+    }
+
     /// The pod that has most lately come into this state if the node has one, and otherwise any of its pods.
     pub(super) fn best_on(&self, node: &Text, wanted: PodState) -> Option<&Pod> {
         self.0.get(node)?.iter().max_by_key(|pod| (pod.state == Some(wanted), pod.date(), &pod.name))
@@ -100,10 +122,10 @@ impl Pods {
         Report::Dated { name, stamp: date.0 / 1000, date }
     }
 
-    /// Whether both have the same pods on this node, in the same state.
+    /// Whether both have the same pods on this node, in the same state. A read for one node finds only those that are scheduled.
     pub(super) fn agree_on(&self, other: &Self, node: &Text) -> bool {
         let reading = |pods: &Self| {
-            let all = pods.0.get(node).into_iter().flatten();
+            let all = pods.on(node).iter().filter(|pod| pod.run.as_ref().is_none_or(|run| run.is_scheduled));
             BTreeSet::from_iter(all.map(|pod| (pod.name.clone(), pod.state, pod.transition)))
         };
         reading(self) == reading(other)
@@ -111,9 +133,11 @@ impl Pods {
 
     /// Returns the pod's node, if that node now reads differently.
     pub(super) fn update(&mut self, update: PodUpdate) -> Option<Text> {
-        let node = update.node.clone();
-        let reading =
-            |pods: &Self| [PodState::Ready, PodState::Succeeded].map(|wanted| pods.best_on(&node, wanted).cloned());
+        let (node, name) = (update.node.clone(), update.name.clone());
+        let reading = |pods: &Self| {
+            let best = [PodState::Ready, PodState::Succeeded].map(|wanted| pods.best_on(&node, wanted).cloned());
+            (best, pods.on(&node).iter().find(|pod| pod.name == name).and_then(|pod| pod.run.clone()))
+        };
         let before = reading(self);
         self.extend([update]);
         (reading(self) != before).then_some(node)

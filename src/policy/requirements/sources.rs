@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Trouble,
+    Topic, Trouble,
     csi_driver::{CsiNodeUpdate, CsiNodes},
     device::{SliceUpdate, Slices},
     known_daemon_set::{DaemonSet, Filter, Query},
@@ -66,6 +66,8 @@ pub struct Sources {
     outdated: BTreeMap<SourceId, String>,
     /// The sources that have been outdated for too long. They count as unreadable, in place of what was last known.
     given_up: BTreeMap<SourceId, State>,
+    /// What has been found out on each topic, by the rule's UID. `None` means that all is well.
+    inquiries: BTreeMap<(Text, Topic), Option<Trouble>>,
 }
 
 /// The nodes for which an update may change a verdict.
@@ -124,7 +126,12 @@ impl State {
 
 impl Sources {
     /// What is known when no source is followed.
-    pub const NONE: &Self = &Self { states: BTreeMap::new(), outdated: BTreeMap::new(), given_up: BTreeMap::new() };
+    pub const NONE: &Self = &Self {
+        states: BTreeMap::new(),
+        outdated: BTreeMap::new(),
+        given_up: BTreeMap::new(),
+        inquiries: BTreeMap::new(),
+    };
 
     /// This is `None` while the source is loading.
     pub fn get(&self, source: &SourceId) -> Option<&State> {
@@ -178,6 +185,23 @@ impl Sources {
         self.outdated.retain(|source, _| needed.contains(source));
         self.given_up.retain(|source, _| needed.contains(source));
         self.states.retain(|source, _| needed.contains(source));
+    }
+
+    /// Takes in what has been found out about a rule, and says whether that is news.
+    pub fn note_inquiry(&mut self, rule_uid: &Text, topic: Topic, trouble: Option<Trouble>) -> bool {
+        self.inquiries.insert((rule_uid.clone(), topic), trouble.clone()) != Some(trouble)
+    }
+
+    pub fn has_inquired(&self, rule_uid: &Text, topic: Topic) -> bool {
+        self.inquiries.contains_key(&(rule_uid.clone(), topic))
+    }
+
+    pub fn trouble_on(&self, rule_uid: &Text, topic: Topic) -> Option<Trouble> {
+        self.inquiries.get(&(rule_uid.clone(), topic))?.clone()
+    }
+
+    pub fn keep_inquiries(&mut self, is_needed: impl Fn(&Text, Topic) -> bool) {
+        self.inquiries.retain(|(rule_uid, topic), _| is_needed(rule_uid, *topic));
     }
 
     /// The trouble that a rule has, under this reason, if the source cannot be read.

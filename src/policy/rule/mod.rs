@@ -162,7 +162,7 @@ impl RuleSet {
         node.has_taint(taint) && !node.records.iter().any(claims)
     }
 
-    pub fn reads_heartbeats(&self) -> bool {
-        self.iter().filter_map(Rule::valid).any(|spec| spec.reads_heartbeats)
+    pub fn minds_outages(&self) -> bool {
+        self.iter().filter_map(Rule::valid).any(ValidSpec::minds_outages)
     }
 }

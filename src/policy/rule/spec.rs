@@ -14,7 +14,11 @@ use crate::{
     },
     policy::{
         node::{Node, Selector, Taint, TaintId},
-        requirements::{self, Requirement, sources::SourceId},
+        requirements::{
+            self, Requirement, Topic,
+            check::{self, Check},
+            sources::SourceId,
+        },
         text::{Text, shorten},
         time::Moment,
     },
@@ -39,6 +43,8 @@ pub struct ValidSpec {
     pub remove_only: bool,
     pub selector: Selector,
     pub requirements: Vec<Arc<dyn Requirement>>,
+    /// These are also the last of the requirements.
+    pub checks: Vec<Arc<Check>>,
     pub any_of: bool,
     pub mode: EnforcementMode,
     pub dry_run: bool,
@@ -57,8 +63,7 @@ pub struct ValidSpec {
     pub rejoins_on_drivers_alone: bool,
     pub reads_heartbeats: bool,
     pub hold_timeout: Option<Duration>,
-    pub release_on_timeout: bool,
-    pub label_on_timeout: bool,
+    pub on_timeout: TimeoutAction,
 }
 
 impl ValidSpec {
@@ -76,8 +81,9 @@ impl ValidSpec {
         let taint = TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect };
         let requirements = requirements::from_spec(spec, unknown_fields);
         let (conditions, labels) = (spec.conditions.iter().flatten().count(), spec.labels.iter().flatten().count());
+        let checks = Vec::from_iter(check::from_spec(spec));
         let default_hold_after = match taint.effect {
-            _ if requirements.len() == conditions + labels => Duration::ZERO,
+            _ if requirements.len() == conditions + labels + checks.len() => Duration::ZERO,
             TaintEffect::NoExecute => DEFAULT_EVICT_AFTER,
             TaintEffect::NoSchedule | TaintEffect::PreferNoSchedule => DEFAULT_HOLD_AFTER,
         };
@@ -91,6 +97,7 @@ impl ValidSpec {
             remove_only,
             selector: Selector::from(&spec.node_selector),
             requirements,
+            checks,
             any_of: spec.condition_policy == Some(ConditionPolicy::AnyOf),
             mode: spec.enforcement_mode,
             dry_run: spec.dry_run.unwrap_or(false),
@@ -110,8 +117,7 @@ impl ValidSpec {
             rejoins_on_drivers_alone: validation::rejoins_on_drivers_alone(spec),
             reads_heartbeats: duration(&spec.max_condition_age).is_some(),
             hold_timeout: duration(&spec.hold_timeout),
-            release_on_timeout: spec.timeout_action == Some(TimeoutAction::Release),
-            label_on_timeout: spec.timeout_action == Some(TimeoutAction::Label),
+            on_timeout: spec.timeout_action.unwrap_or(TimeoutAction::Warn),
         })
     }
 
@@ -131,6 +137,30 @@ impl ValidSpec {
     /// A node can exempt itself, and that must not lift someone else's taint while the rule is not live.
     pub fn obeys_exemptions(&self) -> bool {
         if self.remove_only { self.is_enforced() } else { !self.dry_run }
+    }
+
+    pub fn releases_on_timeout(&self) -> bool {
+        self.on_timeout == TimeoutAction::Release
+    }
+
+    /// Whether a timeout has the machine repaired or replaced, by us or by another controller.
+    pub fn condemns_on_timeout(&self) -> bool {
+        matches!(self.on_timeout, TimeoutAction::Condition | TimeoutAction::Replace)
+    }
+
+    /// Whether the rule acts on a node's silence, which an outage of the API server would explain too.
+    pub fn minds_outages(&self) -> bool {
+        self.reads_heartbeats || self.condemns_on_timeout()
+    }
+
+    /// What the controller must find out before it can say that the rule works.
+    pub fn topics(&self) -> impl Iterator<Item = Topic> + use<> {
+        let right = match self.on_timeout {
+            TimeoutAction::Condition => Some(Topic::RightToSetCondition),
+            TimeoutAction::Replace => Some(Topic::RightToReplace),
+            TimeoutAction::Warn | TimeoutAction::Release | TimeoutAction::Label => None,
+        };
+        right.into_iter().chain((!self.checks.is_empty()).then_some(Topic::Checks))
     }
 
     pub fn evicts(&self) -> bool {

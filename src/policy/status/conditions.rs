@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::Counts;
+use super::{Counts, breaker};
 use crate::{
     api::{NodeFailure, RuleStatus},
     policy::{
@@ -77,14 +77,14 @@ fn readiness_of_valid(
         answer(true, "Enforcing", "The rule is being deleted, and is releasing its nodes.")
     } else if let Some(until) = spec.bypass_until.filter(|_| spec.bypassed_for(context.now.wall).is_some()) {
         let (until, failing) = (until.timestamp(), summary.matched - summary.passing);
-        let trouble = counts.trouble(spec, context).map(|trouble| format!(" After that: {}", trouble.message));
+        let trouble = counts.trouble(rule, context).map(|trouble| format!(" After that: {}", trouble.message));
         let message = format!(
             "The rule holds no node until {until}. It selects {}, and {failing} of them fail.{}",
             counted(summary.matched, "node"),
             trouble.unwrap_or_default()
         );
         answer(true, "Bypassed", message)
-    } else if let Some(trouble) = counts.trouble(spec, context) {
+    } else if let Some(trouble) = counts.trouble(rule, context) {
         answer(false, trouble.reason, trouble.message)
     } else if spec.dry_run {
         answer(true, "DryRun", "The rule changes no node. See dryRunResults.")
@@ -115,12 +115,16 @@ fn about_default(spec: &ValidSpec) -> Option<String> {
 /// Whether it is too early to say that the rule is Ready. That is so while its own sources are first loaded. A rule
 /// that was not Ready also waits for any source that is not current, because its trouble may lie with another rule's.
 pub fn awaits_sources(rule: &Rule, previous: &RuleStatus, context: &Context) -> bool {
-    let Some(spec) = rule.valid().filter(|spec| !rule.terminating && spec.sources().next().is_some()) else {
+    let Some(spec) = rule
+        .valid()
+        .filter(|spec| !rule.terminating && (spec.sources().next().is_some() || context.awaits_inquiry(rule)))
+    else {
         return false;
     };
     let was_not_ready = previous.conditions.iter().flatten().any(|old| old.type_ == "Ready" && old.status == "False");
     let is_bypassed = spec.bypassed_for(context.now.wall).is_some();
-    let is_loading = spec.sources().any(|source| context.sources.get(&source).is_none());
+    let is_loading =
+        spec.sources().any(|source| context.sources.get(&source).is_none()) || context.awaits_inquiry(rule);
     let some_are_awaited = || context.rules.sources().iter().any(|source| !context.sources.is_current(source));
     !is_bypassed && (is_loading || (was_not_ready && some_are_awaited()))
 }
@@ -128,6 +132,17 @@ pub fn awaits_sources(rule: &Rule, previous: &RuleStatus, context: &Context) -> 
 pub fn sources_loading() -> Answer {
     let message = "DaemonSets, pods, ResourceSlices or CSINodes are still being loaded, so it is not known whether the rule works.";
     answer(false, "SourcesLoading", message)
+}
+
+pub fn replacements_paused(status: &RuleStatus) -> Option<Answer> {
+    let replaced = status.replacements.as_ref()?;
+    let message = format!(
+        "{} have been replaced with no new node passing, so the fault may lie with the pool or the rule. Until one \
+         passes, the rule replaces one node an hour, and the next not before {}.",
+        counted(replaced.count, "node"),
+        breaker::paused_until(replaced)?.timestamp()
+    );
+    Some(answer(false, "ReplacementsPaused", message))
 }
 
 fn release(counts: &Counts) -> Answer {

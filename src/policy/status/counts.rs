@@ -69,8 +69,8 @@ impl Counts {
     }
 
     /// The worst trouble that the rule has, in itself or on some node.
-    pub fn trouble(&self, spec: &ValidSpec, context: &Context) -> Option<Trouble> {
-        context.trouble(spec).or_else(|| Some(Trouble::missing_toleration(self.deadlock.as_ref()?.to_string())))
+    pub fn trouble(&self, rule: &Rule, context: &Context) -> Option<Trouble> {
+        context.trouble(rule).or_else(|| Some(Trouble::missing_toleration(self.deadlock.as_ref()?.to_string())))
     }
 
     /// The blockers with the commonest first, each as the number of nodes, the requirement, and what was found.

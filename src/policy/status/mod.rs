@@ -1,5 +1,6 @@
 //! A rule's status, derived from where each node stands with the rule.
 
+pub mod breaker;
 mod conditions;
 mod counts;
 mod deadlock;
@@ -19,7 +20,7 @@ use crate::api::{DryRunResults, RuleStatus, Summary};
 
 /// The rule's status, and the answer that its `Ready` condition gives.
 ///
-/// `find` looks a node up by name. Times that say "since" are carried over from `previous`.
+/// `find` looks a node up by name. The count of replacements and the times that say "since" are carried over from `previous`.
 pub fn status<'a>(
     rule: &Rule,
     tally: &Tally,
@@ -32,6 +33,9 @@ pub fn status<'a>(
     let lists = Lists::make(rule, tally, find, previous, node_limit, context);
     let ready = match readiness(rule, &counts, lists.failed.first(), context) {
         ready if ready.is_true && awaits_sources(rule, previous, context) => conditions::sources_loading(),
+        ready if ready.reason == "Enforcing" && !rule.terminating => {
+            conditions::replacements_paused(previous).unwrap_or(ready)
+        }
         ready => ready,
     };
     let summary = Summary { omitted: lists.omitted, ..counts.summary };
@@ -43,6 +47,7 @@ pub fn status<'a>(
         node_evaluations: unless_empty(lists.evaluations),
         failed_nodes: unless_empty(lists.failed),
         dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
+        replacements: previous.replacements.clone(),
     };
     (status, ready)
 }

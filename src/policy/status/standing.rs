@@ -7,8 +7,9 @@ use crate::policy::{
     node::{Began, Node},
     plan::{
         Context, Forecast, Memory, RulePlan,
+        blame::{self, Excuse},
         decision::{Decision, SkipReason},
-        handover, plan_for, reboot,
+        handover, plan_for, reboot, replacement,
         sharing::Edit,
         timeout::time_left,
     },
@@ -82,6 +83,8 @@ pub struct Standing {
     pub is_exempt: bool,
     pub is_dead: bool,
     pub is_timed_out: bool,
+    /// Whether the node is to be replaced, unless it has pods or the breaker has tripped.
+    pub is_condemned: bool,
     pub has_failed: bool,
     /// Whether the node gets a place in the budget only after the others, because its last write failed.
     pub goes_last: bool,
@@ -131,6 +134,12 @@ impl Standing {
         for (_, finding) in context.findings(rule, node) {
             standing.findings.push((finding.found, finding.is_met()));
             changes_in = sooner(changes_in, finding.expires_in);
+        }
+        if standing.is_timed_out && spec.condemns_on_timeout() {
+            let reprieve = replacement::reprieve((rule, spec), node, context);
+            standing.is_condemned = reprieve.is_none();
+            changes_in = sooner(changes_in, blame::excuse(rule, node, context).and_then(Excuse::ends_in));
+            changes_in = sooner(changes_in, reprieve.and_then(replacement::Reprieve::ends_in));
         }
         if spec.dry_run {
             let enforced =

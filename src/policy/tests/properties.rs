@@ -186,7 +186,7 @@ proptest! {
         for (rule, spec) in scene.rules.iter().filter_map(|rule| Some((rule, rule.live()?))) {
             let is_unmet = rule.selects(&node) && Evidence::of(rule, &node, &scene.at(0)).verdict == Verdict::Unmet;
             let is_its = rule.hold_on(&node).is_some() || scene.rules.is_unclaimed(&spec.taint, &node);
-            if is_unmet && is_its && spec.bypass_until.is_none() && !node.is_exempt_from(&rule.name) && !spec.release_on_timeout {
+            if is_unmet && is_its && spec.bypass_until.is_none() && !node.is_exempt_from(&rule.name) && !spec.releases_on_timeout() {
                 prop_assert!(rule.hold_on(&after).is_some());
             }
         }

@@ -101,13 +101,19 @@ impl Oracle {
     }
 
     #[track_caller]
-    fn ensure(&self, holds: bool, wrong: &str, about: impl Debug) {
+    pub fn ensure(&self, holds: bool, wrong: &str, about: impl Debug) {
         assert!(holds, "seed {}: {wrong}: {about:?}", self.seed);
     }
 
     pub fn note_rules(&mut self, rules: &[Rule], now: Time) {
         self.rule_sets.push((now, rules.to_vec()));
         self.places.retain(|place| place.has_record);
+    }
+
+    /// Whether a rule that is no older than this time may have been bypassed.
+    pub fn was_bypassed_since(&self, time: Time) -> bool {
+        let first = self.rule_sets.iter().rposition(|(since, _)| *since <= time).unwrap_or(0);
+        self.rule_sets[first..].iter().flat_map(|(_, rules)| rules).any(|rule| rule.is_bypassed(time))
     }
 
     pub fn note_node(&mut self, before: Option<&Node>, node: &Rc<Node>) {

@@ -20,9 +20,10 @@ fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
     assert_eq!(compared(chart), kustomized);
 
     let originals = ["rbac/controller", "rbac/users", "components/monitoring/alerts"].map(str::to_owned);
-    for original in
-        originals.into_iter().chain(["join-gate", "secure-metrics", "webhook"].map(|c| format!("components/{c}/{c}")))
-    {
+    for original in originals.into_iter().chain(
+        ["join-gate", "secure-metrics", "webhook", "checks", "timeout-condition", "timeout-replace"]
+            .map(|c| format!("components/{c}/{c}")),
+    ) {
         let copy = format!("chart/files/{}", original.rsplit('/').next().unwrap());
         let [original, copy] =
             [original, copy].map(|path| std::fs::read(format!("{ROOT}/config/{path}.yaml")).unwrap());
@@ -58,6 +59,33 @@ fn the_chart_installs_with_every_option_and_runs_as_rendered() {
         "ba65f13e",
     ];
     assert_has(&names.replace("gate-node-readiness-controller", "F"), &expected);
+}
+
+#[test]
+fn each_right_for_checks_and_timeout_actions_comes_only_with_its_value() {
+    let cluster = Cluster::bare();
+    ["a", "b"].iter().for_each(|name| drop(cluster.kubectl(&format!("create namespace {name}")).ok()));
+    let questions = [
+        "create pods -n a",
+        "get podtemplates -n b",
+        "delete pods -n default",
+        "patch nodes --subresource=status",
+        "delete nodes",
+    ];
+    let account = "--as=system:serviceaccount:gates:gate-node-readiness-controller";
+    for (values, expected) in [
+        ("", [false; 5]),
+        ("--set=checks.namespaces={a,b},timeoutActions.condition=true", [true, true, false, true, false]),
+        ("--set=timeoutActions.replace=true", [false, false, false, false, true]),
+    ] {
+        cluster
+            .helm(&format!("upgrade --install --reset-values gate config/chart -n gates --create-namespace {values}"))
+            .ok();
+        wait_eq(
+            || questions.map(|question| cluster.kubectl(&format!("auth can-i {question} {account}")).code == 0),
+            expected,
+        );
+    }
 }
 
 #[test]

@@ -33,6 +33,7 @@ fn deploy_goes_over_upstreams_install_runs_as_rendered_and_undeploy_strands_noth
 fn every_kustomization_and_sample_is_accepted_and_the_full_install_guards_its_metrics() {
     let cluster = Cluster::disposable();
     accept_foreign_kinds(&cluster);
+    cluster.kubectl("apply -f config/components/checks/namespace.yaml").ok();
     cluster.kubectl("apply --dry-run=server -f config/samples").ok();
     cluster.kubectl("readiness plan -f config/samples/gpu-driver.yaml -f config/samples/dry-run.yaml").ok();
     let everything = ["monitoring", "cert-manager", "webhook", "secure-metrics", "join-gate-v1beta1"];

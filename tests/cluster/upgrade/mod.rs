@@ -54,6 +54,14 @@ fn stored_boots_and_the_timeout_label_come_through_the_first_release_whole() {
 
 #[test]
 #[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn passes_of_checks_and_the_count_of_replacements_come_through_each_release_whole() {
+    for commit in RELEASES {
+        newer_fields::checks_there_and_back(&Build::release(commit));
+    }
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
 fn the_upgrade_to_safe_defaults_lifts_only_the_taints_that_the_changelog_names() {
     safe_defaults::only_useless_holds_end(&Build::release(RELEASES[1]), &Build::today());
 }

@@ -1,7 +1,12 @@
-//! What the first release does with the fields and the stored data that it does not know.
+//! What an earlier release does with the fields and the stored data that it does not know.
 
 use super::build::Build;
-use crate::{daemon_sets::*, machines::*, support::*};
+use crate::{
+    checks::{Lab, checking},
+    daemon_sets::*,
+    machines::*,
+    support::*,
+};
 
 pub fn after_a_rollback(first: &Build) {
     let cluster = Cluster::disposable();
@@ -61,4 +66,34 @@ pub fn boots_there_and_back(first: &Build) {
     cluster.wait_tainted(&["rebooted-between", "timed-out"]);
     today.wait_until_done();
     assert_eq!(untouched(), before);
+}
+
+/// A release takes `timeoutAction: Replace` for an invalid spec, and so it leaves that rule's nodes alone.
+pub fn checks_there_and_back(release: &Build) {
+    let lab = Lab::new();
+    lab.add_components(&["checks", "timeout-replace"]);
+    lab.add_rule("r", checking(json!({"attempts": 1})).with(json!({"timeoutAction": "Replace"})));
+    let mut today = lab.controller();
+    lab.add_node(machine("passed"));
+    lab.wait_until_deleted(&lab.run_check("passed", 0));
+    lab.add_node(machine("replaced").with(json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}})));
+    lab.run_check("replaced", 1);
+    lab.add_node(machine("running"));
+    let pod = lab.set_pod_status(&lab.next_check_pod("running"), running());
+    lab.wait_event("r", "NodeReplaced");
+    today.terminate();
+    let stored = || (lab.api.list(NODES), lab.api.list(CHECK_PODS), lab.status("r")["replacements"].clone());
+    let before = stored();
+    assert!(before.2["count"] == 1 && lab.node("passed").annotated("readiness.k8s.io/").len() == 3, "{before:?}");
+
+    let mut old = release.replica(&lab, &lab.api.url);
+    lab.wait_ready("r", "False", "InvalidSpec");
+    old.wait_until_done();
+    old.terminate();
+    let today = lab.controller();
+    lab.wait_ready("r", "True", "Enforcing");
+    today.wait_until_done();
+    assert_eq!(stored(), before);
+    lab.set_pod_status(&pod, exited(0, ""));
+    lab.wait_tainted(&["replaced"]);
 }

@@ -1,0 +1,44 @@
+# Runs a test on each new GPU node once its GPUs are allocatable, and lets work in only if that succeeds. See docs/checks.md.
+# The controller needs the kustomize component checks, or node-checks in the chart's checks.namespaces.
+apiVersion: v1
+kind: PodTemplate
+metadata:
+  name: gpu-burn
+  namespace: node-checks
+template:
+  spec:
+    automountServiceAccountToken: false
+    tolerations:
+      - {key: nvidia.com/gpu, operator: Exists}
+    containers:
+      # This only shows that the GPUs answer. Put your own burn-in here, and ask for all of a node's GPUs.
+      - name: burn
+        image: ubuntu:24.04
+        command: [nvidia-smi]
+        terminationMessagePolicy: FallbackToLogsOnError
+        resources:
+          limits: {nvidia.com/gpu: 1}
+---
+apiVersion: readiness.node.x-k8s.io/v1alpha1
+kind: NodeReadinessRule
+metadata:
+  name: burn-in
+spec:
+  resources:
+    - name: nvidia.com/gpu
+      allHealthy: true
+  checks:
+    - name: burn-in
+      namespace: node-checks
+      podTemplate: gpu-burn
+  enforcementMode: bootstrap-only
+  taint:
+    key: readiness.k8s.io/burn-in
+    effect: NoSchedule
+  # Use a label that these nodes register with.
+  nodeSelector:
+    matchLabels:
+      pool: gpu
+  # Nodes that are already in service are left alone.
+  disruptionBudget: 0
+  holdTimeout: 30m

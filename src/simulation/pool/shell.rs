@@ -1,0 +1,179 @@
+//! What `controller::checks` and `controller::timeout_actions` do, with time for anything to happen between two requests.
+
+use std::collections::BTreeMap;
+
+use super::{RULE_UID, pod_news};
+use crate::{
+    api::{Replacements, RuleStatus},
+    fleet::Input,
+    policy::{
+        launches::{Deed, Launcher, Order, Stock},
+        node::Node,
+        requirements::{Topic, pods::Pods},
+        rule::Rule,
+        status::breaker,
+    },
+    simulation::{
+        faults::Fault,
+        model::{CheckPod, Phase, SECOND},
+        oracle::Term,
+        replica::Id,
+        translate,
+        world::World,
+    },
+};
+
+/// What a write of the rule's status is conditional on: its generation, and what the status held.
+type Version = (u64, Option<String>);
+
+impl World {
+    pub fn start_pool_controllers(&mut self, id: Id) {
+        self.later(id, move |world| world.list_pods(id, (world.replicas[id].term, Launcher::default())));
+        self.later(id, move |world| world.look_for_victim(id));
+    }
+
+    fn later(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
+        let pause = self.random.u64(SECOND / 5..2 * SECOND);
+        self.on_replica(id, pause, step);
+    }
+
+    fn after_request(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
+        let took = 2 * self.latency();
+        self.on_replica(id, took, step);
+    }
+
+    fn can_write(&self, id: Id) -> bool {
+        self.may_write(id) && self.takes_writes()
+    }
+
+    /// The rule as the replica has it, if it leads and that is the stored version.
+    fn led_rule(&self, id: Id) -> Option<Rule> {
+        let rule = self.replicas[id].fleet.overview()?.context.rules.by_uid(&RULE_UID.into())?;
+        (rule.generation == self.pool_rule().generation.cast_signed() && !self.has(Fault::Outage)).then(|| rule.clone())
+    }
+
+    fn read_node(&self, name: &str) -> Option<Node> {
+        self.store.nodes.get(name).map(|node| translate::node(node))
+    }
+
+    fn list_pods(&mut self, id: Id, (term, launcher): (Term, Launcher)) {
+        // A replica that has lost the Lease has lost what it remembered too.
+        let mut launcher = if term == self.replicas[id].term { launcher } else { Launcher::default() };
+        let (term, mut pods) = (self.replicas[id].term, Pods::default());
+        let Some(rule) = self.led_rule(id).filter(|_| self.pool_rule().has_check && self.can_read_sources()) else {
+            return self.later(id, move |world| world.list_pods(id, (term, launcher)));
+        };
+        pods.extend(pod_news(&BTreeMap::new(), &self.store.reports.check_pods, self.now));
+        let stock = Stock { pods: [("checks".into(), pods)].into(), digests: [("burn-in".into(), "t".into())].into() };
+        self.after_request(id, move |world| {
+            world.feed(id, Input::TimePassed);
+            let fleet = world.replicas[id].fleet.overview().filter(|_| world.replicas[id].term == term);
+            let launches = fleet.and_then(|fleet| fleet.launches(&rule, &stock, &mut launcher)).unwrap_or_default();
+            if launches.awaits_rules {
+                world.want_rules(id);
+            }
+            let (topic, rule_uid) = (Topic::Checks, rule.uid);
+            world.feed(
+                id,
+                Input::Inquired { rule_uid, topic, trouble: launches.obstacle.map(|why| topic.trouble(why)) },
+            );
+            world.follow_orders(id, launches.orders, (term, launcher));
+        });
+    }
+
+    fn follow_orders(&mut self, id: Id, mut orders: Vec<Order>, (term, mut launcher): (Term, Launcher)) {
+        let Some(order) = orders.pop().filter(|_| self.replicas[id].term == term && !self.has(Fault::Outage)) else {
+            return self.later(id, move |world| world.list_pods(id, (term, launcher)));
+        };
+        let (read, fresh) = (self.store.nodes.get(&*order.node_name).cloned(), self.read_node(&order.node_name));
+        let was_restored = self.was_restored;
+        self.after_request(id, move |world| {
+            let is_sent = world.can_write(id) && world.replicas[id].term == term && world.was_restored == was_restored;
+            match (&order.deed, read) {
+                _ if !is_sent || !order.stands_for(fresh.as_ref()) => {}
+                (Deed::Make(_), Some(node)) => {
+                    launcher.note_try(&order.pod, None, world.clocks());
+                    if !world.store.reports.check_pods.contains_key(&*order.pod) {
+                        world.check_launch(&node);
+                        let (uid, now) = (format!("pod-{}", world.now), world.now);
+                        let pod = CheckPod {
+                            uid,
+                            node: node.name,
+                            node_uid: node.uid.clone(),
+                            created: now,
+                            phase: Phase::Pending,
+                            since: now,
+                        };
+                        world.store.reports.check_pods.insert(order.pod.to_string(), pod);
+                    }
+                }
+                (Deed::Make(_), None) => {}
+                (Deed::Delete(uid), _) => world.store.reports.check_pods.retain(|_, pod| pod.uid != uid.to_string()),
+            }
+            world.tell(format_args!("{term:?} has had the order {} {:?}", order.pod, order.deed));
+            world.notify_sources();
+            world.follow_orders(id, orders, (term, launcher));
+        });
+    }
+
+    fn status_version(&self) -> Version {
+        (self.pool_rule().generation, self.store.replacements.clone())
+    }
+
+    fn store_replacements(&mut self, id: Id, version: &Version, new: Option<&Replacements>) -> bool {
+        let lands = self.can_write(id) && self.status_version() == *version;
+        if lands {
+            self.store.replacements = new.map(|new| serde_json::to_string(new).unwrap());
+            self.tell(format_args!("the replacements are {new:?}"));
+        }
+        lands
+    }
+
+    fn look_for_victim(&mut self, id: Id) {
+        let again = move |world: &mut Self| world.later(id, move |world| world.look_for_victim(id));
+        let Some(rule) = self.led_rule(id) else { return again(self) };
+        let topic =
+            if self.pool_rule().action == Some("Replace") { Topic::RightToReplace } else { Topic::RightToSetCondition };
+        self.feed(id, Input::Inquired { rule_uid: rule.uid.clone(), topic, trouble: None });
+        let (version, Some(fleet)) = (self.status_version(), self.replicas[id].fleet.overview()) else {
+            return again(self);
+        };
+        let replacements = version.1.as_deref().map(|stored| serde_json::from_str(stored).unwrap());
+        let status = RuleStatus { replacements, ..RuleStatus::default() };
+        let counted = fleet.replacements(&rule, &status);
+        let victim =
+            fleet.condemned(&rule).find(|node| breaker::allows(node, counted.as_ref(), fleet.context.now.wall));
+        let Some(fresh) = victim.and_then(|victim| self.read_node(&victim.name)) else {
+            if counted != status.replacements {
+                self.store_replacements(id, &version, counted.as_ref());
+            }
+            return again(self);
+        };
+        let states = self.states_of(&rule.valid().unwrap().sources().collect());
+        self.after_request(id, move |world| {
+            world.feed(id, Input::TimePassed);
+            let approved = world.replicas[id]
+                .fleet
+                .overview()
+                .and_then(|fleet| fleet.approve_replacement(&rule, &status, &fresh, &states));
+            let Some(counted) = approved else { return again(world) };
+            world.after_request(id, move |world| match world.store_replacements(id, &version, Some(&counted)) {
+                true => world.after_request(id, move |world| {
+                    world.delete_victim(id, &fresh);
+                    again(world);
+                }),
+                false => again(world),
+            });
+        });
+    }
+
+    /// Karpenter makes another machine soon after.
+    fn delete_victim(&mut self, id: Id, judged: &Node) {
+        let stored =
+            self.store.nodes.get(&*judged.name).filter(|node| node.version == judged.version && self.can_write(id));
+        let Some(node) = stored.cloned() else { return };
+        self.check_replacement(id, &node);
+        self.delete_node(node.name);
+        self.after(SECOND..5 * SECOND, move |world| world.launch(node.name, None));
+    }
+}
