@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     agents::{Agent, CONTROL_PLANE, GPU_LABEL},
+    evictions::TaintHistory,
     kubelets::Kubelets,
 };
 use crate::{daemon_sets::PODS, support::*};
@@ -17,6 +18,7 @@ const WORKLOADS: usize = 60;
 
 pub struct Fleet {
     pub kubelets: Kubelets,
+    taints: TaintHistory,
     pub controller: Controller,
     _kubernetes: [Daemon; 2],
     pub cluster: Cluster,
@@ -43,6 +45,7 @@ impl Fleet {
         let cluster = Cluster::disposable();
         let _kubernetes = [cluster.scheduler(), cluster.controller_manager_with(CONTROLLERS, &MANAGER_FLAGS)];
         let (kubelets, controller) = (Kubelets::start(&cluster.api), cluster.controller());
+        let taints = TaintHistory::start(&cluster.api);
         agents.iter().for_each(|agent| agent.install(&cluster));
         let container = json!({"name": "c", "image": "i", "ports": [{"containerPort": 80, "hostPort": 80}]});
         for number in 0..WORKLOADS {
@@ -52,7 +55,8 @@ impl Fleet {
             );
         }
         nodes.for_each(|number| kubelets.register(&machine(number)));
-        let fleet = Self { kubelets, controller, _kubernetes, cluster, agents: agents.to_vec(), joined: Vec::new() };
+        let fleet =
+            Self { kubelets, taints, controller, _kubernetes, cluster, agents: agents.to_vec(), joined: Vec::new() };
         fleet.come_to_rest("the start");
         fleet
     }
@@ -103,9 +107,10 @@ impl Fleet {
     }
 
     pub fn check_workloads(&self, day: &str) {
-        let truth = self.kubelets.truth();
-        let wronged = Vec::from_iter(truth.evicted.iter().filter(|(_, (_, was_healthy))| *was_healthy));
+        let mut wronged = self.kubelets.truth().evicted.clone();
+        wronged.retain(|_, eviction| eviction.was_healthy && !self.taints.shows_a_mistake_of_kubernetes(eviction));
         assert!(wronged.is_empty(), "{day}: workloads were evicted from healthy nodes: {wronged:?}");
+        let truth = self.kubelets.truth();
         for (name, agents) in &self.joined {
             let has_passed_by = |version: &u64| {
                 agents

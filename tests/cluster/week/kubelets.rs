@@ -9,7 +9,10 @@ use std::{
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::agents::{Agent, BROKEN};
+use super::{
+    agents::{Agent, BROKEN},
+    evictions::Eviction,
+};
 use crate::support::*;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
@@ -34,8 +37,8 @@ pub struct Truth {
     pub unhealthy: BTreeSet<String>,
     /// The node of each workload that has been bound, and the cluster's version at that moment, by the pod's name.
     pub bound: BTreeMap<String, (String, u64)>,
-    /// The node of each workload that has been evicted, and whether that was healthy, by the pod's name.
-    pub evicted: BTreeMap<String, (String, bool)>,
+    /// The workloads that have been evicted, by name.
+    pub evicted: BTreeMap<String, Eviction>,
     /// By UID, each pod that is bound to a node, and when it was first seen so.
     pods: BTreeMap<String, (Value, Instant)>,
 }
@@ -139,10 +142,15 @@ impl Truth {
     fn note_pod(&mut self, pod: Value, is_gone: bool) {
         let Some(node) = pod["spec"]["nodeName"].as_str().map(str::to_owned) else { return };
         if Agent::of(&pod).is_none() {
-            self.bound.entry(pod.name().to_owned()).or_insert((node.clone(), pod.version()));
+            let bound_at = self.bound.entry(pod.name().to_owned()).or_insert((node.clone(), pod.version())).1;
             if is_gone || pod["metadata"]["deletionTimestamp"].is_string() {
-                let was_healthy = !self.unhealthy.contains(&node);
-                self.evicted.entry(pod.name().to_owned()).or_insert((node, was_healthy));
+                self.evicted.entry(pod.name().to_owned()).or_insert(Eviction {
+                    was_healthy: !self.unhealthy.contains(&node),
+                    node,
+                    bound_at,
+                    evicted_at: pod.version(),
+                    reason: pod.condition("DisruptionTarget")["reason"].text().to_owned(),
+                });
             }
         }
         let since = self.pods.remove(pod.uid()).map_or_else(Instant::now, |(_, since)| since);

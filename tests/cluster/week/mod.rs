@@ -3,6 +3,7 @@
 //! The rules are those that the project ships, with only their durations shortened.
 
 mod agents;
+mod evictions;
 mod fleet;
 mod kubelets;
 
