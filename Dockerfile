@@ -2,14 +2,27 @@
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=scratch
 
-FROM ${BUILD_IMAGE} AS build
+# The compiler always runs on the builder's own processor, so a build for another one needs no emulation.
+FROM --platform=${BUILDPLATFORM} ${BUILD_IMAGE} AS build
+ARG TARGETARCH
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY benches benches
-# Naming the target keeps the flag away from procedural macros, which cannot be static.
-RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --path . --root /out \
-    --target "$(rustc --print host-tuple)" --bin node-readiness-controller --bin readiness-condition-reporter
+# Naming the target keeps the flags away from procedural macros, which cannot be static.
+RUN set -e; \
+    target=$(rustc --print host-tuple); \
+    flags="-C target-feature=+crt-static"; \
+    cpu=$(echo "$TARGETARCH" | sed 's/amd64/x86_64/; s/arm64/aarch64/'); \
+    if [ "$cpu" != "$(uname -m)" ]; then \
+        target=$cpu-unknown-linux-gnu; \
+        flags="$flags -C linker=$cpu-linux-gnu-gcc"; \
+        rustup target add "$target"; \
+        apt-get update; \
+        apt-get install --yes --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
+    fi; \
+    RUSTFLAGS=$flags cargo install --locked --path . --root /out --target "$target" \
+        --bin node-readiness-controller --bin readiness-condition-reporter
 
 FROM ${RUNTIME_IMAGE} AS reporter
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

@@ -6,11 +6,11 @@ CONFIG ?= config/default
 DIST ?= dist
 # The simulation is many times as fast if this crate is optimized. Its dependencies need not be built again for that.
 OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
-CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml components/join-gate/join-gate.yaml \
+CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml manager/flow-schema.yaml components/join-gate/join-gate.yaml \
 	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml \
 	components/checks/checks.yaml components/timeout-condition/timeout-condition.yaml \
 	components/timeout-replace/timeout-replace.yaml)
-SCRIPTS := $(wildcard .ci/*) config/deploy config/dist tests/e2e/isolate tests/e2e/boot
+SCRIPTS := $(wildcard .ci/*) config/deploy config/dist config/image tests/e2e/isolate tests/e2e/boot
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
@@ -31,8 +31,15 @@ sandbox: tools ## Keep that cluster up until Ctrl-C
 	@cargo run --quiet --example demo -- --sandbox
 
 # The cluster tests mostly wait, so more run at once than there are cores.
-test: tools simulate ## Run the unit tests, the simulation, and the tests against a real control plane
+ifndef K8S
+test: tools simulate ## Run the unit tests, the simulation, and the tests against a real control plane; K8S=1.30.3 runs the last on that version
 	cargo test --locked -- --test-threads=4
+else
+test: tools
+	@.ci/install-tools $(K8S)
+	KUBEBUILDER_ASSETS='$(CURDIR)/.tools/kubernetes-$(K8S)/bin' cargo test --locked --test cluster -- --test-threads=4 --exact \
+		$$(awk -v minor=$(word 2,$(subst ., ,$(K8S))) '/^[0-9]/ && substr($$1, 3) + 0 > minor {print "--skip", $$2}' tests/cluster/needs-newer-api.txt)
+endif
 
 simulate: ## Run 1,000 seeds of the simulation, or SEEDS of them, or tell the story of the one in SEED
 	$(if $(SEEDS),SIMULATION_SEEDS=$(SEEDS)) $(if $(SEED),SIMULATION_SEED=$(SEED)) \
@@ -76,13 +83,13 @@ crds: ## Generate crds/ from the types, and the chart's copies of shared files
 dist: tools ## Build the files of a release in DIST, naming the image IMG and to be served from DIST_URL
 	config/dist '$(DIST)' '$(IMG)' '$(DIST_URL)'
 
-image: ## Build the controller's image as IMG
+image: ## Build the controller's image as IMG, for amd64 and arm64 where the builder can, or for PLATFORMS
 	$(need_image)
-	$(CONTAINER_TOOL) build $(BUILD_FLAGS) --target controller --tag $(IMG) .
+	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image controller $(IMG) $(BUILD_FLAGS)
 
 reporter-image: ## Build the reporter's image as IMG
 	$(need_image)
-	$(CONTAINER_TOOL) build $(BUILD_FLAGS) --target reporter --tag $(IMG) .
+	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image reporter $(IMG) $(BUILD_FLAGS)
 
 deploy: ## Install the CRD and CONFIG with the image IMG, in kubectl's current cluster
 	$(need_image)

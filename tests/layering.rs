@@ -10,7 +10,10 @@ const ORDERS: [(&str, &str); 3] = [
         "",
         "api pacing process trust policy fleet telemetry cluster controller server manager reporter plugin simulation",
     ),
-    ("policy", "text time node requirements rule takeover plan launches status preview waits fixtures tests"),
+    (
+        "policy",
+        "text time node requirements rule takeover plan launches status preview waits tolerations fixtures tests",
+    ),
     ("cluster", "error kubeconfig client metadata list watch nodes rights rules rule_cache sources events lease"),
 ];
 

@@ -22,6 +22,7 @@ pub fn commands(rig: &Rig, table: &mut Table) {
         ("explain", "pod/web"),
         ("startup", ""),
         ("plan", &format!("-f {file}")),
+        ("tolerations", ""),
         ("cleanup", ""),
     ];
     for (command, arguments) in commands {

@@ -3,6 +3,8 @@ image:
   repository: node-readiness-controller
   # The chart's appVersion when empty.
   tag: ""
+  # Such as sha256:0123..., which then decides in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -15,6 +17,11 @@ imagePullSecrets: []
 #     taint: {key: readiness.k8s.io/cni, effect: NoSchedule}
 #     nodeSelector: {matchLabels: {kubernetes.io/os: linux}}
 nodeReadinessRules: []
+# Before `helm uninstall` removes the controller, a Job deletes those rules and waits until their nodes are released.
+uninstallHook:
+  enabled: true
+  # Keep this below Helm's own --timeout, which is 5 minutes.
+  timeoutSeconds: 280
 
 nameOverride: ""
 fullnameOverride: ""
@@ -30,6 +37,9 @@ leaderElection:
   enabled: true
   # The release's namespace when empty.
   namespace: ""
+# Gives the Lease's requests the API server's priority level leader-election.
+flowSchema:
+  enabled: true
 podDisruptionBudget:
   enabled: true
   # With neither set, maxUnavailable is 1. With both, maxUnavailable wins.
@@ -61,11 +71,16 @@ affinity: {}
 topologySpreadConstraints: []
 # For a rule that waits for the CNI. Each replica then needs a node of its own.
 hostNetwork: false
-# Admits traffic to the controller's ports only, and lets it reach anything.
+# Admits traffic to the controller's ports only.
 networkPolicy:
   enabled: false
   # Who may scrape, as a NetworkPolicy's peers. Anyone when empty.
   metricsFrom: []
+  # More ingress rules, which are added to the chart's own.
+  ingress: []
+  # The controller may reach only these TCP ports, and DNS. It may reach anything when this is empty. Most network plugins
+  # see the port behind the Service, so list that too: `kubectl get endpointslice kubernetes` shows it.
+  apiServerPorts: []
 
 extraArgs: []
 extraEnv: []
@@ -107,6 +122,13 @@ metrics:
   serviceMonitor:
     enabled: false
     labels: {}
+    # These go into the ServiceMonitor's endpoint, whichever value turned it on. Empty ones are left out.
+    interval: ""
+    scrapeTimeout: ""
+    relabelings: []
+    metricRelabelings: []
+    # This takes the place of the chart's own.
+    tlsConfig: {}
   certDir: /tmp/k8s-metrics-server/metrics-certs
   # Mounted when secure. With "", or until the Secret exists, the controller signs a certificate itself.
   certSecretName: metrics-server-cert
@@ -118,7 +140,7 @@ monitoring:
   # Where your copy of this project's docs folder is served, for the runbook_url of each alert.
   docsUrl: ""
 
-# webhook runs the server, and validatingWebhook has the API server call it.
+# webhook runs the server, and validatingWebhook has the API server call it. That takes certManager or a caBundle.
 webhook:
   enabled: false
   port: 9443

@@ -6,6 +6,9 @@ resources:
   - disruption-budget.yaml
   - resource-quota.yaml
   - metrics-service.yaml
+  - flow-schema.yaml
+configurations:
+  - namespace-fields.yaml
 labels:
   # A Deployment's selector cannot change, so these two are exactly upstream's.
   - includeSelectors: true

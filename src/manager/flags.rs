@@ -122,6 +122,15 @@ pub struct Flags {
 pub enum Command {
     /// Print the CustomResourceDefinition
     Crd,
+    /// Delete these rules, and wait until a running controller has released their nodes
+    DeleteRules {
+        #[arg(required = true, value_name = "RULE", value_parser = rule_name)]
+        names: Vec<String>,
+    },
+}
+
+fn rule_name(text: &str) -> Result<String, &'static str> {
+    syntax::is_dns_subdomain(text).then(|| text.to_owned()).ok_or("a rule has a lowercase DNS name")
 }
 
 /// The empty text stands for no key, so that a template can pass an empty list.

@@ -1,5 +1,6 @@
 //! The `node-readiness-controller` program: servers, election, and the controller between them.
 
+mod delete_rules;
 mod flags;
 
 use std::{path::Path, process::ExitCode, sync::Arc, time::Instant};
@@ -27,8 +28,13 @@ use flags::{Command, Flags};
 pub fn run_controller() -> ExitCode {
     let flags = Flags::parse_from(process::go_style(std::env::args_os()));
     process::run(1, async {
-        match flags.command {
+        match &flags.command {
             Some(Command::Crd) => process::print(&api::crd_yaml()?)?,
+            Some(Command::DeleteRules { names }) => {
+                logging::start(flags.zap_log_level, flags.zap_encoder);
+                let config = kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?;
+                delete_rules::run(&client::connect(config, CONTROLLER_NAME, Options::default())?, names).await?;
+            }
             None => run(&flags).await?,
         }
         Ok(ExitCode::SUCCESS)

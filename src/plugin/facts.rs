@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use kube::Client;
 
 use super::leader::Leader;
@@ -44,10 +44,20 @@ fn as_controller_takes_it(rule: Rule, status: &RuleStatus) -> Rule {
 
 impl Facts {
     pub async fn read(client: &Client) -> anyhow::Result<Self> {
-        let rules =
-            async { Ok(Self::about(client, rules::list(client, |stored| stored.compile_with_status()).await?).await) };
+        let rules = async {
+            let mut facts = Self::read_rules(client).await?;
+            facts.read_sources(client, facts.rules.sources(), None).await;
+            Ok(facts)
+        };
         let (facts, leader) = tokio::try_join!(rules, async { anyhow::Ok(Leader::read(client).await) })?;
         Ok(Self { leader, ..facts })
+    }
+
+    /// Reads the rules, and neither their sources nor the Lease.
+    pub async fn read_rules(client: &Client) -> anyhow::Result<Self> {
+        let mut facts = Self::default();
+        facts.set_rules(rules::list(client, |stored| stored.compile_with_status()).await?);
+        Ok(facts)
     }
 
     /// Reads the nodes at the same time, because large statuses take the API server a while too. It fails as soon as it
@@ -107,6 +117,15 @@ impl Facts {
         let Some(name) = name else { return Ok(()) };
         ensure!(self.rules.by_name(name).is_some(), no_such_rule(name));
         Ok(())
+    }
+
+    /// Fails unless the rule with this name is there, is valid and is staying.
+    pub fn ensure_valid_rule(&self, name: Option<&str>) -> anyhow::Result<()> {
+        self.ensure_rule(name)?;
+        let Some(rule) = name.and_then(|name| self.rules.by_name(name)) else { return Ok(()) };
+        ensure!(!rule.terminating, "rule {} is being deleted", rule.name);
+        let problem = rule.spec.as_ref().err().map(|problem| printable(&problem.to_string()));
+        problem.map_or(Ok(()), |problem| Err(anyhow!("rule {} is invalid, and judges no node: {problem}", rule.name)))
     }
 
     /// The rule with this name, or every rule.

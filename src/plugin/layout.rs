@@ -61,6 +61,14 @@ impl Page {
         self.text.push('\n');
     }
 
+    /// Writes lines that are meant to be copied, each with its own indentation.
+    pub fn block(&mut self, text: &str) {
+        for line in text.lines() {
+            let indent = " ".repeat(line.len() - line.trim_start_matches(' ').len());
+            self.line(PLAIN, &format!("  {indent}{}", printable(line)));
+        }
+    }
+
     /// Writes a table. Each row is one line, however long, so that grep finds it whole.
     pub fn table<const N: usize>(&mut self, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
         let rows = std::iter::once(header.map(str::to_owned)).chain(rows);

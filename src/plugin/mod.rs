@@ -5,17 +5,18 @@ mod cleanup;
 mod connection;
 mod explain;
 mod facts;
+mod follow;
 mod kubeconfig;
 mod layout;
 mod leader;
-mod manifest;
 mod output;
 mod plan;
 mod requests;
 mod startup;
 mod status;
+mod tolerations;
 mod unowned;
-mod yaml;
+mod wait;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
@@ -29,6 +30,7 @@ use crate::{api::syntax, process};
 const NAME: &str = "kubectl-readiness";
 const FAILED: u8 = 1;
 const NOT_ALL_CLEAR: u8 = 3;
+const WARNED: u8 = 4;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -38,6 +40,8 @@ Examples:
   kubectl readiness status cni                Which nodes does this rule hold?
   kubectl readiness startup                   What do new nodes wait for, and how long?
   kubectl readiness plan -f rule.yaml         What would this rule do?
+  kubectl readiness tolerations               Which DaemonSets do the taints keep off?
+  kubectl readiness wait -l pool=gpu          End once these nodes are ready for work
   kubectl readiness bypass cni --for 2h       Let every node in while this rule is being mended
   kubectl readiness cleanup                   What did an uninstall leave behind?
 
@@ -45,7 +49,8 @@ Exit codes:
   0  the question was answered
   1  it was not: no CRD, no permission, no such node, pod or rule, a bad file, a refused cleanup
   2  a bad command line
-  3  only with --exit-code: something is held (status, explain) or would change (plan, cleanup)";
+  3  wait timed out; or, with --exit-code, something is held, is kept off or would change
+  4  plan --strict gave a warning";
 
 /// Says why NodeReadinessRules hold nodes and keep pods Pending, and what a rule would do.
 #[derive(Parser)]
@@ -59,7 +64,7 @@ struct Arguments {
     #[arg(short, long, global = true, value_name = "FORMAT")]
     output: Option<Format>,
 
-    /// Exit with 3 if something is held (status, explain) or would change (plan, cleanup)
+    /// Exit with 3 if something is held (status, explain), is kept off (tolerations), or would change (plan, cleanup)
     #[arg(long, global = true)]
     exit_code: bool,
 
@@ -109,10 +114,27 @@ enum Command {
     #[command(after_help = "Examples:\n  kubectl readiness plan -f rule.yaml\n  \
                             kubectl kustomize . | kubectl readiness plan -f -")]
     Plan {
-        /// YAML or JSON with rules in it, or - for standard input; may be repeated
+        /// YAML or JSON with rules, and any DaemonSets and PodTemplates that go with them, or - for standard input; may be
+        /// repeated
         #[arg(short, long, value_name = "FILE", required = true)]
         filename: Vec<PathBuf>,
+
+        /// Exit with 4 if there is any warning
+        #[arg(long)]
+        strict: bool,
     },
+
+    /// The DaemonSets that each rule's taint keeps off its nodes, and a patch for each
+    #[command(after_help = "Examples:\n  kubectl readiness tolerations\n  kubectl readiness tolerations gpu-driver")]
+    Tolerations {
+        /// Only this rule
+        rule: Option<String>,
+    },
+
+    /// End once enough nodes pass every rule and carry no readiness taint
+    #[command(after_help = "Examples:\n  kubectl readiness wait -l pool=gpu --min-nodes 4 --timeout 20m\n  \
+                            kubectl readiness wait cni")]
+    Wait(wait::Goal),
 
     /// Make a rule fail open for a while: it releases its nodes, and lets new ones in
     #[command(after_help = "Examples:\n  kubectl readiness bypass cni --for 2h\n  kubectl readiness bypass cni --end")]
@@ -166,9 +188,17 @@ impl Arguments {
             Command::Startup { rule, within } => {
                 self.show(&startup::ask(&connection.client()?, rule.as_deref(), *within).await?)
             }
-            Command::Plan { filename } => {
-                let manifests = manifest::read(filename)?;
-                self.show(&plan::ask(&connection.client()?, &manifests).await?)
+            Command::Plan { filename, strict } => {
+                let input = plan::read_input(filename)?;
+                let plan = plan::ask(&connection.client()?, &input).await?;
+                self.show(&plan).map(|code| if *strict && plan.has_warnings() { WARNED.into() } else { code })
+            }
+            Command::Tolerations { rule } => {
+                self.show(&tolerations::ask(&connection.client()?, rule.as_deref()).await?)
+            }
+            Command::Wait(goal) => {
+                let progress = goal.wait(connection).await?;
+                self.show(&progress).map(|code| if progress.is_all_clear() { code } else { NOT_ALL_CLEAR.into() })
             }
             Command::Bypass(request) => self.show(&bypass::set(&connection.client()?, request).await?),
             Command::Cleanup { yes } => {

@@ -12,6 +12,7 @@
 //! 8. [`status`] counts the nodes and reports on one rule.
 //! 9. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
 //! 10. [`waits`] says how long a node waited for each requirement, and which came last.
+//! 11. [`tolerations`] says which DaemonSets a rule's taint keeps off its nodes.
 
 #[cfg(test)]
 pub mod fixtures;
@@ -27,4 +28,5 @@ pub mod takeover;
 pub mod tests;
 pub mod text;
 pub mod time;
+pub mod tolerations;
 pub mod waits;

@@ -140,6 +140,11 @@ pub fn printable(text: &str) -> String {
     text.split_whitespace().map(|word| word.replace(is_hidden, "")).collect::<Vec<_>>().join(" ")
 }
 
+/// The name that a misspelt one was most likely meant to be.
+pub fn nearest<'a>(known: impl Iterator<Item = &'a Text>, misspelt: &str) -> Option<&'a Text> {
+    known.min_by_key(|name| strsim::levenshtein(&name.to_lowercase(), &misspelt.to_lowercase()))
+}
+
 /// A count with its noun, such as "1 node" or "2 nodes".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -36,6 +36,18 @@ pub fn reporter(cluster: &Cluster, token: &str, url: &str, settings: &[(&str, &s
     Daemon::start(command.env("METRICS_BIND_ADDRESS", "127.0.0.1:0").envs(settings.iter().copied()), &cluster.scratch)
 }
 
+/// The token of the sample's pod on the node `n`, once the sample's policy is in force.
+fn token_of_sample(cluster: &Cluster) -> String {
+    let spec =
+        json!({"nodeName": "n", "serviceAccountName": "cni-reporter", "containers": [{"name": "c", "image": "i"}]});
+    cluster.api.create("/api/v1/namespaces/kube-system/pods", &json!({"metadata": {"name": "reporter"}, "spec": spec}));
+    let create = "create token cni-reporter -n kube-system --bound-object-kind=Pod --bound-object-name=reporter";
+    let unbound = Api::new(&cluster.api.url, None, Some(&cluster.token_of("kube-system", "cni-reporter")));
+    let path = format!("{}/status?dryRun=All", node_path("n"));
+    wait_until("the policy", || unbound.send("PUT", &path, JSON, &cluster.node("n")).text.contains("only to the node"));
+    cluster.kubectl(create).ok().trim().to_owned()
+}
+
 fn wait_reason(cluster: &Cluster, status: &str, reason: &str) -> Value {
     let reported = || Some(cluster.node("n").condition(CONDITION).clone());
     wait_for(reason, || reported().filter(|condition| condition["status"] == status && condition["reason"] == reason))
@@ -48,8 +60,7 @@ fn the_reporter_drives_the_sample_rule_and_survives_a_hang_and_an_endless_body()
     let _controller = cluster.controller();
     let before = cluster.add_node(node("n", "False"))["status"].clone();
     let (url, mode, _server) = endpoint(503);
-    let mut reporter =
-        reporter(&cluster, &cluster.token_of("kube-system", "cni-reporter"), &format!("{url}/?secret=1"), &[]);
+    let mut reporter = reporter(&cluster, &token_of_sample(&cluster), &format!("{url}/?secret=1"), &[]);
     let first = wait_reason(&cluster, "False", "EndpointNotReady");
     assert_eq!(first["message"].text(), format!("{url}/ answered 503 Service Unavailable: no peers"));
     wait_eq(|| cluster.tainted_with("readiness.k8s.io/cni"), ["n"]);
@@ -108,4 +119,42 @@ fn the_reporter_impersonates_sends_heartbeats_and_shrugs_off_a_taken_port() {
     refused.wait_for_log("Grant get on nodes and update on nodes/status");
     let mut unset = isolated(programs().join("readiness-condition-reporter"));
     assert_has(&run(&mut unset, b"").failure(), &["NODE_NAME", "CONDITION_TYPE", "CHECK_ENDPOINT"]);
+}
+
+#[test]
+fn the_samples_account_can_change_only_its_own_condition_on_its_own_node() {
+    let cluster = Cluster::disposable();
+    cluster.kubectl("apply -f config/samples/cni-reporter.yaml").ok();
+    ["n", "other"].iter().for_each(|name| drop(cluster.add_node(node(name, "False"))));
+    let account = Api::new(&cluster.api.url, None, Some(&token_of_sample(&cluster)));
+    let write = |name: &str, changes: Value| {
+        account.send("PUT", &format!("{}/status", node_path(name)), JSON, &cluster.node(name).with(changes))
+    };
+    let kept = cluster.node("n")["status"]["conditions"].items().to_vec();
+    let having = |conditions: &[&[Value]]| json!({"status": {"conditions": conditions.concat()}});
+    let own = [condition(CONDITION, "True")];
+    write("n", having(&[&kept, &own])).ok();
+    assert_has(&write("other", json!({})).text, &["only to the node that its pod runs on"]);
+
+    let (before, owner) =
+        (cluster.node("n"), json!({"apiVersion": "v1", "kind": "Node", "name": "gone", "uid": "gone"}));
+    let forbidden = [
+        json!({"metadata": {"labels": {"pool": "b"}}}),
+        json!({"metadata": {"labels": null}}),
+        json!({"metadata": {"annotations": {EXEMPT: "*"}}}),
+        json!({"metadata": {"finalizers": ["example.com/stay"]}}),
+        json!({"metadata": {"ownerReferences": [owner]}}),
+        json!({"status": {"allocatable": {"cpu": "0"}}}),
+        json!({"status": {"nodeInfo": {"bootID": "new"}}}),
+        json!({"status": {"addresses": [{"type": "InternalIP", "address": "127.0.0.9"}]}}),
+        having(&[&kept[..1], &own]),
+        having(&[&kept[..1], &[condition("Up", "True")], &own]),
+        having(&[&kept, &own, &[condition("More", "True")]]),
+    ];
+    for changes in forbidden {
+        let reply = write("n", changes.clone());
+        assert!(reply.text.contains("nothing but the condition example.com/CNIReady"), "{changes}: {reply:?}");
+    }
+    assert_eq!(cluster.node("n"), before);
+    cluster.patch_node_status("other", json!({"allocatable": {"cpu": "1"}}));
 }

@@ -78,17 +78,23 @@ fn a_no_execute_rule_evicts_a_pod_from_a_fleet_that_it_holds_whole_and_undeploy_
 }
 
 #[test]
-fn the_chart_runs_on_the_hosts_network_with_no_automounted_token_and_no_certificate_yet() {
+fn the_chart_runs_on_the_hosts_network_with_no_automounted_token_or_certificate_and_uninstalls_from_a_held_fleet() {
     let (cluster, _machines) = RealCluster::start();
     let values = "image.tag=1,hostNetwork=true,serviceAccount.automountServiceAccountToken=false,metrics.secure=true";
     cluster
         .helm(&format!("install gate config/chart -n gates --create-namespace --wait --timeout=90s --set={values}"))
         .ok();
-    cluster.add_rule("r", json!({}));
+    let item = rule("r", json!({}))["spec"].clone().with(json!({"name": "r"}));
+    cluster
+        .helm(&format!("upgrade gate config/chart -n gates --reuse-values --set-json=nodeReadinessRules=[{item}]"))
+        .ok();
     cluster.wait_tainted(&NODE_NAMES);
     let reader = cluster.token_with(&["gate-node-readiness-controller-metrics-reader"]);
     for pod in cluster.replicas("gates") {
         let metrics = Api::new(&format!("https://{}:8443", pod["status"]["hostIP"].text()), None, Some(&reader));
         assert_has(&metrics.fetch("/metrics").text, &["node_readiness_build_info"]);
     }
+
+    cluster.helm("uninstall gate -n gates --timeout=90s").ok();
+    assert_eq!((cluster.tainted().len(), cluster.api.list(RULES).len()), (0, 0));
 }

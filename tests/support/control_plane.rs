@@ -36,6 +36,18 @@ pub struct ServerSetup {
     pub flags: Vec<String>,
     /// More lines for its file of tokens.
     pub users: String,
+    pub lacks_join_gate_api: bool,
+}
+
+const JOIN_GATE_FLAGS: [&str; 2] =
+    ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+
+/// Whether the API server is new enough for [`JOIN_GATE_FLAGS`].
+pub fn has_join_gate_api() -> bool {
+    static MINOR_VERSION: LazyLock<u32> = LazyLock::new(|| {
+        run(tool("kube-apiserver").arg("--version"), b"").ok().split('.').nth(1).unwrap().parse().unwrap()
+    });
+    *MINOR_VERSION >= 34
 }
 
 /// The address of the Service `kubernetes`, which is where pods look for the API server.
@@ -61,7 +73,7 @@ pub fn free_port() -> u16 {
 
 impl ControlPlane {
     /// Starts a control plane with nothing installed.
-    pub fn start(ServerSetup { serves_pods, flags, users }: ServerSetup) -> Self {
+    pub fn start(ServerSetup { serves_pods, flags, users, lacks_join_gate_api }: ServerSetup) -> Self {
         let (scratch, (certificate, key), token) =
             (Scratch::new(), new_certificate(), format!("{:x}", fastrand::u128(..)));
         let (client_url, peer_url) =
@@ -101,9 +113,11 @@ impl ControlPlane {
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
-            "--feature-gates=MutatingAdmissionPolicy=true",
-            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         ]);
+        // An older server would not start with these.
+        if !lacks_join_gate_api && has_join_gate_api() {
+            server.args(JOIN_GATE_FLAGS);
+        }
         server.args(flags).args(match serves_pods {
             true => ["--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction"],
             false => ["--authorization-mode=RBAC", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"],

@@ -1,5 +1,5 @@
-{{/* All of the pod's spec that does not depend on where it is placed. */}}
-{{- define "nrr.pod" -}}
+{{/* What the controller's pod and the uninstall hook's have in common. */}}
+{{- define "nrr.podBasics" -}}
 {{- $mounts := include "nrr.mounts" . | fromYaml -}}
 serviceAccountName: {{ include "nrr.serviceAccount" . }}
 {{- if include "nrr.automounts" . | ne "true" }}
@@ -11,11 +11,26 @@ terminationGracePeriodSeconds: {{ include "nrr.value" (list . "terminationGraceP
 {{ $field }}: {{ toJson . }}
 {{- end }}
 {{- end }}
+{{- end }}
+
+{{- define "nrr.containerBasics" -}}
+{{- $mounts := include "nrr.mounts" . | fromYaml -}}
+image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+command: [/manager]
+{{- range $field, $value := dict "env" .Values.extraEnv "resources" .Values.resources "securityContext" .Values.securityContext "volumeMounts" $mounts.volumeMounts }}
+{{- with $value }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* All of the controller's pod that does not depend on where it is placed. */}}
+{{- define "nrr.pod" -}}
+{{ include "nrr.podBasics" . }}
 containers:
   - name: manager
-    image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-    imagePullPolicy: {{ .Values.image.pullPolicy }}
-    command: [/manager]
+    {{- include "nrr.containerBasics" . | nindent 4 }}
     args: {{- include "nrr.args" . | nindent 6 }}
     ports:
       - {name: http, containerPort: {{ include "nrr.port" .Values.healthProbeBindAddress }}, protocol: TCP}
@@ -33,11 +48,6 @@ containers:
       {{- end }}
       periodSeconds: {{ include "nrr.value" (list $ (print $probe ".periodSeconds") (last $usual)) }}
       timeoutSeconds: 5
-    {{- end }}
-    {{- range $field, $value := dict "env" .Values.extraEnv "resources" .Values.resources "securityContext" .Values.securityContext "volumeMounts" $mounts.volumeMounts }}
-    {{- with $value }}
-    {{ $field }}: {{ toJson . }}
-    {{- end }}
     {{- end }}
 {{- end }}
 

@@ -15,13 +15,17 @@ spec:
   selector:
     matchLabels: {{- include "nrr.selector" . | nindent 6 }}
   endpoints:
-    {{- if not $metrics.secure }}
-    - port: http
-    {{- else }}
-    - port: https
+    - port: {{ $metrics.secure | default false | ternary "https" "http" }}
+      {{- range $field, $value := pick $monitor "interval" "scrapeTimeout" "tlsConfig" "relabelings" "metricRelabelings" }}
+      {{- with $value }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+    {{- if $metrics.secure }}
       scheme: https
       authorization:
         credentials: {name: {{ $name }}-metrics-scraper-token, key: token}
+      {{- if not $monitor.tlsConfig }}
       tlsConfig:
         {{- if $metrics.certSecretName }}
         serverName: {{ include "nrr.service" (list . "metrics") }}.{{ $namespace }}.svc
@@ -29,6 +33,7 @@ spec:
         {{- else }}
         insecureSkipVerify: true
         {{- end }}
+      {{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount

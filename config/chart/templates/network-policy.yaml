@@ -1,5 +1,5 @@
 {{- if (.Values.networkPolicy | default dict).enabled }}
-{{- /* The addresses of the API server and the kubelets differ by cluster, so egress and those two callers stay open. */}}
+{{- /* The addresses of the API server and the kubelets differ by cluster, so they are matched by port alone. */}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -8,9 +8,20 @@ metadata:
   labels: {{ include "nrr.labels" . }}
 spec:
   podSelector:
-    matchLabels: {{- include "nrr.selector" . | nindent 6 }}
+    {{- /* This covers the pod of the uninstall hook too. */}}
+    matchLabels: {{ omit (include "nrr.selector" . | fromYaml) "control-plane" | toJson }}
   policyTypes: [Ingress, Egress]
+  {{- with .Values.networkPolicy.apiServerPorts }}
+  egress:
+    - ports:
+        {{- range . }}
+        - port: {{ . }}
+        {{- end }}
+    {{- /* Some clusters give pods the API server's address as a name. */}}
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+  {{- else }}
   egress: [{}]
+  {{- end }}
   ingress:
     - ports:
         - port: {{ include "nrr.port" .Values.healthProbeBindAddress }}
@@ -23,5 +34,8 @@ spec:
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
+    {{- end }}
+    {{- range .Values.networkPolicy.ingress }}
+    - {{ toJson . }}
     {{- end }}
 {{- end }}

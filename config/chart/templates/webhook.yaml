@@ -11,7 +11,6 @@ spec:
   selector: {{- include "nrr.selector" . | nindent 4 }}
   ports:
     - {name: webhook, port: {{ $port }}, targetPort: {{ include "nrr.value" (list . "webhook.service.targetPort" .Values.webhook.port) }}}
-{{- /* With no server behind it, the configuration would block every edit of a rule. */}}
 {{- if .Values.validatingWebhook.enabled }}
 {{- $webhook := (.Files.Get "files/webhook.yaml" | splitList "\n---\n" | last | fromYaml).webhooks | first }}
 {{- $_ := set $webhook "failurePolicy" .Values.validatingWebhook.failurePolicy }}

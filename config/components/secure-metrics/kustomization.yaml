@@ -5,6 +5,13 @@ kind: Component
 resources:
   - secure-metrics.yaml
   - scraper-binding.yaml
+# kustomize warns that vars is deprecated. But `replacements` would run before an overlay's `namespace:`, and miss it.
+vars:
+  - name: NRR_METRICS_NAMESPACE
+    objref: {apiVersion: cert-manager.io/v1, kind: Certificate, name: nrr-metrics-certs}
+    fieldref: {fieldPath: metadata.namespace}
+configurations:
+  - namespace-fields.yaml
 patches:
   - target: {kind: Deployment, name: "nrr-controller-manager(-strict)?"}
     patch: |
@@ -45,5 +52,5 @@ patches:
           authorization:
             credentials: {name: nrr-metrics-scraper-token, key: token}
           tlsConfig:
-            serverName: nrr-metrics-service.nrr-system.svc
+            serverName: nrr-metrics-service.$(NRR_METRICS_NAMESPACE).svc
             ca: {secret: {name: metrics-server-cert, key: ca.crt}}

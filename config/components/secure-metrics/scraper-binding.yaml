@@ -5,4 +5,6 @@ metadata:
   name: nrr-metrics-scraper
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nrr-metrics-reader}
 subjects:
-  - {kind: ServiceAccount, name: nrr-metrics-scraper, namespace: nrr-system}
+  - kind: ServiceAccount
+    name: nrr-metrics-scraper
+    namespace: $(NRR_METRICS_NAMESPACE)

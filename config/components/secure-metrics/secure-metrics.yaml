@@ -6,7 +6,9 @@ metadata:
 spec:
   secretName: metrics-server-cert
   subject: {organizations: [node-readiness-controller]}
-  dnsNames: [nrr-metrics-service.nrr-system.svc, nrr-metrics-service.nrr-system.svc.cluster.local]
+  dnsNames:
+    - nrr-metrics-service.$(NRR_METRICS_NAMESPACE).svc
+    - nrr-metrics-service.$(NRR_METRICS_NAMESPACE).svc.cluster.local
   issuerRef: {kind: Issuer, name: nrr-selfsigned-issuer}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -3,6 +3,13 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - webhook.yaml
+# kustomize warns that vars is deprecated. But `replacements` would run before an overlay's `namespace:`, and miss it.
+vars:
+  - name: NRR_WEBHOOK_NAMESPACE
+    objref: {apiVersion: cert-manager.io/v1, kind: Certificate, name: nrr-serving-cert}
+    fieldref: {fieldPath: metadata.namespace}
+configurations:
+  - namespace-fields.yaml
 patches:
   - target: {kind: Deployment, name: "nrr-controller-manager(-strict)?"}
     patch: |

@@ -18,7 +18,9 @@ metadata:
 spec:
   secretName: webhook-server-certs
   subject: {organizations: [node-readiness-controller]}
-  dnsNames: [nrr-webhook-service.nrr-system.svc, nrr-webhook-service.nrr-system.svc.cluster.local]
+  dnsNames:
+    - nrr-webhook-service.$(NRR_WEBHOOK_NAMESPACE).svc
+    - nrr-webhook-service.$(NRR_WEBHOOK_NAMESPACE).svc.cluster.local
   issuerRef: {kind: Issuer, name: nrr-selfsigned-issuer}
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -26,7 +28,7 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: nrr-validating-webhook-configuration
   annotations:
-    cert-manager.io/inject-ca-from: nrr-system/nrr-serving-cert
+    cert-manager.io/inject-ca-from: $(NRR_WEBHOOK_NAMESPACE)/nrr-serving-cert
 webhooks:
   - name: vnodereadinessrule.readiness.node.x-k8s.io
     admissionReviewVersions: [v1]

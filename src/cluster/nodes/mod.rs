@@ -40,8 +40,14 @@ fn api(client: &Client) -> Api<SlimNode> {
 
 /// Follows all nodes for ever, and logs what interrupts that.
 pub fn watch(client: &Client) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+    watch_matching(client, None)
+}
+
+/// Does the same for the nodes that match a label selector.
+pub fn watch_matching(client: &Client, labels: Option<String>) -> impl Stream<Item = Watched<SlimNode>> + use<> {
     let mut log = ProblemLog::default();
-    watch::watch(client, Api::all, watcher::Config::default().page_size(PAGE)).map(move |watched| {
+    let config = watcher::Config { label_selector: labels, ..watcher::Config::default().page_size(PAGE) };
+    watch::watch(client, Api::all, config).map(move |watched| {
         let Watched::Interrupted(cause) = watched else { return watched };
         if cause.code() == Some(410) {
             tracing::info!("the watch of nodes expired; listing again");

@@ -52,6 +52,7 @@ struct WireMetadata {
 #[serde(default)]
 struct WireSpec {
     taints: Vec<Taint>,
+    unschedulable: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -95,6 +96,7 @@ impl From<Wire> for SlimNode {
             unequal_capacity: status.unequal_capacity().collect(),
             allocatable: status.allocatable.into(),
             taints: spec.taints.into(),
+            is_cordoned: spec.unschedulable,
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
             boot_id: Id::parse(boot_id),
             ..Node::from_annotations(&metadata.annotations)

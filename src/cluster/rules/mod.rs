@@ -5,7 +5,7 @@ mod stored;
 use futures::Stream;
 use kube::{
     Api, Client,
-    api::{ListParams, Patch, PatchParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams},
     core::ObjectMeta,
     runtime::watcher,
 };
@@ -56,6 +56,14 @@ pub fn watch_metadata(client: &Client) -> impl Stream<Item = Watched<RuleMetadat
 
 pub async fn get(client: &Client, name: &str) -> Result<Option<StoredRule>, Error> {
     optional(api(client).get(name).await).map_err(cannot("read the rule"))
+}
+
+/// It is no error if the rule, or the whole CRD, is gone already.
+pub async fn delete(client: &Client, name: &str) -> Result<(), Error> {
+    match api(client).delete(name, &DeleteParams::default()).await {
+        Err(cause) if !cause.is_not_served() => Err(cannot("delete the rule")(cause)),
+        _ => Ok(()),
+    }
 }
 
 /// Lists a name that no rule can have. That takes one key of etcd, however many rules there are.

@@ -1,12 +1,14 @@
 //! `explain`: why a node is held, or why a pod is Pending.
 
+mod exemption;
+mod kept_off;
 mod next_step;
 pub mod node;
-mod obstacles;
 pub mod pod;
 mod reboot;
 mod requirement;
 mod timeout;
+mod waiting;
 
 /// What to explain, by its name.
 pub enum Target<'a> {

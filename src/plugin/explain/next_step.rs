@@ -2,23 +2,20 @@
 
 use std::time::Duration;
 
-use crate::{
-    api::syntax,
-    policy::{
-        node::{MarkerKind, Node, record::EXEMPT_KEY},
-        plan::{
-            Context, Memory,
-            decision::{Decision, ReleaseReason, SkipReason},
-            plan_for,
-            reboot::BEFORE_BOOT,
-            sharing::Edit,
-            timeout::time_left,
-        },
-        requirements::Report,
-        rule::{Rule, ValidSpec},
-        status::{Circles, deadlock},
-        time::brief,
+use crate::policy::{
+    node::{MarkerKind, Node},
+    plan::{
+        Context, Memory,
+        decision::{Decision, ReleaseReason, SkipReason},
+        plan_for,
+        reboot::BEFORE_BOOT,
+        sharing::Edit,
+        timeout::time_left,
     },
+    requirements::Report,
+    rule::{Rule, ValidSpec},
+    status::{Circles, deadlock},
+    time::brief,
 };
 
 pub const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
@@ -55,6 +52,9 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         },
         Decision::Hold(_) if is_tainted => format!("The controller takes the taint over now. {IF_NOT}"),
         Decision::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
+        Decision::Keep if node.is_dead() => {
+            "Bring the node back, or delete it. No agent can run or report there until its kubelet does.".to_owned()
+        }
         Decision::Keep => while_held(rule, spec, node, context) + " " + &trouble().unwrap_or_default(),
         Decision::AwaitingRelease => {
             format!("The taint goes once the node has passed for {} without a break.", brief(spec.release_after))
@@ -129,12 +129,4 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
         _ => String::new(),
     };
     format!("{} The taint goes when {wanted} met.{timeout}", check.unwrap_or_default()).trim_start().to_owned()
-}
-
-/// The command that forces the node back into service, keeping the exemptions that it has.
-pub fn exemption_command(node: &Node, rules: &[&str]) -> String {
-    // Only valid names are kept, because the node can write this annotation and the command is pasted into a shell.
-    let existing = node.exempt_from.iter().flat_map(|list| list.split(',')).map(str::trim);
-    let names: Vec<_> = existing.filter(|name| syntax::is_dns_subdomain(name)).chain(rules.iter().copied()).collect();
-    format!("kubectl annotate --overwrite node {} {EXEMPT_KEY}={}", node.name, names.join(","))
 }

@@ -5,7 +5,9 @@ use kube::{Client, api::DynamicObject};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    next_step::{IF_NOT, exemption_command, next_step},
+    exemption::{self, UnknownExemption},
+    kept_off::KeptOff,
+    next_step::{IF_NOT, next_step},
     reboot::RebootView,
     requirement::{RequirementView, Words},
 };
@@ -37,8 +39,12 @@ use crate::{
 pub struct Explanation {
     node: Text,
     held: bool,
+    /// For how long Kubernetes has not heard from the kubelet, if it has stopped.
+    unreachable_seconds: Option<u64>,
     rules: Vec<RuleView>,
+    kept_off_daemon_sets: KeptOff,
     unowned_taints: Vec<String>,
+    unknown_exemptions: Vec<UnknownExemption>,
     exemption_command: Option<String>,
     lease: Leader,
     #[serde(skip)]
@@ -98,17 +104,27 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
     let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
     for (view, rule) in rules.iter_mut().zip(facts.rules.iter()) {
         view.timeout_action = super::timeout::action(client, rule, &copy.node, &facts, &subject.context).await;
+        for requirement in &mut view.requirements {
+            requirement.look_at_pod(client).await;
+        }
     }
     rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
     let obeys_exemption =
         |rule: &Rule| rule.valid().is_some_and(ValidSpec::obeys_exemptions) && !copy.node.is_exempt_from(&rule.name);
     let holders = rules.iter().filter(|view| view.held && facts.rules.by_name(&view.name).is_some_and(obeys_exemption));
     let holders: Vec<_> = holders.map(|view| &*view.name).collect();
+    let silence = copy.node.ready_condition().filter(|_| copy.node.is_dead());
+    let silent_since = silence.map(|ready| ready.transition.max(copy.node.created));
+    // Forcing a dead node into service would give it no pods now, and would leave it ungated when it comes back.
+    let can_be_forced = !holders.is_empty() && !copy.node.is_dead();
     Ok(Explanation {
         node: copy.node.name.clone(),
         held: rules.iter().any(|rule| rule.held),
         unowned_taints: unowned.iter().map(|unowned| unowned.taint.clone()).collect(),
-        exemption_command: (!holders.is_empty()).then(|| exemption_command(&copy.node, &holders)),
+        unreachable_seconds: silent_since.map(|since| context.now.wall.since(since).as_secs()),
+        kept_off_daemon_sets: KeptOff::read(client, &copy.node, &context).await,
+        unknown_exemptions: UnknownExemption::all_on(&copy.node, &facts.rules),
+        exemption_command: can_be_forced.then(|| exemption::command(&copy.node, &holders)),
         lease: facts.leader.clone(),
         rules,
         unowned,
@@ -186,6 +202,15 @@ impl Subject<'_> {
 
 impl Answer for Explanation {
     fn write(&self, page: &mut Page) {
+        if let Some(seconds) = self.unreachable_seconds {
+            let (node, age) = (&self.node, age(seconds));
+            page.say(BAD, &format!("{node} is unreachable: its kubelet stopped reporting {age} ago."));
+            page.say(
+                PLAIN,
+                "Check the machine, its network and its kubelet first. What follows is out of date until it is back.",
+            );
+            page.gap();
+        }
         let holders: Vec<_> = self.rules.iter().filter(|rule| rule.held).map(|rule| &*rule.name).collect();
         match holders.len() {
             0 => {
@@ -195,6 +220,7 @@ impl Answer for Explanation {
                 page.say(BAD, &format!("{} is held by {}: {}.", self.node, counted(count, "rule"), holders.join(", ")))
             }
         }
+        self.unknown_exemptions.iter().for_each(|exemption| exemption.write(page));
         for unowned in &self.unowned {
             let fate = if unowned.awaits_label() { "yet" } else { "and nothing will lift" };
             page.gap();
@@ -205,6 +231,7 @@ impl Answer for Explanation {
             page.gap();
             rule.write(page, &self.lease);
         }
+        self.kept_off_daemon_sets.write(page);
         self.lease.write(page, self.rules.iter().any(|rule| rule.next.ends_with(IF_NOT)));
         if let Some(command) = &self.exemption_command {
             page.gap();

@@ -1,7 +1,9 @@
 //! What `explain` says of one requirement on a node.
 
+use kube::Client;
 use serde::{Deserialize, Serialize};
 
+use super::waiting::Waiting;
 use crate::{
     api::ConditionStatus,
     plugin::layout::{BAD, GOOD, PLAIN, Page, age},
@@ -32,6 +34,11 @@ pub struct RequirementView {
     message: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     commands: Vec<Command>,
+    /// Why the pod that the node waits for has not started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting: Option<Waiting>,
+    #[serde(skip)]
+    late_pod: Option<(Text, Text)>,
 }
 
 #[derive(Serialize)]
@@ -68,7 +75,8 @@ impl RequirementView {
         let (conditions, now) = (&words.status.conditions, setting.now.wall);
         let words = conditions.iter().find(|words| requirement.has_reporter() && words.r#type == **requirement.name());
         let obstacles = Some(requirement.obstacles(node, setting).join(" ")).filter(|text| !text.is_empty());
-        let details = obstacles.or_else(|| requirement.details(node, setting));
+        // On a dead node every pod is missing or not Ready, and that says nothing about its agent.
+        let details = obstacles.or_else(|| requirement.details(node, setting)).filter(|_| !node.is_dead());
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
         let commands = requirement.commands(node, setting).into_iter().filter(|_| !finding.is_met());
@@ -83,6 +91,14 @@ impl RequirementView {
             reason: words.and_then(|words| clean(&words.reason)),
             message: clean(&details).or_else(|| clean(&words?.message)),
             commands: commands.map(|(purpose, command)| Command { purpose, command }).collect(),
+            waiting: None,
+            late_pod: requirement.late_pod(node, setting).filter(|_| !finding.is_met() && !node.is_dead()),
+        }
+    }
+
+    pub async fn look_at_pod(&mut self, client: &Client) {
+        if let Some(pod) = &self.late_pod {
+            self.waiting = Waiting::read(client, pod).await;
         }
     }
 
@@ -92,6 +108,9 @@ impl RequirementView {
         let (style, lead) = if self.met { (GOOD, "  Met:    ") } else { (BAD, "  Unmet:  ") };
         let assumed = self.counts_as.map(|status| format!(", which counts as {status:?}")).unwrap_or_default();
         page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{assumed}{since}"));
+        if let Some(waiting) = &self.waiting {
+            page.item(PLAIN, "          ", &format!("The pod is waiting: {waiting}"));
+        }
         let words: Vec<_> = [&self.reason, &self.message].into_iter().flatten().cloned().collect();
         let heard = self.heartbeat_age_seconds.map(|seconds| format!(" (reported {} ago)", age(seconds)));
         if !words.is_empty() || heard.is_some() {

@@ -26,7 +26,7 @@ pub struct Overrides {
     #[arg(long, global = true, value_name = "NAME")]
     pub user: Option<String>,
 
-    /// The namespace of the pod to explain
+    /// The namespace of the pod to explain, or of the objects to plan that name none
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Option<String>,
 

@@ -1,14 +1,15 @@
 //! The requests that only the plugin makes. Those that it shares with the controller are in [`crate::cluster`].
 
+pub mod daemon_sets;
 pub mod join_gate;
 pub mod lease;
 
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     api::NodeReadinessRule,
@@ -23,16 +24,25 @@ const BYPASS_MANAGER: &str = "readiness-bypass";
 
 /// All nodes, in name order.
 pub async fn list_nodes(client: &Client) -> Result<Vec<Node>, Error> {
-    let (api, params) = (Api::<SlimNode>::all(client.clone()), ListParams::default().limit(NODE_PAGE));
-    let mut nodes = list(&api, params, |slim| slim.node).await.map_err(cannot("list nodes"))?;
+    list_matching_nodes(client, None).await
+}
+
+/// The nodes that match a label selector, in name order.
+pub async fn list_matching_nodes(client: &Client, labels: Option<String>) -> Result<Vec<Node>, Error> {
+    let params = ListParams { label_selector: labels, ..ListParams::default().limit(NODE_PAGE) };
+    let listed = list(&Api::<SlimNode>::all(client.clone()), params, |slim| slim.node).await;
+    let mut nodes = listed.map_err(cannot("list nodes"))?;
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(nodes)
 }
 
-/// The pod as plain JSON.
-pub async fn get_pod(client: &Client, namespace: &str, name: &str) -> Result<Option<DynamicObject>, Error> {
-    let api = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Pod>(&()));
-    optional(api.get(name).await).map_err(cannot("read the pod"))
+/// An object of the kind `K` as plain JSON.
+pub async fn get_plain<K>(client: &Client, namespace: &str, name: &str) -> kube::Result<Option<Value>>
+where
+    K: Resource<DynamicType = ()>,
+{
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<K>(&()));
+    optional(api.get(name).await)?.map(serde_json::to_value).transpose().map_err(kube::Error::SerdeError)
 }
 
 /// The rule as plain JSON, with its annotations.

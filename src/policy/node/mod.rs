@@ -62,6 +62,8 @@ pub struct Node {
     /// The `checked` annotations, each with its rule's UID. The passes are `None` if the annotation is malformed.
     pub passes: SharedList<(Text, Option<Passes>)>,
     pub disposal: Disposal,
+    /// Only the plugin reads this, to say where a pod can go.
+    pub is_cordoned: bool,
     /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
     pub has_full_annotations: bool,
     pub exempt_from: Option<Text>,

@@ -5,7 +5,7 @@ use std::{cmp::Ordering, collections::BTreeMap, fmt, slice};
 use k8s_openapi::api::core::v1::{Affinity, NodeSelectorRequirement, NodeSelectorTerm, Toleration};
 use serde::Deserialize;
 
-use super::{Expression, Node, Taint};
+use super::{Expression, Node, Selector, Taint};
 use crate::{
     api::{SelectorOperator, syntax},
     policy::text::Text,
@@ -19,7 +19,7 @@ pub struct Placement {
     demands: Vec<Demand>,
     /// If there is a required node affinity, a node must also pass all in one of its terms.
     terms: Option<Vec<Vec<Demand>>>,
-    tolerations: Vec<Toleration>,
+    pub tolerations: Vec<Toleration>,
     pub has_host_network: bool,
 }
 
@@ -86,6 +86,18 @@ impl Placement {
     pub fn is_meant_for(&self, node: &Node) -> bool {
         let passes = |demands: &Vec<Demand>| demands.iter().all(|demand| demand.is_met_by(node));
         passes(&self.demands) && self.terms.as_ref().is_none_or(|terms| terms.iter().any(passes))
+    }
+
+    /// Whether there could be a node that both selectors match and that the pod is meant for. Only labels are compared.
+    pub fn could_be_meant_for(&self, one: &Selector, other: &Selector) -> bool {
+        let could_pass = |term: &[Demand]| {
+            let labels = self.demands.iter().chain(term).filter_map(|demand| match demand {
+                Demand::Label(expression) => Some(expression),
+                _ => None,
+            });
+            !term.contains(&Demand::Impossible) && one.and(labels).overlaps(other)
+        };
+        self.terms.as_ref().map_or(could_pass(&[]), |terms| terms.iter().any(|term| could_pass(term)))
     }
 
     /// What the pod needs and the node lacks, such as "the label pool=a".

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Node;
+use super::{Labels, Node};
 use crate::{
     api::{LabelSelector, SelectorExpression, SelectorOperator},
     policy::text::Text,
@@ -54,7 +54,16 @@ impl From<&LabelSelector> for Selector {
 
 impl Selector {
     pub fn matches(&self, node: &Node) -> bool {
-        self.0.iter().all(|expression| expression.matches(node))
+        self.admits(&node.labels)
+    }
+
+    pub fn admits(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|expression| expression.admits(labels.get(&expression.key)))
+    }
+
+    /// The selector that also has these expressions.
+    pub fn and<'a>(&'a self, more: impl IntoIterator<Item = &'a Expression>) -> Self {
+        Self(self.0.iter().chain(more).cloned().collect())
     }
 
     /// The expressions that the node does not satisfy.

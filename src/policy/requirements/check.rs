@@ -248,6 +248,10 @@ impl Requirement for Check {
         setting.sources.trouble(&self.source_id(), "PodsUnreadable")
     }
 
+    fn has_unnamed_agent(&self) -> bool {
+        false
+    }
+
     fn can_outlive_a_boot(&self) -> bool {
         false
     }

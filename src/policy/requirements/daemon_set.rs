@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Agent, Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Agent, Basis, Blueprint, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     known_daemon_set::{self, DaemonSet, NO_DAEMON_SET, Query, as_agents, known},
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE},
     sources::SourceId,
@@ -98,6 +98,18 @@ impl Requirement for RequiredDaemonSet {
 
     fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
         as_agents(self.needed_on(node, setting))
+    }
+
+    fn has_unnamed_agent(&self) -> bool {
+        false
+    }
+
+    fn interest_in(&self, blueprint: &Blueprint, _: &Setting) -> Interest {
+        Interest::awaits_if(blueprint.daemon_set.to_string() == self.id)
+    }
+
+    fn late_pod(&self, node: &Node, setting: &Setting) -> Option<(Text, Text)> {
+        self.needed_on(node, setting)?.pod_name_on(node)
     }
 
     fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    Agent, Basis, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Agent, Basis, Blueprint, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     known_daemon_set::{self, DaemonSet, Filter, NO_DAEMON_SET, Query, as_agents, known},
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY},
     sources::SourceId,
@@ -28,6 +28,7 @@ struct RequiredDaemonSets {
     name: Text,
     /// The namespace and the selector, in words.
     wanted: String,
+    selector: Selector,
     source: SourceId,
     minimum: usize,
     has_all_namespaces: bool,
@@ -35,12 +36,15 @@ struct RequiredDaemonSets {
 
 pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
     spec.daemon_set_selectors.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        let (namespace, labels) = (wanted.namespace.as_deref(), Selector::from(&wanted.selector).to_string());
+        let (namespace, selector) = (wanted.namespace.as_deref(), Selector::from(&wanted.selector));
+        let labels = selector.to_string();
+        let matching = if labels.is_empty() { String::new() } else { format!(" that matches {labels:?}") };
         let except =
             wanted.except.iter().flatten().map(|one| format!("{}/{}", one.namespace, one.name).as_str().into());
         Arc::new(RequiredDaemonSets {
             name: format!("daemonsets/{}", wanted.name).as_str().into(),
-            wanted: format!("in {} that matches {labels:?}", namespace.unwrap_or("any namespace")),
+            wanted: format!("in {}{matching}", namespace.unwrap_or("any namespace")),
+            selector,
             source: SourceId::DaemonSets(Query {
                 namespace: namespace.map(Text::from),
                 filter: Filter::Labels(labels.as_str().into()),
@@ -66,6 +70,11 @@ impl RequiredDaemonSets {
 
     fn needed_on<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a DaemonSet> {
         self.counted(setting).filter(|found| found.is_meant_for(node, setting)).collect()
+    }
+
+    /// The first DaemonSet that the node needs, and of which it has no Ready pod.
+    fn late_on<'a>(&self, node: &Node, setting: &Setting<'a>) -> Option<&'a DaemonSet> {
+        self.needed_on(node, setting).into_iter().find(|meant| !meant.examine(node, setting).is_met())
     }
 }
 
@@ -145,6 +154,22 @@ impl Requirement for RequiredDaemonSets {
         as_agents(self.needed_on(node, setting))
     }
 
+    fn has_unnamed_agent(&self) -> bool {
+        false
+    }
+
+    fn interest_in(&self, Blueprint { daemon_set, labels, .. }: &Blueprint, setting: &Setting) -> Interest {
+        let is_in_scope = matches!(&self.source, SourceId::DaemonSets(query) if query.has_in_scope(daemon_set));
+        match Interest::awaits_if(is_in_scope && self.selector.admits(labels)) {
+            Interest::Awaits if self.skips(daemon_set, setting) => Interest::Skips,
+            interest => interest,
+        }
+    }
+
+    fn late_pod(&self, node: &Node, setting: &Setting) -> Option<(Text, Text)> {
+        self.late_on(node, setting)?.pod_name_on(node)
+    }
+
     fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
         let mut needed = self.needed_on(node, setting);
         if needed.len() < self.minimum {
@@ -158,7 +183,7 @@ impl Requirement for RequiredDaemonSets {
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
-        let late = self.needed_on(node, setting).into_iter().find(|meant| !meant.examine(node, setting).is_met())?;
+        let late = self.late_on(node, setting)?;
         Some(match late.command_for_details(node) {
             Some(command) => format!("DaemonSet {late}: {command}"),
             None => format!("DaemonSet {late} has no pod there."),

@@ -33,6 +33,11 @@ impl Query {
         Self { namespace: Some(namespace.into()), filter: Filter::Name(name.into()), except: Arc::default() }
     }
 
+    /// Whether the query would find the DaemonSet, if that passed the filter.
+    pub(super) fn has_in_scope(&self, daemon_set: &DaemonSet) -> bool {
+        self.namespace.as_ref().is_none_or(|only| *only == daemon_set.namespace) && !self.leaves_out(daemon_set)
+    }
+
     pub fn leaves_out(&self, daemon_set: &DaemonSet) -> bool {
         self.except.iter().any(|id| id.split_once('/') == Some((&daemon_set.namespace, &daemon_set.name)))
     }
@@ -137,6 +142,11 @@ impl DaemonSet {
             (Some("network-unavailable"), "NoSchedule") => self.placement.has_host_network,
             _ => false,
         }
+    }
+
+    /// The namespace and the name of the pod on the node.
+    pub(super) fn pod_name_on(&self, node: &Node) -> Option<(Text, Text)> {
+        Some((self.namespace.clone(), self.pod_on(node)?.name.clone()))
     }
 
     pub(super) fn command_for_details(&self, node: &Node) -> Option<String> {

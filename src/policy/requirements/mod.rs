@@ -4,6 +4,7 @@
 //! something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
 
 mod agent;
+mod blueprint;
 pub mod check;
 mod condition;
 pub mod csi_driver;
@@ -24,6 +25,7 @@ mod unknown_field;
 use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
 pub use agent::Agent;
+pub use blueprint::{Blueprint, Interest};
 pub use finding::{Basis, Finding, Found, Presence, Report, Verdict};
 use sources::{SourceId, Sources};
 pub use trouble::{Topic, Trouble};
@@ -32,7 +34,7 @@ use crate::{
     api::{ConditionStatus, RuleSpec},
     policy::{
         node::{Node, Taint},
-        text::Text,
+        text::{Text, nearest},
         time::Now,
     },
 };
@@ -112,6 +114,20 @@ pub trait Requirement: Debug + Send + Sync {
         Vec::new()
     }
 
+    /// Whether the requirement is met by the work of some agent that the rule does not name, such as a device plugin.
+    fn has_unnamed_agent(&self) -> bool {
+        true
+    }
+
+    fn interest_in(&self, _blueprint: &Blueprint, _setting: &Setting) -> Interest {
+        Interest::Ignores
+    }
+
+    /// The namespace and the name of the pod that is on the node and has yet to meet the requirement.
+    fn late_pod(&self, _node: &Node, _setting: &Setting) -> Option<(Text, Text)> {
+        None
+    }
+
     /// What keeps the node from getting what it lacks, in sentences that would suit any node like it.
     fn obstacles(&self, _node: &Node, _setting: &Setting) -> Vec<String> {
         Vec::new()
@@ -141,8 +157,7 @@ pub trait Requirement: Debug + Send + Sync {
 /// A name that no node has is often misspelt, so the warning about it gives the nearest one that some node does have.
 fn warn_unless_among<'a>(known: impl Iterator<Item = &'a Text>, verb: &str, wanted: &Text) -> Option<String> {
     let known: BTreeSet<_> = known.collect();
-    let distance = |other: &&&Text| strsim::levenshtein(&other.to_lowercase(), &wanted.to_lowercase());
-    let hint = known.iter().min_by_key(distance).map(|nearest| format!(" The nearest that some do is {nearest}."));
+    let hint = nearest(known.iter().copied(), wanted).map(|nearest| format!(" The nearest that some do is {nearest}."));
     (!known.contains(wanted)).then(|| format!("No node {verb} {wanted}.{}", hint.unwrap_or_default()))
 }
 

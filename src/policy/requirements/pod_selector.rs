@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Blueprint, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, PODS_NOT_LOADED, PODS_UNREADABLE, Pod, Pods},
     sources::{SourceId, State},
 };
@@ -25,15 +25,18 @@ struct RequiredPod {
     namespace: Text,
     /// The label selector, in the form that the API server takes.
     selector: Text,
+    labels: Selector,
     state: PodState,
 }
 
 pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
     spec.pods.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
+        let labels = Selector::from(&wanted.selector);
         Arc::new(RequiredPod {
             name: format!("pods/{}", wanted.name).as_str().into(),
             namespace: wanted.namespace.as_str().into(),
-            selector: Selector::from(&wanted.selector).to_string().as_str().into(),
+            selector: labels.to_string().as_str().into(),
+            labels,
             state: wanted.state.unwrap_or(PodState::Ready),
         })
     })
@@ -100,6 +103,14 @@ impl Requirement for RequiredPod {
 
     fn trouble(&self, setting: &Setting) -> Option<Trouble> {
         setting.sources.trouble(&self.id(), "PodsUnreadable")
+    }
+
+    fn interest_in(&self, Blueprint { daemon_set, pod_labels, .. }: &Blueprint, _: &Setting) -> Interest {
+        Interest::awaits_if(daemon_set.namespace == self.namespace && self.labels.admits(pod_labels))
+    }
+
+    fn late_pod(&self, node: &Node, setting: &Setting) -> Option<(Text, Text)> {
+        Some((self.namespace.clone(), self.best_on(node, setting)?.name.clone()))
     }
 
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {

@@ -136,6 +136,15 @@ impl PodStatus {
         }
     }
 
+    /// The reason and the message of a container that waits. `PodInitializing` only says that an init container is first.
+    pub fn waiting(&self) -> Option<(String, String)> {
+        let containers = self.init_container_statuses.iter().chain(&self.container_statuses);
+        let waiting = containers.filter_map(|container| container.state.waiting.as_deref());
+        let telling = waiting.filter(|waiting| !waiting.reason.is_empty());
+        let first = telling.min_by_key(|waiting| waiting.reason == "PodInitializing")?;
+        Some((clean(&first.reason), clean(&first.message)))
+    }
+
     /// `timeout` is the pod's `activeDeadlineSeconds`.
     pub fn stage(&self, created: Moment, timeout: Option<Duration>) -> Stage {
         let containers = || self.container_statuses.iter().chain(&self.init_container_statuses);

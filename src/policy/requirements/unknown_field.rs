@@ -28,6 +28,10 @@ impl Requirement for UnknownField {
         None
     }
 
+    fn has_unnamed_agent(&self) -> bool {
+        false
+    }
+
     fn trouble(&self, _: &Setting) -> Option<Trouble> {
         let message = format!(
             "This version does not know {}. A controller that does not know it holds joining nodes, taints no node in \

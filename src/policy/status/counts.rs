@@ -118,3 +118,13 @@ pub fn unowned_taints<'a>(node: &'a Node, context: &Context<'a>) -> impl Iterato
     };
     node.taints.iter().filter(move |taint| is_ours(taint) && !rules.iter().any(|rule| owns(rule, taint)))
 }
+
+/// The node's taints that are ours: those of some rule or record, and those that no rule owns.
+pub fn our_taints<'a>(node: &'a Node, context: &Context<'a>) -> impl Iterator<Item = &'a Taint> + use<'a> {
+    let context = *context;
+    node.taints.iter().filter(move |taint| {
+        let of_rules = context.rules.iter().filter_map(Rule::valid).map(|spec| &spec.taint);
+        let of_records = node.records.iter().filter_map(|(_, record)| record.as_ref()).map(|record| &record.taint);
+        of_rules.chain(of_records).any(|id| taint.is(id)) || unowned_taints(node, &context).any(|one| one == *taint)
+    })
+}

@@ -2,13 +2,22 @@ use super::*;
 
 #[test]
 fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
-    let arguments =
-        ["template", "x", "config/chart", "-n", NAMESPACE, "--include-crds", "--set=fullnameOverride=nrr", EVERYTHING];
+    let arguments = [
+        "template",
+        "x",
+        "config/chart",
+        "-n",
+        NAMESPACE,
+        "--include-crds",
+        "--set=fullnameOverride=nrr",
+        &everything(),
+    ];
     let chart =
         objects(&run(tool("helm").args(arguments).arg("--set=serviceAccount.name=nrr-controller-manager"), b"").ok());
     let compared = |objects: Vec<Value>| {
-        let is_compared =
-            |object: &Value| ["Role", "Definition", "Webhook"].iter().any(|kind| object["kind"].text().contains(kind));
+        let is_compared = |object: &Value| {
+            ["Role", "Definition", "Webhook", "FlowSchema"].iter().any(|kind| object["kind"].text().contains(kind))
+        };
         let mut kept: Vec<_> =
             objects.into_iter().filter(is_compared).map(|o| o.with(json!({"metadata": {"labels": null}}))).collect();
         kept.sort_by_key(|object| object.name().to_owned());
@@ -16,10 +25,11 @@ fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
     };
     let crd = objects_in("crds/nodereadinessrules.yaml");
     let kustomized = compared([rendered("config/full"), crd].concat());
-    assert_eq!(kustomized.len(), 13);
+    assert_eq!(kustomized.len(), 14);
     assert_eq!(compared(chart), kustomized);
 
-    let originals = ["rbac/controller", "rbac/users", "components/monitoring/alerts"].map(str::to_owned);
+    let originals =
+        ["rbac/controller", "rbac/users", "manager/flow-schema", "components/monitoring/alerts"].map(str::to_owned);
     for original in originals.into_iter().chain(
         ["join-gate", "secure-metrics", "webhook", "checks", "timeout-condition", "timeout-replace"]
             .map(|c| format!("components/{c}/{c}")),
@@ -39,15 +49,14 @@ fn the_chart_installs_with_every_option_and_runs_as_rendered() {
     cluster.add_rule("r", json!({}));
     cluster.add_rule("vendor", json!({"removeOnly": true, "taint": {"key": "example.com/b"}}));
     cluster.helm(&format!(
-            "upgrade gate config/chart -n gates {EVERYTHING} --set=controller.statusNodeLimit=0,controller.kubeAPIQPS=99.5 --set=controller.extraTaintKeys={{example.com/a,example.com/b}}"
+            "upgrade gate config/chart -n gates {} --set=controller.statusNodeLimit=0,controller.kubeAPIQPS=99.5 --set=controller.extraTaintKeys={{example.com/a,example.com/b}}",
+            everything()
         )).ok();
     cluster.add_node(node("n", "False"));
     let _controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
     cluster.wait_status("r", json!({"summary": {"held": 1, "omitted": 1}}));
     cluster.wait_ready("vendor", "True", "Enforcing");
-    let names = cluster
-        .kubectl("get -n gates -o name sa,pdb,svc,lease,certificates,servicemonitors,mutatingadmissionpolicies")
-        .ok();
+    let names = cluster.kubectl("get -n gates -o name sa,pdb,svc,lease,certificates,servicemonitors").ok();
     let expected = [
         "serviceaccount/F ",
         "policy/F ",
@@ -55,7 +64,6 @@ fn the_chart_installs_with_every_option_and_runs_as_rendered() {
         "F-webhook-service",
         "F-serving-cert",
         "F-metrics-certs",
-        "F-join-gate",
         "ba65f13e",
     ];
     assert_has(&names.replace("gate-node-readiness-controller", "F"), &expected);
@@ -131,4 +139,76 @@ fn a_release_fails_only_if_a_rule_uses_a_field_that_the_installed_crd_lacks() {
     });
     let nested = json!({"conditions": [{"type": "Up", "requiredStatus": "True", "later": 1}]});
     assert_has(&helm("upgrade", nested).failure(), &["spec.conditions[0].later"]);
+}
+
+#[test]
+fn the_chart_installs_the_join_gate_under_the_releases_name() {
+    let cluster = Cluster::bare();
+    cluster.helm("install gate config/chart --set=joinGate.enabled=true").ok();
+    let names = cluster.kubectl("get -o name mutatingadmissionpolicies").ok();
+    assert_has(&names, &["/gate-node-readiness-controller-join-gate"]);
+    let too_new = cluster.helm("upgrade gate config/chart --reuse-values --set=joinGate.apiVersion=v9").failure();
+    assert_has(&too_new, &["admissionregistration.k8s.io/v9, which this cluster"]);
+}
+
+#[test]
+fn values_that_could_not_work_install_nothing_and_say_what_to_set() {
+    let cluster = Cluster::bare_with(ServerSetup { lacks_join_gate_api: true, ..ServerSetup::default() });
+    let (with_server, install) =
+        ("webhook.enabled=true,validatingWebhook.enabled=true", "install gate config/chart --set");
+    let refused = [
+        ("validatingWebhook.enabled=true,validatingWebhook.caBundle=YQ==", vec!["Set webhook.enabled to true"]),
+        (with_server, vec!["no CA", "certManager.enabled", "validatingWebhook.caBundle"]),
+        (
+            "joinGate.enabled=true",
+            vec!["does not serve", "On 1.34 and 1.35", "Do not use those flags on an older version"],
+        ),
+    ];
+    for (values, words) in refused {
+        assert_has(&cluster.helm(&format!("{install}={values}")).failure(), &words);
+        assert_eq!(cluster.kubectl("get deployments,validatingwebhookconfigurations -o name").ok(), "");
+    }
+    for mended in ["validatingWebhook.caBundle=YQ==", "validatingWebhook.failurePolicy=Ignore"] {
+        cluster.helm(&format!("{install}={with_server},{mended} --dry-run=server")).ok();
+    }
+    assert_has(
+        &cluster.helm("template gate config/chart --set=joinGate.enabled=true").ok(),
+        &["MutatingAdmissionPolicy"],
+    );
+}
+
+#[test]
+fn the_api_server_takes_the_digest_the_scrape_settings_and_the_network_policy() {
+    let cluster = Cluster::bare();
+    accept_foreign_kinds(&cluster);
+    let digest = format!("sha256:{}", "ab".repeat(32));
+    let endpoint = json!({
+        "interval": "15s",
+        "scrapeTimeout": "5s",
+        "tlsConfig": {"serverName": "own"},
+        "relabelings": [{"targetLabel": "a", "replacement": "b"}],
+        "metricRelabelings": [{"action": "drop", "regex": "process_.*", "sourceLabels": ["__name__"]}],
+    });
+    let sidecar = json!({"ports": [{"port": 15090, "protocol": "TCP"}]});
+    let values = json!({
+        "image": {"repository": "ours", "tag": "1", "digest": digest},
+        "metrics": {"secure": true, "serviceMonitor": endpoint.clone().with(json!({"enabled": true}))},
+        "networkPolicy": {"enabled": true, "apiServerPorts": [443, 6443], "ingress": [sidecar]},
+    });
+    cluster
+        .helm(&format!("install gate config/chart -f {}", cluster.scratch.write("values.json", values.to_string())))
+        .ok();
+
+    assert_eq!(
+        cluster.kubectl("get deployments -o jsonpath={..image}").ok(),
+        format!("ours:1@{digest} ours:1@{digest}")
+    );
+    let stored = cluster.api.list("/apis/monitoring.coreos.com/v1/servicemonitors")[0]["spec"]["endpoints"][0].clone();
+    assert_eq!(stored.with(json!({"authorization": null})), endpoint.with(json!({"port": "https", "scheme": "https"})));
+    let policy = cluster.api.list("/apis/networking.k8s.io/v1/networkpolicies")[0]["spec"].clone();
+    assert_eq!((policy["ingress"].items().len(), &policy["ingress"][2]), (3, &sidecar));
+    let egress = policy["egress"].items().iter().flat_map(|rule| rule["ports"].items());
+    let ports = Vec::from_iter(egress.map(|port| format!("{}/{}", port["port"], port["protocol"].text())));
+    assert_eq!(ports, ["443/TCP", "6443/TCP", "53/UDP", "53/TCP"]);
+    assert_has(&cluster.helm("upgrade gate config/chart --set=image.digest=abc").failure(), &["digest"]);
 }

@@ -11,7 +11,7 @@ struct Rendered(Vec<Value>);
 
 impl Rendered {
     fn with_every_option(values: Value) -> Self {
-        Self(objects(&template(&[EVERYTHING], values).ok()))
+        Self(objects(&template(&[&everything()], values).ok()))
     }
 
     fn with(values: Value) -> Self {
@@ -55,8 +55,9 @@ fn marked_values() -> Vec<(&'static str, Value)> {
 #[test]
 fn no_value_is_ignored() {
     let values = marked_values();
-    let flags = Vec::from_iter(values.iter().map(|(path, mark)| format!("--set-json={path}={mark}")));
-    let flags = Vec::from_iter(flags.iter().map(String::as_str).chain([EVERYTHING]));
+    let flags =
+        Vec::from_iter(values.iter().map(|(path, mark)| format!("--set-json={path}={mark}")).chain([everything()]));
+    let flags = Vec::from_iter(flags.iter().map(String::as_str));
     let rendered = json!(objects(&template(&flags, json!({})).ok())).to_string();
     let is_ignored = |(_, mark): &&(_, Value)| !rendered.contains(mark.to_string().trim_matches('"'));
     assert_eq!(Vec::from_iter(values.iter().filter(is_ignored).map(|(path, _)| *path)), [""; 0]);

@@ -83,3 +83,36 @@ fn a_rule_is_healthy_only_once_a_controller_has_found_its_latest_spec_ready() {
     let _controller = cluster.controller();
     wait_health("Degraded", "failed");
 }
+
+/// The test plays Flux, which applies a Kustomization once those that it depends on are healthy, and the kubelet.
+#[test]
+fn a_first_sync_ends_where_every_node_registers_with_the_taint() {
+    let cluster = Cluster::bare();
+    let _components = (cluster.scheduler(), cluster.controller_manager("deployment,replicaset"));
+    ["a", "b"].iter().for_each(|name| drop(cluster.add_node(node(name, "True").tainted(&[KEY]))));
+    let kustomizations = objects_in("config/gitops/flux-kustomization.yaml");
+    let depends_on = |path: &str| {
+        let own = kustomizations.iter().find(|one| one["spec"]["path"] == path).unwrap();
+        let needed =
+            kustomizations.iter().filter(|one| own["spec"]["dependsOn"].each("name").contains(&one.name().to_owned()));
+        Vec::from_iter(needed.map(|one| one["spec"]["path"].text()))
+    };
+    let paths = ["./crds", "./config/default", "./node-readiness-rules"];
+    assert_eq!(paths.map(depends_on), [vec![], vec!["./crds"], vec!["./crds"]]);
+
+    cluster.kubectl("apply -k ./crds").ok();
+    cluster.kubectl("wait --for=condition=Established crd --all").ok();
+    cluster.kubectl("apply -k ./config/default").ok();
+    let is_placed = || {
+        Vec::from_iter(cluster.replicas(NAMESPACE).iter().map(|pod| pod.condition("PodScheduled")["status"].clone()))
+    };
+    wait_eq(is_placed, ["True", "False"]);
+    let controller = run_as_deployed(&cluster, NAMESPACE, ACCOUNT);
+    controller.wait_until_done();
+    // The controller cannot become healthy by itself, so rules that waited for that would never be applied.
+    assert_eq!((cluster.tainted().len(), is_placed()), (2, vec![json!("True"), json!("False")]));
+
+    cluster.add_rule("r", json!({}));
+    wait_eq(is_placed, ["True"; 2]);
+    wait_eq(|| argo_cd_health(&cluster.rule("r")), "Healthy");
+}

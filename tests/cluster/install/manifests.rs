@@ -37,9 +37,12 @@ fn every_kustomization_and_sample_is_accepted_and_the_full_install_guards_its_me
     cluster.kubectl("apply --dry-run=server -f config/samples").ok();
     cluster.kubectl("readiness plan -f config/samples/gpu-driver.yaml -f config/samples/dry-run.yaml").ok();
     let everything = ["monitoring", "cert-manager", "webhook", "secure-metrics", "join-gate-v1beta1"];
-    for components in [&everything[..1], &everything[1..3], &["cert-manager", "secure-metrics"], &everything] {
+    let served = if has_join_gate_api() { &everything[..] } else { &everything[..4] };
+    for components in [&everything[..1], &everything[1..3], &["cert-manager", "secure-metrics"], served] {
         let applied = cluster.kubectl(&format!("apply --dry-run=server -k {}", cluster.overlay(components)));
-        assert_eq!((applied.code, applied.stderr.as_str()), (0, ""));
+        // kustomize warns of `vars`, which is its only means to follow an overlay's namespace.
+        let warnings = applied.stderr.lines().filter(|line| !line.starts_with("# Warning: 'vars' is deprecated."));
+        assert_eq!((applied.code, Vec::from_iter(warnings)), (0, vec![]));
     }
     let gates = ["join-gate", "join-gate-v1beta1"].map(|gate| json!(rendered(&cluster.overlay(&[gate]))).to_string());
     assert_eq!(gates[0], gates[1].replace("/v1beta1", "/v1"));
@@ -104,4 +107,50 @@ fn a_cluster_that_limits_critical_pods_as_gke_does_admits_ours() {
     cluster.helm("install gate config/chart -n gates --create-namespace").ok();
     cluster.make("deploy IMG=ours").ok();
     wait_eq(|| ["bare", "gates", NAMESPACE].map(|namespace| cluster.replicas(namespace).len()), [0, 2, 2]);
+}
+
+#[test]
+fn an_overlays_namespace_reaches_the_certificates_the_ca_injection_and_every_subject() {
+    let cluster = Cluster::bare();
+    accept_foreign_kinds(&cluster);
+    cluster.install_crd("crds");
+    let overlay = cluster.overlay(&[]);
+    let all =
+        ["monitoring", "cert-manager", "webhook", "secure-metrics"].map(|name| format!("../config/components/{name}"));
+    for bases in
+        [json!({"resources": ["../config/full"]}), json!({"resources": ["../config/default"], "components": all})]
+    {
+        cluster.scratch.write("overlay/kustomization.yaml", bases.with(json!({"namespace": "gates"})).to_string());
+        let text = json!(rendered(&overlay)).to_string();
+        assert!(!text.contains("nrr-system") && !text.contains("$("), "{text}");
+        cluster.kubectl(&format!("apply -k {overlay}")).ok();
+        let stored = cluster.kubectl("get -n gates certificates,validatingwebhookconfigurations -o yaml").ok();
+        let expected = [
+            "- nrr-metrics-service.gates.svc ",
+            "- nrr-webhook-service.gates.svc ",
+            "inject-ca-from: gates/nrr-serving-cert",
+        ];
+        assert_has(&stored, &expected);
+    }
+}
+
+#[test]
+fn the_lease_and_nothing_else_has_the_priority_of_leader_election() {
+    let cluster = Cluster::disposable();
+    cluster.helm("install gate config/chart -n gates --create-namespace --skip-crds").ok();
+    let installs =
+        [(NAMESPACE, ACCOUNT, "nrr"), ("gates", "gate-node-readiness-controller", "gate-node-readiness-controller")];
+    for (namespace, account, prefix) in installs {
+        let (name, token) = (format!("{prefix}-leader-election"), cluster.token_of(namespace, account));
+        let schema = cluster.api.get(&format!("/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/{name}"));
+        let level =
+            cluster.api.get("/apis/flowcontrol.apiserver.k8s.io/v1/prioritylevelconfigurations/leader-election");
+        // The answer's headers name the schema and the level that the request was given.
+        let is_favoured = |path: &str| {
+            let log = cluster.kubectl(&format!("get --raw {path} -v=8 --token={token}")).stderr;
+            log.contains(schema.uid()) && log.contains(level.uid())
+        };
+        wait_until("the FlowSchema", || is_favoured(&LEASE.replace(NAMESPACE, namespace)));
+        assert!(!is_favoured(NODES));
+    }
 }

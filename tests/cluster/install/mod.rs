@@ -3,17 +3,24 @@
 mod chart;
 mod chart_values;
 mod gitops;
+mod images;
 mod manifests;
 mod placement;
 mod secure_metrics;
+mod uninstall;
 
 use std::path::PathBuf;
 
 use crate::support::*;
 
-/// Turns on every option of the chart.
-pub const EVERYTHING: &str = "--set=webhook.enabled=true,validatingWebhook.enabled=true,certManager.enabled=true,\
-                          metrics.secure=true,monitoring.enabled=true,joinGate.enabled=true";
+/// Turns on every option of the chart. The join gate is left out on a Kubernetes that is too old for it.
+pub fn everything() -> String {
+    format!(
+        "--set=webhook.enabled=true,validatingWebhook.enabled=true,certManager.enabled=true,metrics.secure=true,\
+         monitoring.enabled=true,joinGate.enabled={}",
+        has_join_gate_api()
+    )
+}
 
 pub fn rendered(kustomization: &str) -> Vec<Value> {
     objects(&run(tool("kubectl").args(["kustomize", kustomization]), b"").ok())

@@ -2,8 +2,13 @@
 
 mod leases;
 mod listing;
+mod nodes;
+mod plan_agents;
 mod pods;
+mod room;
 mod startup;
+mod tolerations;
+mod wait;
 
 use crate::support::*;
 
@@ -21,6 +26,24 @@ pub fn viewer_token(cluster: &Cluster) -> String {
 
 pub fn parsed(output: Output) -> Value {
     serde_json::from_str(&output.ok()).unwrap()
+}
+
+/// A DaemonSet in the namespace `default`, with these changes to the spec of its pods.
+fn agent(name: &str, pod: Value) -> Value {
+    let labels = json!({"app": name});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let own = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name, "labels": labels}, "spec": spec});
+    crate::daemon_sets::daemon_set(Value::Null).with(own)
+}
+
+/// The changes to a pod's spec that tolerate these keys.
+fn tolerating(keys: &[&str]) -> Value {
+    json!({"tolerations": Value::from_iter(keys.iter().map(|key| json!({"key": key, "operator": "Exists"})))})
+}
+
+/// The changes for a rule that waits for one DaemonSet, and has a taint of its own.
+fn awaiting(daemon_set: &str, key: &str) -> Value {
+    json!({"conditions": null, "daemonSets": [{"namespace": "default", "name": daemon_set}], "taint": {"key": key}})
 }
 
 #[track_caller]
@@ -137,6 +160,11 @@ fn errors_name_their_cause_and_help_has_examples() {
     fails("explain pod/ghost -n shop", 1, "there is no pod named \"ghost\" in namespace \"shop\"");
     fails("startup ghost", 1, "there is no rule named \"ghost\"");
     fails("status ghost --watch", 1, "there is no rule named \"ghost\"");
+    fails("tolerations ghost", 1, "there is no rule named \"ghost\"");
+    fails("wait ghost", 1, "there is no rule named \"ghost\"");
+    fails("wait -l a=b=c", 1, "found '='");
+    fails("wait --min-nodes 0", 2, "--min-nodes");
+    fails("wait --timeout 5", 2, "have a unit");
     fails("explain", 2, "<NODE>");
     fails("explain deployment/web", 2, "NODE or pod/NAME");
     fails("explain n -o name", 2, "only status takes -o name");

@@ -6,7 +6,7 @@ use crate::support::*;
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
 fn add_pod(cluster: &Cluster, name: &str, spec: Value) -> String {
-    let spec = spec.with(json!({"containers": [{"name": "app", "image": "app"}]}));
+    let spec = json!({"containers": [{"name": "app", "image": "app"}]}).with(spec);
     cluster.api.create(PODS, &json!({"metadata": {"name": name}, "spec": spec}));
     wait_until("the scheduler", || cluster.api.get(&format!("{PODS}/{name}")).condition("PodScheduled").is_object());
     format!("explain pod/{name} -n default")
@@ -62,7 +62,7 @@ fn a_pending_pod_is_explained_by_rule_and_requirement_or_said_to_have_another_ca
     let stray = readiness(&add_pod(&cluster, "stray", in_pool("d"))).ok();
     assert_has(&stray, &["keep the pod Pending", "Rule gpu has this taint", "the label pool=a"]);
 
-    let too_large = json!({"resources": {"requests": {"cpu": "64"}}});
+    let too_large = json!({"containers": [{"name": "app", "image": "app", "resources": {"requests": {"cpu": "64"}}}]});
     let on_open = json!({"nodeSelector": {"kubernetes.io/hostname": "open"}});
     let hosts = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["open", "reserved"]}]});
     let on_either = json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [hosts]}}}});

@@ -2,7 +2,7 @@
 
 use super::build::{Build, CONTROLLER};
 use crate::{
-    install::{EVERYTHING, accept_foreign_kinds, run_as_deployed, run_program_as_deployed},
+    install::{accept_foreign_kinds, everything, run_as_deployed, run_program_as_deployed},
     support::*,
 };
 
@@ -23,7 +23,8 @@ pub fn there_and_back(release: &Build) {
     let item = rule("r", json!({"holdAfter": "1m"}))["spec"].clone().with(json!({"name": "r"}));
     // No Service works here, so the API server could not reach the webhook.
     let values = format!(
-        "{EVERYTHING} --set=validatingWebhook.enabled=false,replicaCount=3 --set-json=nodeReadinessRules=[{item}]"
+        "{} --set=validatingWebhook.enabled=false,replicaCount=3 --set-json=nodeReadinessRules=[{item}]",
+        everything()
     );
     cluster.helm(&format!("install gate {}/config/chart -n gates --create-namespace {values}", release.source)).ok();
     let (installed, uid) = (placement(&cluster), cluster.rule("r").uid().to_owned());

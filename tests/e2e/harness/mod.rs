@@ -40,7 +40,7 @@ impl RealCluster {
     pub fn start() -> (Self, Vec<Machine>) {
         assert!(std::env::var_os("E2E_ISOLATED").is_some(), "these tests need a network of their own: run `make e2e`");
         let users = (1..=MOST_NODES).map(|n| format!("node-{n},system:node:node-{n},{n},system:nodes\n")).collect();
-        let cluster = Cluster::bare_with(ServerSetup { serves_pods: true, users, flags: Vec::new() });
+        let cluster = Cluster::bare_with(ServerSetup { serves_pods: true, users, ..ServerSetup::default() });
         let _components = [cluster.scheduler(), cluster.controller_manager("*")];
         images::build_all(&cluster.scratch);
         let machines = Vec::from([1, 2].map(|number| Machine::boot(&cluster, number)));

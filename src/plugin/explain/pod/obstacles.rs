@@ -1,4 +1,4 @@
-//! The taints that a pod does not tolerate on the nodes that it is meant for, counted by who owns them.
+//! What keeps a pod off the nodes that it is meant for: taints, counted by who owns them, cordons, and a lack of room.
 
 use std::{
     cmp::Reverse,
@@ -7,14 +7,16 @@ use std::{
 
 use serde::Serialize;
 
+use super::room::Room;
 use crate::{
+    api::TaintEffect,
     plugin::{
         layout::{CAUTION, PLAIN, Page, STRONG, some_of},
         status::{Blocker, UnownedTaint},
         unowned::Unowned,
     },
     policy::{
-        node::{Node, Placement, Taint},
+        node::{Node, Placement, Taint, TaintId},
         plan::{Context, plan_for},
         preview::NodeCopy,
         rule::{Rule, RuleSet},
@@ -31,7 +33,16 @@ pub struct Obstacles {
     pub kept_off_nodes: usize,
     /// The nodes with an untolerated taint that is not ours, whether or not they also have one of ours.
     pub otherwise_tainted_nodes: usize,
+    /// The nodes that no taint keeps the pod off, that are not cordoned, and that have room for it.
     pub open_nodes: usize,
+    /// The nodes that would be open without our taints.
+    pub gated_nodes: Vec<Text>,
+    /// The nodes that no taint keeps the pod off, whatever else does.
+    #[serde(skip)]
+    pub untainted_nodes: usize,
+    pub cordoned_nodes: usize,
+    /// For each thing that the pod needs, the number of nodes that lack it. A node counts only for the first.
+    pub lacking: BTreeMap<String, usize>,
     pub rules: Vec<Gate>,
     pub unowned_taints: Vec<UnownedTaint>,
     pub other_taints: BTreeMap<String, usize>,
@@ -51,7 +62,9 @@ pub struct Gate {
 }
 
 impl Obstacles {
-    pub fn find(placement: &Placement, fleet: &[NodeCopy], context: &Context) -> Self {
+    pub fn find(placement: &Placement, room: &Room, fleet: &[NodeCopy], context: &Context) -> Self {
+        let cordon = TaintId { key: "node.kubernetes.io/unschedulable".into(), effect: TaintEffect::NoSchedule };
+        let minds_cordons = placement.is_kept_off_by(&cordon.with_value(None));
         let (mut found, mut gates, mut unowned) = (Self::default(), BTreeMap::<_, Gate>::new(), Vec::new());
         for copy @ NodeCopy { node, .. } in fleet.iter().filter(|copy| placement.is_meant_for(&copy.node)) {
             let (mut has_ours, mut has_other) = (false, false);
@@ -74,7 +87,14 @@ impl Obstacles {
             found.allowed_nodes += 1;
             found.kept_off_nodes += usize::from(has_ours);
             found.otherwise_tainted_nodes += usize::from(has_other);
-            found.open_nodes += usize::from(!has_ours && !has_other);
+            found.untainted_nodes += usize::from(!has_ours && !has_other);
+            match room.lack_on(node) {
+                _ if node.is_cordoned && minds_cordons => found.cordoned_nodes += 1,
+                _ if has_other => {}
+                Some(lack) => *found.lacking.entry(lack).or_default() += 1,
+                None if has_ours => found.gated_nodes.push(node.name.clone()),
+                None => found.open_nodes += 1,
+            }
         }
         found.rules = gates.into_values().collect();
         found.rules.sort_by_key(|gate| Reverse(gate.nodes.len()));
@@ -84,7 +104,19 @@ impl Obstacles {
 
     /// Whether no node is open to the pod, and some node would be without our taints.
     pub fn are_ours(&self) -> bool {
-        self.open_nodes == 0 && self.otherwise_tainted_nodes < self.allowed_nodes
+        self.open_nodes == 0 && !self.gated_nodes.is_empty()
+    }
+
+    pub fn write_others(&self, page: &mut Page) {
+        let taints = self.other_taints.iter().map(|(taint, nodes)| (*nodes, format!("with {taint}")));
+        let cordons = (self.cordoned_nodes > 0).then(|| (self.cordoned_nodes, "cordoned".to_owned()));
+        let lacks = self.lacking.iter().map(|(lack, nodes)| (*nodes, format!("without {lack}")));
+        let all = Vec::from_iter(taints.chain(cordons).chain(lacks));
+        if !all.is_empty() {
+            page.gap();
+            page.say(STRONG, "Nodes that something else keeps it off");
+            all.iter().for_each(|(nodes, why)| page.item(PLAIN, &format!("{nodes:>6} "), why));
+        }
     }
 }
 

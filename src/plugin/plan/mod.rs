@@ -1,16 +1,23 @@
 //! `plan`: what applying some rules would do.
 
-use std::collections::BTreeMap;
+mod agents;
+mod kept_off;
+mod manifest;
+mod warnings;
+mod yaml;
 
+use agents::Agents;
 use anyhow::bail;
+use kept_off::Remarks;
 use kube::Client;
+use manifest::Input;
+pub use manifest::read as read_input;
 use serde::Serialize;
 
 use super::{
     Answer,
     facts::Facts,
     layout::{CAUTION, GOOD, PLAIN, Page, STRONG, some_of},
-    manifest::Manifest,
     requests::{get_rule, list_nodes},
 };
 use crate::{
@@ -18,20 +25,23 @@ use crate::{
     cluster::{self, rules},
     policy::{
         node::{MarkerKind, Node},
-        plan::{Context, Forecast, change::RuleChange},
+        plan::{Forecast, change::RuleChange},
         preview::{self, NodeCopy},
-        rule::{Rule, ValidSpec, advice},
+        rule::{Rule, ValidSpec},
         status::{Counts, Tally, dry_run_results},
         text::{Text, counted, printable},
-        time::brief,
     },
 };
+
+const UNCHANGED: &str = "unchanged";
 
 #[derive(Serialize)]
 pub struct Plan {
     rules: Vec<RulePlan>,
     /// The nodes whose taints change, under all rules together.
     nodes: Vec<NodePlan>,
+    /// The warnings that are about no rule in the input.
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +59,8 @@ struct RulePlan {
     deferred: usize,
     dry_run_results: Option<DryRunResults>,
     warnings: Vec<String>,
+    /// What is worth a look, and does not fail `--strict`.
+    notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -59,16 +71,16 @@ struct NodePlan {
     remove_taints: Vec<String>,
 }
 
-pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan> {
+pub async fn ask(client: &Client, input: &Input) -> anyhow::Result<Plan> {
     let stored = rules::list(client, |stored| stored).await?;
     let mut rules: Vec<_> = stored.iter().map(rules::StoredRule::compile_with_status).collect();
     let (mut actions, mut problems) = (Vec::new(), Vec::new());
-    for manifest in manifests {
+    for manifest in &input.rules {
         let whole = get_rule(client, &manifest.name).await?.map(serde_json::to_value).transpose()?;
         let Ok(spec) = manifest.applied_over(whole.as_ref()).map_err(|found| problems.extend(found)) else { continue };
         let compiled = ValidSpec::compile(&spec, &[]);
         actions.push(match rules.iter_mut().zip(&stored).find(|((rule, _), _)| *rule.name == manifest.name) {
-            Some((_, stored)) if stored.spec().as_ref() == Ok(&spec) => "unchanged",
+            Some((_, stored)) if stored.spec().as_ref() == Ok(&spec) => UNCHANGED,
             Some(((rule, _), _)) => {
                 rule.spec = compiled;
                 "update"
@@ -85,6 +97,8 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
 
     let mut facts = Facts::about(client, rules).await;
     facts.read_helpful_sources(client, None).await;
+    let agents = Agents::read(client, input, &facts).await?;
+    agents.show_to(&mut facts);
     let before = Vec::from_iter(list_nodes(client).await?.into_iter().map(NodeCopy::from));
     let context = facts.context(Forecast::AfterDelays);
     let mut after = before.clone();
@@ -92,20 +106,33 @@ pub async fn ask(client: &Client, manifests: &[Manifest]) -> anyhow::Result<Plan
         preview::spare_from_new_checks(&mut after, &old, &context);
     }
     preview::run_to_end(&mut after, &context);
-    let planned = manifests.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
+    let planned = input.rules.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);
+    let changed = planned.clone().filter(|(_, action)| *action != UNCHANGED).map(|(rule, _)| &rule.name);
+    let fleet = Vec::from_iter(after.iter().map(|copy| &copy.node));
+    let mut remarks = Remarks::find(&Vec::from_iter(changed), &agents, &fleet, &context);
+    let rules = planned.map(|(rule, action)| {
+        let counts = Counts::of(rule, &Tally::of(rule, after.iter().map(NodeCopy::state), &context));
+        let mut warnings = warnings::of_rule(rule, &counts, &fleet, &facts, &agents);
+        // The rule's own trouble may have named the same missing toleration.
+        let more = remarks.warnings.remove(&rule.name).into_iter().flatten();
+        warnings.extend(Vec::from_iter(more.filter(|warning| !warnings.contains(warning))));
+        let clean = |texts: Vec<String>| texts.iter().map(|text| printable(text)).collect();
+        let notes = clean(remarks.notes.remove(&rule.name).unwrap_or_default());
+        RulePlan { warnings: clean(warnings), notes, ..rule_plan(rule, action, &counts, &before, &after) }
+    });
     Ok(Plan {
-        rules: planned.map(|(rule, action)| rule_plan(rule, action, &before, &after, &facts)).collect(),
+        rules: rules.collect(),
         nodes: before
             .iter()
             .zip(&after)
             .filter_map(|(before, after)| taint_changes(&before.node, &after.node))
             .collect(),
+        warnings: remarks.other_warnings,
     })
 }
 
-fn rule_plan(rule: &Rule, action: &'static str, before: &[NodeCopy], after: &[NodeCopy], facts: &Facts) -> RulePlan {
-    let context = &facts.context(Forecast::AfterDelays);
-    let counts = Counts::of(rule, &Tally::of(rule, after.iter().map(NodeCopy::state), context));
+/// What the rule would do to which nodes, without any warning or note.
+fn rule_plan(rule: &Rule, action: &'static str, counts: &Counts, before: &[NodeCopy], after: &[NodeCopy]) -> RulePlan {
     let nodes = |wanted: &dyn Fn(&Node, &NodeCopy) -> bool| {
         before
             .iter()
@@ -129,8 +156,9 @@ fn rule_plan(rule: &Rule, action: &'static str, before: &[NodeCopy], after: &[No
         release: nodes(&|old, new| !holds(&new.node) && (holds(old) || did(new, |change| change.action.is_some()))),
         complete: nodes(&|_, new| did(new, |change| change.mark == Some(MarkerKind::Completed))),
         deferred: counts.summary.deferred,
-        dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
-        warnings: warnings(rule, &counts, after, facts).iter().map(|warning| printable(warning)).collect(),
+        dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(counts)),
+        warnings: Vec::new(),
+        notes: Vec::new(),
     }
 }
 
@@ -142,47 +170,10 @@ fn taint_changes(before: &Node, after: &Node) -> Option<NodePlan> {
     (before.taints != after.taints).then(|| NodePlan { name: before.name.clone(), add_taints, remove_taints })
 }
 
-fn warnings(rule: &Rule, counts: &Counts, fleet: &[NodeCopy], facts: &Facts) -> Vec<String> {
-    let context = &facts.context(Forecast::AfterDelays);
-    let spec = match &rule.spec {
-        Ok(spec) => spec,
-        Err(problem) => return vec![format!("The rule stays invalid, and touches no node: {problem}")],
-    };
-    let nodes: Vec<_> = fleet.iter().map(|copy| &copy.node).collect();
-    let of_requirements =
-        spec.requirements.iter().filter_map(|requirement| requirement.warning(&nodes, &context.setting(spec)));
-    let others = [
-        rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
-        spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
-        spec.bypassed_for(context.now.wall)
-            .map(|left| format!("The rule is bypassed for another {}, and holds no node until then.", brief(left))),
-        (spec.needs_extra_key() && !facts.is_known_extra_key(&spec.taint.key)).then(|| {
-            format!("The rule does nothing unless the controller has {} in its --extra-taint-keys.", spec.taint.key)
-        }),
-        (counts.summary.matched == 0).then(|| format!("The selector {} matches no node.", spec.selector)),
-        advice::conflict(rule, context.rules)
-            .map(|conflict| format!("The webhook, if installed, refuses it: {conflict}.")),
-        counts.trouble(rule, context).map(|trouble| trouble.message),
-    ];
-    let of_spec = advice::warnings(spec)
-        .chain(advice::autoscaler_warnings(spec))
-        .map(|warning| format!("{warning}."))
-        .chain(context.notes(spec));
-    others.into_iter().flatten().chain(of_spec).chain(of_requirements).chain(obstacles(spec, &nodes, context)).collect()
-}
-
-/// What keeps nodes from getting what the rule needs, each with the nodes on which it does.
-fn obstacles(spec: &ValidSpec, fleet: &[&Node], context: &Context) -> Vec<String> {
-    let mut found = BTreeMap::<_, Vec<_>>::new();
-    for node in fleet.iter().filter(|node| spec.selector.matches(node)) {
-        for obstacle in spec.requirements.iter().flat_map(|needed| needed.obstacles(node, &context.setting(spec))) {
-            found.entry(obstacle).or_default().push(node.name.clone());
-        }
+impl Plan {
+    pub fn has_warnings(&self) -> bool {
+        !self.warnings.is_empty() || self.rules.iter().any(|rule| !rule.warnings.is_empty())
     }
-    let describe = |(obstacle, nodes): (_, Vec<_>)| {
-        format!("On {} ({}): {obstacle}", counted(nodes.len(), "node"), some_of(&nodes))
-    };
-    found.into_iter().map(describe).collect()
 }
 
 impl Answer for Plan {
@@ -193,6 +184,7 @@ impl Answer for Plan {
             0 => page.say(GOOD, "No node's taints would change."),
             _ => page.say(CAUTION, &format!("{} would get a taint, and {lose} would lose one.", counted(gain, "node"))),
         }
+        self.warnings.iter().for_each(|warning| page.item(CAUTION, "  Warning:  ", warning));
         for rule in &self.rules {
             page.gap();
             let RulePlan { name, action, matched, held, .. } = rule;
@@ -201,6 +193,7 @@ impl Answer for Plan {
                 &format!("Rule {name} ({action}) selects {} and would hold {}", counted(*matched, "node"), held.len()),
             );
             rule.warnings.iter().for_each(|warning| page.item(CAUTION, "  Warning:  ", warning));
+            rule.notes.iter().for_each(|note| page.item(PLAIN, "  Note:     ", note));
             let lists = [
                 ("Taint:", &rule.taint),
                 ("Adopt:", &rule.adopt),

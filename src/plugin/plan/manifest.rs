@@ -1,4 +1,4 @@
-//! The rules in a user's files, and the specs that applying them would store.
+//! The rules, DaemonSets and PodTemplates in a user's files, and what applying them would store.
 
 use std::{
     fs::File,
@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::yaml::{self, Located, Tree};
@@ -17,14 +18,21 @@ use crate::{
 
 const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
 
+#[derive(Default)]
+pub struct Input {
+    pub rules: Vec<Manifest>,
+    pub daemon_sets: Vec<Manifest>,
+    pub templates: Vec<Manifest>,
+}
+
 pub struct Manifest {
     pub name: String,
     file: String,
     object: Located,
 }
 
-pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
-    let mut manifests = Vec::new();
+pub fn read(paths: &[PathBuf]) -> anyhow::Result<Input> {
+    let mut found = Input::default();
     for path in paths {
         let (file, documents) = if path == Path::new("-") {
             ("standard input".to_owned(), yaml::documents(std::io::stdin()))
@@ -33,39 +41,48 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
             (path.display().to_string(), yaml::documents(input))
         };
         for document in documents.map_err(|error| anyhow!(printable(&format!("{file}: {error}"))))? {
-            collect(document, &file, &mut manifests).map_err(anyhow::Error::msg)?;
+            collect(document, &file, &mut found).map_err(anyhow::Error::msg)?;
         }
     }
-    ensure!(!manifests.is_empty(), "the input has no {KIND} in it");
-    Ok(manifests)
+    let is_empty = [&found.rules, &found.daemon_sets, &found.templates].iter().all(|of_kind| of_kind.is_empty());
+    ensure!(!is_empty, "the input has no {KIND}, DaemonSet or PodTemplate in it");
+    Ok(found)
 }
 
-fn collect(object: Located, file: &str, manifests: &mut Vec<Manifest>) -> Result<(), String> {
+fn collect(object: Located, file: &str, found: &mut Input) -> Result<(), String> {
+    let (name, version) = (metadata(&object, "name").unwrap_or_default(), object.value.text("apiVersion"));
     let refuse = |path: &str, problem: &str| Err(at(file, &object, path, problem));
     match (&object.value, object.value.text("kind")) {
         (Tree::Scalar(Value::Null), _) => {}
         (_, None) => return refuse("", "this is not a Kubernetes object: it has no kind"),
         (Tree::Map(fields), Some(KIND)) => {
-            let name =
-                object.value.field("metadata").and_then(|metadata| metadata.value.text("name")).unwrap_or_default();
             let is_known =
                 |field: &&String| ["apiVersion", "kind", "metadata", "spec", "status"].contains(&field.as_str());
-            if object.value.text("apiVersion") != Some(API_VERSION) {
+            if version != Some(API_VERSION) {
                 return refuse("apiVersion", &format!("apiVersion: must be {API_VERSION}"));
             } else if let Some(unknown) = fields.keys().find(|field| !is_known(field)) {
                 return refuse(unknown, &format!("{unknown}: unknown field"));
             } else if !syntax::is_dns_subdomain(name) {
                 return refuse("metadata.name", "metadata.name: must be a lowercase DNS name, such as cni-ready");
-            } else if manifests.iter().any(|earlier| earlier.name == name) {
+            } else if found.rules.iter().any(|earlier| earlier.name == name) {
                 return refuse("metadata.name", &format!("rule {name} is in the input twice"));
             }
-            manifests.push(Manifest { name: name.to_owned(), file: file.to_owned(), object });
+            found.rules.push(Manifest { name: name.to_owned(), file: file.to_owned(), object });
+        }
+        (_, Some(kind)) if matches!((version, kind), (Some("apps/v1"), "DaemonSet") | (Some("v1"), "PodTemplate")) => {
+            if !syntax::is_dns_subdomain(name) {
+                return refuse("metadata.name", &format!("metadata.name: a {kind} must have a lowercase DNS name"));
+            } else if metadata(&object, "namespace").is_some_and(|namespace| !syntax::is_dns_label(namespace)) {
+                return refuse("metadata.namespace", "metadata.namespace: must be a lowercase DNS label");
+            }
+            let of_kind = if kind == "DaemonSet" { &mut found.daemon_sets } else { &mut found.templates };
+            of_kind.push(Manifest { name: name.to_owned(), file: file.to_owned(), object });
         }
         (_, Some(kind)) if kind.ends_with("List") => {
             if let Tree::Map(mut fields) = object.value
                 && let Some(Tree::List(items)) = fields.remove("items").map(|items| items.value)
             {
-                return items.into_iter().try_for_each(|item| collect(item, file, manifests));
+                return items.into_iter().try_for_each(|item| collect(item, file, found));
             }
         }
         _ => {}
@@ -73,21 +90,42 @@ fn collect(object: Located, file: &str, manifests: &mut Vec<Manifest>) -> Result
     Ok(())
 }
 
+fn metadata<'a>(object: &'a Located, field: &str) -> Option<&'a str> {
+    object.value.field("metadata")?.value.text(field).filter(|text| !text.is_empty())
+}
+
 fn at(file: &str, object: &Located, path: &str, problem: &str) -> String {
     printable(&format!("{file}, line {}: {problem}", yaml::nearest(object, path).referenced.line()))
 }
 
 impl Manifest {
-    /// The spec after `kubectl apply` over `stored`, or a line for each reason that the API server would refuse it.
-    pub fn applied_over(&self, stored: Option<&Value>) -> Result<RuleSpec, Vec<String>> {
-        let wanted = self.object.value.field("spec").map_or(json!({}), |spec| spec.value.to_json());
-        let stored_spec = stored.and_then(|stored| stored.get("spec"));
+    pub fn namespace(&self) -> Option<&str> {
+        metadata(&self.object, "namespace")
+    }
+
+    /// The whole object after `kubectl apply` over `stored`. Each list in the file takes the place of the stored one.
+    fn merged_into(&self, stored: Option<&Value>) -> Value {
+        let (wanted, mut merged) = (self.object.value.to_json(), stored.cloned().unwrap_or(json!({})));
         let last_applied =
             stored.and_then(|stored| serde_json::from_str::<Value>(stored.pointer(LAST_APPLIED)?.as_str()?).ok());
-        let mut merged = stored_spec.cloned().unwrap_or(json!({}));
-        drop_retired(&mut merged, last_applied.as_ref().and_then(|last| last.get("spec")), &wanted);
+        drop_retired(&mut merged, last_applied.as_ref(), &wanted);
         json_patch::merge(&mut merged, &wanted);
+        merged
+    }
 
+    /// A DaemonSet or a PodTemplate after `kubectl apply` over `stored`. Only the fields that `T` has are checked.
+    pub fn decoded_over<T: DeserializeOwned>(&self, stored: Option<&Value>) -> anyhow::Result<T> {
+        serde_path_to_error::deserialize(self.merged_into(stored)).map_err(|error| {
+            let (path, kind) = (error.path().to_string(), self.object.value.text("kind").unwrap_or_default());
+            let problem = format!("{kind} {}: {path}: {}", self.name, self.explain(&path, &error.inner().to_string()));
+            anyhow!(at(&self.file, &self.object, &path, &problem))
+        })
+    }
+
+    /// A rule's spec after `kubectl apply` over `stored`, or a line for each reason that the API server would refuse it.
+    pub fn applied_over(&self, stored: Option<&Value>) -> Result<RuleSpec, Vec<String>> {
+        let stored_spec = stored.and_then(|stored| stored.get("spec"));
+        let merged = self.merged_into(stored).get("spec").cloned().unwrap_or(json!({}));
         let mut unknown = Vec::new();
         let mut note_unknown = |path: serde_ignored::Path| unknown.push(field_path(&path));
         let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&merged, &mut note_unknown));
@@ -171,11 +209,11 @@ spec:
 ";
 
     fn apply(text: &str, stored: Option<&Value>) -> Result<RuleSpec, String> {
-        let mut manifests = Vec::new();
+        let mut found = Input::default();
         for document in yaml::documents(text.as_bytes()).map_err(|error| error.to_string())? {
-            collect(document, "f", &mut manifests)?;
+            collect(document, "f", &mut found)?;
         }
-        manifests[0].applied_over(stored).map_err(|problems| problems.join("\n"))
+        found.rules[0].applied_over(stored).map_err(|problems| problems.join("\n"))
     }
 
     #[test]

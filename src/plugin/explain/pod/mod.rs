@@ -1,21 +1,31 @@
 //! Which of our taints keep a pod off the nodes that it could run on.
 
+mod claims;
+mod obstacles;
+mod room;
+mod verdict;
+
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Context as _;
+use k8s_openapi::api::core::v1::Pod;
 use kube::Client;
+use obstacles::{Gate, Obstacles};
+use room::Room;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use verdict::Verdict;
 
-use super::obstacles::{Gate, Obstacles};
+use super::waiting::Waiting;
 use crate::{
     api::syntax,
+    cluster::cannot,
     plugin::{
         Answer,
         facts::Facts,
-        layout::{BAD, GOOD, PLAIN, Page, STRONG},
+        layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG},
         leader::Leader,
-        requests,
+        requests::get_plain,
     },
     policy::{
         node::Placement,
@@ -26,19 +36,21 @@ use crate::{
 };
 
 const MESSAGE_BYTES: usize = 1000;
-const NOT_OURS: &str = "Readiness taints are not the cause.";
-const NOT_ONLY_OURS: &str = "Readiness taints are not the only cause.";
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodExplanation {
     pod: String,
     namespace: String,
-    /// Whether our taints are all that keeps the pod off some node, and no other node is open to it.
+    /// Whether no node is open to the pod and some would be without our taints, as far as the plugin judges that.
     held: bool,
+    verdict: Verdict,
     summary: String,
+    not_judged: Vec<String>,
     /// The node that the pod is bound to.
     node: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting: Option<Waiting>,
     nodes: usize,
     #[serde(flatten)]
     obstacles: Obstacles,
@@ -49,34 +61,42 @@ pub struct PodExplanation {
 pub async fn ask(client: &Client, name: &str) -> anyhow::Result<PodExplanation> {
     let namespace = client.default_namespace();
     let is_valid = syntax::is_dns_subdomain(name) && syntax::is_dns_label(namespace);
-    let pod = if is_valid { requests::get_pod(client, namespace, name).await? } else { None };
+    let pod =
+        if is_valid { get_plain::<Pod>(client, namespace, name).await.map_err(cannot("read the pod"))? } else { None };
     let pod =
         pod.with_context(|| format!("there is no pod named {name:?} in namespace {namespace:?}. -n names another"))?;
-    let text_at = |path| pod.data.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());
+    let text_at = |path| pod.pointer(path).and_then(Value::as_str).filter(|text| !text.is_empty());
     let named = PodExplanation { pod: name.to_owned(), namespace: namespace.to_owned(), ..PodExplanation::default() };
+    let summarize = |verdict: Verdict, grounds: String| printable(&format!("{} {grounds}", verdict.headline()));
     if let Some(node) = text_at("/spec/nodeName") {
-        let phase = text_at("/status/phase").unwrap_or("Pending");
-        let summary = printable(&format!("{NOT_OURS} The pod is already bound to node {node}, and is {phase}."));
-        return Ok(PodExplanation { summary, node: Some(node.to_owned()), ..named });
+        let (phase, waiting) = (text_at("/status/phase").unwrap_or("Pending"), Waiting::of(&pod));
+        let why = waiting.as_ref().map(|waiting| format!(" A container is waiting: {waiting}.")).unwrap_or_default();
+        let grounds = format!("The pod is already bound to node {node}, and is {phase}.{why}");
+        let summary = summarize(Verdict::NotTheCause, grounds);
+        return Ok(PodExplanation { summary, node: Some(node.to_owned()), waiting, ..named });
     }
 
-    let placement = Placement::deserialize(pod.data.get("spec").context("the pod has no spec")?)?;
-    let (facts, fleet) = Facts::read_with_fleet(client, None).await?;
-    let obstacles = Obstacles::find(&placement, &fleet, &facts.context(Forecast::Now));
-    let gates: Vec<_> =
-        items(&pod.data, "/spec/schedulingGates").filter_map(|gate| gate.get("name")?.as_str()).collect();
-    let summary = match (obstacles.allowed_nodes, gates.is_empty()) {
-        (_, false) => {
-            format!("{NOT_OURS} The scheduler leaves the pod alone until its gates go: {}.", gates.join(", "))
-        }
-        (0, _) => format!("{NOT_OURS} {}", why_none_is_allowed(&placement, &fleet)),
-        _ => summarize(&obstacles, fleet.len()),
+    let placement = Placement::deserialize(pod.get("spec").context("the pod has no spec")?)?;
+    let room = Room::read(client, room::Pod::deserialize(&pod)?);
+    let ((facts, fleet), room) = tokio::try_join!(Facts::read_with_fleet(client, None), async { Ok(room.await) })?;
+    let obstacles = Obstacles::find(&placement, &room, &fleet, &facts.context(Forecast::Now));
+    let gates: Vec<_> = items(&pod, "/spec/schedulingGates").filter_map(|gate| gate.get("name")?.as_str()).collect();
+    let scheduler_message = scheduler_message(&pod);
+    let (verdict, grounds) = if !gates.is_empty() {
+        (Verdict::NotTheCause, format!("The scheduler leaves the pod alone until its gates go: {}.", gates.join(", ")))
+    } else if obstacles.allowed_nodes == 0 {
+        (Verdict::NotTheCause, why_none_is_allowed(&placement, &fleet))
+    } else {
+        let verdict = Verdict::of(&obstacles, &room.not_judged, scheduler_message.is_some());
+        (verdict, verdict.grounds(&obstacles, &room.not_judged, fleet.len()))
     };
     Ok(PodExplanation {
         held: gates.is_empty() && obstacles.are_ours(),
-        summary: printable(&summary),
+        verdict,
+        summary: summarize(verdict, grounds),
+        not_judged: room.not_judged.iter().map(|text| printable(text)).collect(),
         nodes: fleet.len(),
-        scheduler_message: scheduler_message(&pod.data),
+        scheduler_message,
         lease: facts.leader,
         obstacles,
         ..named
@@ -107,27 +127,15 @@ fn why_none_is_allowed(placement: &Placement, fleet: &[NodeCopy]) -> String {
     }
 }
 
-fn summarize(obstacles: &Obstacles, nodes: usize) -> String {
-    let Obstacles { allowed_nodes, kept_off_nodes, otherwise_tainted_nodes, open_nodes, .. } = *obstacles;
-    let allowed = format!("The pod's selector and affinity allow {allowed_nodes} of {}", counted(nodes, "node"));
-    let kept_off = format!("readiness taints keep it off {kept_off_nodes} of those");
-    let has_only_ours = allowed_nodes - open_nodes - otherwise_tainted_nodes;
-    if obstacles.are_ours() {
-        format!("Readiness taints keep the pod Pending. {allowed}, and {kept_off}.")
-    } else if kept_off_nodes == 0 {
-        format!("{NOT_OURS} {allowed}, and none has a readiness taint that it does not tolerate.")
-    } else if open_nodes == 0 {
-        format!("{NOT_ONLY_OURS} {allowed}, and {kept_off}. Each allowed node also has another taint in its way.")
-    } else {
-        let verdict = if has_only_ours == 0 { NOT_OURS } else { NOT_ONLY_OURS };
-        format!("{verdict} {allowed}, and {kept_off}. No taint keeps it off {}.", counted(open_nodes, "node"))
-    }
-}
-
 impl Answer for PodExplanation {
     fn write(&self, page: &mut Page) {
-        page.say(if self.held { BAD } else { GOOD }, &format!("Pod {}/{}: {}", self.namespace, self.pod, self.summary));
-        let Obstacles { rules, unowned_taints, other_taints, .. } = &self.obstacles;
+        let style = match self.verdict {
+            Verdict::Cause => BAD,
+            Verdict::NotTheOnlyCause | Verdict::CannotTell => CAUTION,
+            Verdict::NotTheCause => GOOD,
+        };
+        page.say(style, &format!("Pod {}/{}: {}", self.namespace, self.pod, self.summary));
+        let Obstacles { rules, unowned_taints, gated_nodes, .. } = &self.obstacles;
         rules.iter().for_each(|gate| gate.write(page));
         for (unowned, nodes) in unowned_taints.iter().map(|found| (&found.unowned, &found.nodes)) {
             page.gap();
@@ -138,14 +146,8 @@ impl Answer for PodExplanation {
             Gate::write_nodes(page, nodes);
             unowned.write_advice(page, "NODE");
         }
-        if !other_taints.is_empty() {
-            page.gap();
-            page.say(STRONG, "Other taints that it does not tolerate");
-            other_taints
-                .iter()
-                .for_each(|(taint, nodes)| page.item(PLAIN, &format!("{nodes:>6} "), &format!("with {taint}")));
-        }
-        if let Some(message) = self.scheduler_message.as_ref().filter(|_| !self.held) {
+        self.obstacles.write_others(page);
+        if let Some(message) = self.scheduler_message.as_ref().filter(|_| self.verdict != Verdict::Cause) {
             page.gap();
             page.item(PLAIN, "The scheduler says: ", message);
         }
@@ -153,7 +155,9 @@ impl Answer for PodExplanation {
             self.lease.write(page, rules.iter().any(|gate| gate.pending > 0));
         }
         page.gap();
-        match rules.first().and_then(|gate| gate.nodes.first()).filter(|_| self.held) {
+        // A held node that lacks a device may be held for that very device.
+        let held_node = gated_nodes.first().or_else(|| rules.first()?.nodes.first());
+        match held_node.filter(|_| self.verdict != Verdict::NotTheCause) {
             Some(node) => page.item(PLAIN, "Next: ", &format!("kubectl readiness explain {node}")),
             None => page.item(PLAIN, "More: ", &format!("kubectl describe pod -n {} {}", self.namespace, self.pod)),
         }

@@ -1,4 +1,15 @@
-{{- /* What stops a release. `lookup` finds nothing under `helm template`, so there these are skipped. */}}
+{{- /* What stops a release. */}}
+
+{{- if .Values.validatingWebhook.enabled }}
+{{- if not .Values.webhook.enabled }}
+{{- fail "validatingWebhook.enabled has the API server call a server that these values do not run. Set webhook.enabled to true, or validatingWebhook.enabled to false." }}
+{{- end }}
+{{- if not (or .Values.certManager.enabled .Values.validatingWebhook.caBundle (eq (toString .Values.validatingWebhook.failurePolicy) "Ignore")) }}
+{{- fail "The API server would have no CA for the webhook's certificate, and so would refuse every edit of a rule. Set certManager.enabled to true, or put the CA in validatingWebhook.caBundle." }}
+{{- end }}
+{{- end }}
+
+{{- /* The rest reads the cluster. `lookup` finds nothing under `helm template`, so there it is skipped. */}}
 
 {{- if and .Values.metrics.enabled (include "nrr.value" (list . "metrics.secure" "") | empty) }}
 {{- $running := lookup "apps/v1" "Deployment" (include "nrr.namespace" .) (print (include "nrr.fullname" .) "-manager") }}

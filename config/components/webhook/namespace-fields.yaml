@@ -1,0 +1,3 @@
+# Where the namespace is filled in, besides annotations.
+varReference:
+  - {kind: Certificate, path: spec/dnsNames}
