@@ -24,7 +24,9 @@ fn assert_leads_somewhere(page: &Path, link: &str) {
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let files = [ROOT.to_owned(), format!("{ROOT}/docs")].into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let files = [ROOT.to_owned(), format!("{ROOT}/docs"), format!("{ROOT}/docs/guides")]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap());
     let pages =
         files.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|ending| ending == "md"));
     let mut links = 0;

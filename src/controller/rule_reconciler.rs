@@ -19,6 +19,7 @@ use crate::{
         metadata,
         rules::{self, StoredRule},
     },
+    pacing::{LONGEST_RETRY, backoff},
     policy::{
         rule::Rule,
         status::{Answer, breaker},
@@ -43,6 +44,8 @@ pub struct RuleState {
     /// The digest of the stored status, which shows whether someone else has written it.
     status_digest: u64,
     status_not_before: Option<Instant>,
+    /// How many writes of the status in a row have been refused for what they hold, or for want of a permission.
+    status_refusals: u32,
     held_back_since: Option<Instant>,
     old_crd: OldCrd,
     right: Right,
@@ -209,8 +212,15 @@ impl Reconciler<'_> {
         let Some(metadata) = &self.state.metadata else { return Ok(RuleStatus::default()) };
         let began = Instant::now();
         let written = rules::set_status(&self.operator.client, metadata, &status).await;
-        self.state.status_not_before =
-            Some(Instant::now() + (began.elapsed() * SHARE_OF_TIME).clamp(WRITE_GAP, LONGEST_WRITE_GAP));
+        let mut gap = (began.elapsed() * SHARE_OF_TIME).clamp(WRITE_GAP, LONGEST_WRITE_GAP);
+        // The error policy cannot slow these tries down, because a reconcile that waits out the gap counts as a success.
+        if written.as_ref().is_err_and(|error| error.cause.objects_to_content() || error.cause.lacks_permission()) {
+            self.state.status_refusals = self.state.status_refusals.saturating_add(1);
+            gap = gap.max(backoff(self.state.status_refusals, LONGEST_RETRY, fastrand::u64(..)));
+        } else {
+            self.state.status_refusals = 0;
+        }
+        self.state.status_not_before = Some(Instant::now() + gap);
         let written = written?;
         self.operator.note_write(true);
         let stored = written.status();

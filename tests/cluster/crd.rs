@@ -228,20 +228,26 @@ fn the_mode_and_the_taint_cannot_be_edited() {
 }
 
 #[test]
-fn kubectl_has_columns_selectable_fields_and_explanations() {
+fn kubectl_has_columns_and_explanations() {
     let cluster = Cluster::new();
     cluster.add_rule("once", json!({"enforcementMode": "bootstrap-only"}));
-    cluster.add_rule("dry", json!({"dryRun": true, "taint": {"key": "readiness.k8s.io/dry"}}));
     assert_has(
         &cluster.kubectl("get nrr").ok(),
         &["NAME MODE TAINT EFFECT DRYRUN HELD RELEASED FAILED READY PASSING DEFERRED AGE"],
     );
-    for selector in ["spec.enforcementMode=continuous", "spec.taint.key=readiness.k8s.io/dry", "spec.dryRun=true"] {
-        assert_eq!(cluster.api.get(&format!("{RULES}?fieldSelector={selector}"))["items"][0].name(), "dry");
-        assert_eq!(cluster.api.list(&format!("{RULES}?fieldSelector={selector}")).len(), 1);
-    }
     let explained =
         wait_for("the schema", || Some(cluster.kubectl("explain nrr.spec")).filter(|out| out.code == 0)).stdout;
     assert_has(&explained, &["enforcementMode <string> -required-", "The taint that holds a node."]);
     assert!(!explained.contains("<no description>"), "{explained}");
+}
+
+#[test]
+fn rules_can_be_selected_by_their_fields() {
+    let cluster = Cluster::new();
+    cluster.add_rule("once", json!({"enforcementMode": "bootstrap-only"}));
+    cluster.add_rule("dry", json!({"dryRun": true, "taint": {"key": "readiness.k8s.io/dry"}}));
+    for selector in ["spec.enforcementMode=continuous", "spec.taint.key=readiness.k8s.io/dry", "spec.dryRun=true"] {
+        assert_eq!(cluster.api.get(&format!("{RULES}?fieldSelector={selector}"))["items"][0].name(), "dry");
+        assert_eq!(cluster.api.list(&format!("{RULES}?fieldSelector={selector}")).len(), 1);
+    }
 }

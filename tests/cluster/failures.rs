@@ -95,3 +95,20 @@ fn refused_status_finalizers_and_events_delay_no_taint() {
     cluster.allow_writes();
     cluster.wait_status("r", json!({"summary": {"held": 2, "failed": 0}}));
 }
+
+#[test]
+fn a_status_that_is_refused_is_tried_less_and_less_often_and_does_not_delay_a_deletion() {
+    let cluster = Cluster::new();
+    let proxy = Proxy::to(&cluster);
+    cluster.refuse_writes("nodereadinessrules/status", "true");
+    let _controller = cluster.controller_at(&proxy.url, &[]);
+    cluster.add_rule("r", json!({}));
+    let mut times = Vec::new();
+    wait_until("a pause that is several times the usual one", || {
+        let tries = proxy.calls(|call| call.path.ends_with("/r/status")).len();
+        times.resize(tries, std::time::Instant::now());
+        tries > 3 && times[tries - 1].elapsed().as_secs() >= 4
+    });
+    cluster.delete_rule("r");
+    cluster.wait_until_gone("r");
+}

@@ -15,6 +15,7 @@ mod failures;
 mod faults;
 mod fresh_rules;
 mod guard_rails;
+mod guides;
 mod holding;
 mod install;
 mod join_gate;

@@ -93,8 +93,10 @@ fn a_kill_halfway_and_a_refused_write_lose_no_evidence() {
     cluster.wait_status("r", json!({"summary": {"held": HELD, "failed": 0}}));
 }
 
-#[test]
-fn rules_stored_under_the_looser_crd_are_enforced_or_set_aside_and_can_be_put_in_dry_run() {
+const UNCLEAR: [&str; 3] = ["bad-operator", "bad-label", "no-values"];
+
+/// A cluster with our CRD, two failing nodes, and rules that only upstream's CRD would take.
+fn with_rules_from_the_looser_crd() -> Cluster {
     let cluster = Cluster::as_upstream_left_it();
     let key = |name: &str| json!({"key": format!("readiness.k8s.io/{name}")});
     let expression = |term: Value| json!({"nodeSelector": {"matchExpressions": [term]}});
@@ -117,18 +119,32 @@ fn rules_stored_under_the_looser_crd_are_enforced_or_set_aside_and_can_be_put_in
     });
     cluster.add_node(node("a", "False"));
     cluster.add_node(node("b", "False").in_pool("b"));
+    cluster
+}
+
+#[test]
+fn a_broken_rule_from_the_looser_crd_says_so_in_its_status() {
+    let cluster = with_rules_from_the_looser_crd();
+    let _controller = cluster.controller();
+    assert_has(&cluster.wait_ready("bad-value", "False", "NodesFailing"), &["not valid!"]);
+    UNCLEAR.iter().for_each(|name| drop(cluster.wait_ready(name, "False", "InvalidSpec")));
+}
+
+#[test]
+fn rules_stored_under_the_looser_crd_are_enforced_or_set_aside_and_can_be_put_in_dry_run() {
+    let cluster = with_rules_from_the_looser_crd();
     let controller = cluster.controller();
     cluster.wait_tainted(&["a", "b"]);
-    assert_has(&cluster.wait_ready("bad-value", "False", "NodesFailing"), &["not valid!"]);
+    ["everywhere", "once-any"].iter().for_each(|name| drop(cluster.wait_ready(name, "True", "Enforcing")));
+    assert_has(cluster.wait_event("bad-value", "AddTaintError")["note"].text(), &["not valid!"]);
     controller.wait_until_done();
     assert_eq!(cluster.node("a").taint_keys(), [KEY, "readiness.k8s.io/once"]);
-    for (name, _) in &stored[3..] {
-        cluster.wait_ready(name, "False", "InvalidSpec");
+    for name in UNCLEAR {
         assert_eq!(cluster.wait_event(name, "InvalidSpec")["type"], "Warning");
     }
-    for (name, _) in &stored {
-        cluster.edit_rule(name, json!({"dryRun": true}));
-        cluster.delete_rule(name);
+    for rule in cluster.api.list(RULES) {
+        cluster.edit_rule(rule.name(), json!({"dryRun": true}));
+        cluster.delete_rule(rule.name());
     }
     wait_eq(|| cluster.api.list(RULES).len(), 0);
     assert!(cluster.api.list(NODES).iter().all(|node| node.taint_keys().is_empty()));

@@ -42,12 +42,17 @@ pub struct ServerSetup {
 const JOIN_GATE_FLAGS: [&str; 2] =
     ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
 
-/// Whether the API server is new enough for [`JOIN_GATE_FLAGS`].
-pub fn has_join_gate_api() -> bool {
-    static MINOR_VERSION: LazyLock<u32> = LazyLock::new(|| {
+/// The 34 of Kubernetes 1.34.3.
+pub fn minor_version() -> u32 {
+    static MINOR: LazyLock<u32> = LazyLock::new(|| {
         run(tool("kube-apiserver").arg("--version"), b"").ok().split('.').nth(1).unwrap().parse().unwrap()
     });
-    *MINOR_VERSION >= 34
+    *MINOR
+}
+
+/// Whether the API server is new enough for [`JOIN_GATE_FLAGS`].
+pub fn has_join_gate_api() -> bool {
+    minor_version() >= 34
 }
 
 /// The address of the Service `kubernetes`, which is where pods look for the API server.

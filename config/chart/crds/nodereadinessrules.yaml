@@ -552,13 +552,19 @@ spec:
                 - message: >-
                     nodeSelector must not be empty; to gate every node, select on a label that all
                     have, such as kubernetes.io/hostname with operator Exists
+                  optionalOldSelf: true
                   rule: >-
-                    (has(self.matchLabels) && size(self.matchLabels) > 0) ||
-                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                    ((has(self.matchLabels) && size(self.matchLabels) > 0) ||
+                    (has(self.matchExpressions) && size(self.matchExpressions) > 0)) || (oldSelf.hasValue() && self ==
+                    oldSelf.value())
                 - message: >-
                     nodeSelector must not use the label readiness.k8s.io/timed-out, which rules set
                     and remove themselves; select on another label
-                  rule: "!(has(self.matchLabels) && 'readiness.k8s.io/timed-out' in self.matchLabels) && !(has(self.matchExpressions) && self.matchExpressions.exists(term, term.key == 'readiness.k8s.io/timed-out'))"
+                  optionalOldSelf: true
+                  rule: >-
+                    (!(has(self.matchLabels) && 'readiness.k8s.io/timed-out' in self.matchLabels)
+                    && !(has(self.matchExpressions) && self.matchExpressions.exists(term, term.key ==
+                    'readiness.k8s.io/timed-out'))) || (oldSelf.hasValue() && self == oldSelf.value())
               pods:
                 description: >-
                   Pods that must be on the node, whoever owns them, up to 16. They must tolerate

@@ -24,6 +24,13 @@ fn check(rule: impl Into<String>, message: impl Into<String>) -> Value {
     json!({"rule": rule.into(), "message": message.into()})
 }
 
+/// Before Kubernetes 1.33, a write of the status is checked against the whole spec, changed or not. So a check that a
+/// working rule from a looser CRD could fail must itself pass an unchanged field.
+fn unless_unchanged(rule: &str, message: &str) -> Value {
+    let rule = format!("({rule}) || (oldSelf.hasValue() && self == oldSelf.value())");
+    json!({"rule": rule, "optionalOldSelf": true, "message": message})
+}
+
 /// A check on the spec that passes while none of `fields` has changed. It is reported on the first of them.
 fn across(fields: &[&str], rule: &str, message: &str) -> Value {
     let unchanged: Vec<_> =
@@ -136,8 +143,8 @@ pub fn node_selector() -> Value {
     let in_expressions =
         format!("has(self.matchExpressions) && self.matchExpressions.exists(term, term.key == '{TIMED_OUT_LABEL}')");
     json!([
-        check(SELECTOR_IS_FILLED, message::EMPTY_SELECTOR),
-        check(format!("!({in_labels}) && !({in_expressions})"), message::SELECTS_TIMED_OUT),
+        unless_unchanged(SELECTOR_IS_FILLED, message::EMPTY_SELECTOR),
+        unless_unchanged(&format!("!({in_labels}) && !({in_expressions})"), message::SELECTS_TIMED_OUT),
     ])
 }
 

@@ -95,7 +95,9 @@ fn the_pod_is_the_template_pinned_to_its_node_and_the_scheduler_gives_it_the_dev
     assert_eq!(spec["tolerations"].each("key")[..3], ["example.com/gpu", KEY, "readiness.k8s.io/other"]);
     assert_eq!((&spec["restartPolicy"], &spec["activeDeadlineSeconds"]), (&json!("Never"), &json!(91)));
     assert_eq!(spec["containers"][0]["env"], json!([name, {"name": "A", "value": "b"}]));
-    assert_eq!((&spec["initContainers"][0]["env"][0], spec["resources"]["limits"]["cpu"].text()), (&name, "1"));
+    assert_eq!(spec["initContainers"][0]["env"][0], name);
+    // An older API server drops that field from the template.
+    assert_eq!(spec["resources"]["limits"]["cpu"].as_str(), (minor_version() >= 34).then_some("1"));
     assert_eq!(
         (pod["metadata"]["labels"]["team"].text(), pod["metadata"]["ownerReferences"][0]["uid"].text()),
         ("gpu", &*uid)

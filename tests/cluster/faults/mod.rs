@@ -1,4 +1,4 @@
-//! A cluster that answers badly. Each file is one section of `docs/faults.md`.
+//! A cluster that answers badly. `docs/faults.md` and `docs/internals.md` say what must happen.
 
 mod answers;
 mod gaps;

@@ -30,7 +30,7 @@ fn one_replica_is_on_the_healthy_node_among_dead_and_cordoned_ones() {
     cluster.make("deploy IMG=ours").ok();
     // `--reuse-values` brings this toleration along from the first release.
     let values = r#"--set=replicaCount=3 --set-json=tolerations=[{"operator":"Exists"}]"#;
-    cluster.helm(&format!("install gate config/chart -n gates --create-namespace {values}")).ok();
+    cluster.helm(&format!("install gate config/chart -n gates --create-namespace --skip-crds {values}")).ok();
     wait_eq(|| placed(&cluster, NAMESPACE).into_iter().skip(1).collect::<Vec<_>>(), ["healthy"]);
     wait_eq(|| placed(&cluster, "gates").into_iter().skip(1).collect::<Vec<_>>(), ["healthy"; 2]);
 }
@@ -42,7 +42,7 @@ fn in_a_fully_held_fleet_a_replica_runs_and_does_not_go_back_to_a_dead_node() {
     add_dead_node(&cluster, "dead");
     cluster.make("deploy IMG=ours").ok();
     let own_toleration = r#"--set-json=tolerations=[{"key":"dedicated","operator":"Exists"}]"#;
-    cluster.helm(&format!("install gate config/chart -n gates --create-namespace {own_toleration}")).ok();
+    cluster.helm(&format!("install gate config/chart -n gates --create-namespace --skip-crds {own_toleration}")).ok();
     let everywhere = || [NAMESPACE, "gates"].map(|namespace| placed(&cluster, namespace));
     wait_eq(everywhere, [["dead", ""]; 2]);
 

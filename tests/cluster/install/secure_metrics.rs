@@ -42,7 +42,7 @@ fn each_service_monitor_names_a_token_that_may_scrape_and_each_certificate_has_a
     cluster
         .kubectl(&format!("apply -k {}", cluster.overlay(&["monitoring", "cert-manager", "webhook", "secure-metrics"])))
         .ok();
-    cluster.helm(&format!("install gate config/chart -n gates --create-namespace {}", everything())).ok();
+    cluster.helm(&format!("install gate config/chart -n gates --create-namespace --skip-crds {}", everything())).ok();
     let controller = cluster.controller_at(&cluster.api.url, &["--metrics-secure"]);
     for namespace in [NAMESPACE, "gates"] {
         let monitors =

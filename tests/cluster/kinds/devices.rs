@@ -116,7 +116,10 @@ fn a_kubelet_that_restarts_costs_no_taint_by_default_and_after_a_reboot_new_slic
 
 #[test]
 fn without_the_api_the_rule_says_so_and_holds_only_joining_nodes() {
-    let cluster = installed_with("--runtime-config=resource.k8s.io/v1=false");
+    let cluster = match minor_version() {
+        ..34 => Cluster::disposable(),
+        _ => installed_with("--runtime-config=resource.k8s.io/v1=false"),
+    };
     let _controller = cluster.controller();
     cluster.add_node(node("serving", ""));
     cluster.add_node(node("joining", "").in_pool("new"));

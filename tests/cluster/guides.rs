@@ -1,0 +1,170 @@
+//! The commands in `docs/guides`, run as they are written. The tests play the kubelets and the agents in between.
+
+use std::collections::VecDeque;
+
+use crate::{
+    daemon_sets::{daemon_set, pod_of},
+    install::run_as_deployed,
+    kinds::{CSI_NODES, csi_node},
+    support::*,
+};
+
+const CNI_KEY: &str = "readiness.k8s.io/cni";
+const CNI_CONDITION: &str = "example.com/CNIReady";
+const GPU_KEY: &str = "readiness.k8s.io/gpu-driver";
+
+struct Guide<'a> {
+    cluster: &'a Cluster,
+    /// The blocks of commands that have yet to be run.
+    blocks: VecDeque<String>,
+}
+
+impl<'a> Guide<'a> {
+    fn open(cluster: &'a Cluster, name: &str) -> Self {
+        let text = std::fs::read_to_string(format!("{ROOT}/docs/guides/{name}.md")).unwrap();
+        // This links `config` into the scratch directory, where the commands run.
+        cluster.overlay(&[]);
+        let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned());
+        Self { cluster, blocks: blocks.collect() }
+    }
+
+    #[track_caller]
+    fn run_next(&mut self) -> String {
+        let kubectl = tool("kubectl").get_program().display().to_string();
+        let script = format!("kubectl() {{ command {kubectl} \"$@\"; }}\n{}", self.blocks.pop_front().unwrap());
+        run(self.cluster.command("sh").current_dir(self.cluster.scratch.path("")).args(["-ec", &script]), b"").ok()
+    }
+}
+
+impl Drop for Guide<'_> {
+    fn drop(&mut self) {
+        assert!(self.blocks.is_empty() || std::thread::panicking(), "not run: {:?}", self.blocks);
+    }
+}
+
+fn add_agent(cluster: &Cluster, (namespace, name): (&str, &str), tolerated: &str) -> Value {
+    cluster.kubectl(&format!("create namespace {namespace}"));
+    let metadata = json!({"name": name, "labels": {"app.kubernetes.io/component": name}});
+    let wanted = daemon_set(json!([{"key": tolerated, "operator": "Exists"}])).with(json!({"metadata": metadata}));
+    cluster.api.create(&format!("/apis/apps/v1/namespaces/{namespace}/daemonsets"), &wanted)
+}
+
+fn start_pod(cluster: &Cluster, agent: &Value, node: &str) {
+    let pods = format!("/api/v1/namespaces/{}/pods", agent["metadata"]["namespace"].text());
+    cluster.api.create(&pods, &pod_of(agent, node));
+    cluster
+        .api
+        .patch(&format!("{pods}/{node}/status"), &json!({"status": {"conditions": [condition("Ready", "True")]}}));
+}
+
+fn add_gpu_node(cluster: &Cluster, name: &str) {
+    let labels = json!({"pool": "gpu", "nvidia.com/gpu.present": "true"});
+    cluster.add_node(node(name, "").with(json!({"metadata": {"labels": labels}})));
+}
+
+fn set_gpus(cluster: &Cluster, name: &str, healthy: &str) {
+    cluster.patch_node_status(
+        name,
+        json!({"allocatable": {"nvidia.com/gpu": healthy}, "capacity": {"nvidia.com/gpu": "8"}}),
+    );
+}
+
+/// What `make sandbox` starts with.
+fn hold_a_worker(cluster: &Cluster) {
+    cluster.kubectl("apply -f config/samples/cni-bootstrap.yaml").ok();
+    cluster.add_node(node("worker-1", ""));
+    cluster.wait_status("cni", json!({"summary": {"held": 1}}));
+}
+
+#[test]
+fn several_gates_on_one_pool() {
+    let cluster = Cluster::disposable();
+    let (mut guide, _controller) = (Guide::open(&cluster, "several-gates"), cluster.controller());
+    let agents = [
+        add_agent(&cluster, ("kube-system", "cilium"), "readiness.k8s.io/cilium"),
+        add_agent(&cluster, ("gpu-operator", "nvidia-driver"), ""),
+    ];
+    let start_agents = |name| {
+        agents.iter().for_each(|agent| start_pod(&cluster, agent, name));
+        set_gpus(&cluster, name, "8");
+    };
+    add_gpu_node(&cluster, "old");
+    start_agents("old");
+    assert_has(&guide.run_next(), &["kube-system/cilium, awaited by cilium"]);
+    guide.run_next();
+    assert_has(&guide.run_next(), &["gpu-driver configured"]);
+
+    add_gpu_node(&cluster, "new");
+    wait_eq(|| cluster.node("new").taint_keys().len(), 2);
+    start_agents("new");
+    assert_has(&guide.run_next(), &["2 nodes ready", "Rule gpu-driver"]);
+}
+
+#[test]
+fn a_driver_upgrade() {
+    let cluster = Cluster::disposable();
+    let (mut guide, _controller) = (Guide::open(&cluster, "driver-upgrade"), cluster.controller());
+    let driver = add_agent(&cluster, ("gpu-operator", "nvidia-driver"), GPU_KEY);
+    add_gpu_node(&cluster, "n");
+    start_pod(&cluster, &driver, "n");
+    set_gpus(&cluster, "n", "8");
+    cluster.kubectl("apply -f config/samples/gpu-driver.yaml").ok();
+    let before = cluster.rule("gpu-driver")["spec"].clone();
+    guide.run_next();
+    guide.run_next();
+
+    set_gpus(&cluster, "n", "0");
+    wait_eq(|| cluster.tainted_with(GPU_KEY), ["n"]);
+    assert_has(&guide.run_next(), &["1 node held", "resource/nvidia.com/gpu"]);
+    set_gpus(&cluster, "n", "8");
+    guide.run_next();
+    assert_eq!((cluster.tainted_with(GPU_KEY).len(), &cluster.rule("gpu-driver")["spec"]), (0, &before));
+}
+
+#[test]
+fn a_bad_night() {
+    let cluster = Cluster::disposable();
+    let (mut guide, _controller) = (Guide::open(&cluster, "a-bad-night"), cluster.controller());
+    hold_a_worker(&cluster);
+    cluster.add_node(node("worker-2", "").tainted(&[CNI_KEY]));
+    cluster.kubectl("run web --image=web").ok();
+    assert_has(&guide.run_next(), &["Readiness taints keep the pod Pending"]);
+    assert_has(&guide.run_next(), &["worker-1 is held by 1 rule"]);
+    guide.run_next();
+    for still_held in [&["worker-2"][..], &[]] {
+        guide.run_next();
+        wait_eq(|| cluster.tainted_with(CNI_KEY), still_held);
+    }
+    assert_eq!(cluster.kubectl("readiness wait cni --timeout 0").code, 3);
+    ["worker-1", "worker-2"].iter().for_each(|name| drop(cluster.set(name, CNI_CONDITION, "True")));
+    assert_has(&guide.run_next(), &["2 nodes ready", "is not bypassed"]);
+}
+
+#[test]
+fn renaming_a_rule() {
+    let cluster = Cluster::disposable();
+    let (mut guide, _controller) = (Guide::open(&cluster, "renaming-a-rule"), cluster.controller());
+    hold_a_worker(&cluster);
+    let history = History::start(&cluster.api);
+    assert_has(&guide.run_next(), &["No node's taints would change", "conflicts with existing rule 'cni'"]);
+    assert_has(&guide.run_next(), &["network holds 1 node"]);
+    assert!(history.states().iter().all(|state| state.has_taint(CNI_KEY)));
+}
+
+#[test]
+fn moving_from_a_vendors_controller() {
+    let cluster = Cluster::disposable();
+    let (mut guide, key) = (Guide::open(&cluster, "from-a-vendors-controller"), "ebs.csi.aws.com/agent-not-ready");
+    let driver = add_agent(&cluster, ("kube-system", "ebs-csi-node"), key);
+    guide.run_next();
+    let _controller = run_as_deployed(&cluster, NAMESPACE, ACCOUNT);
+    assert_has(&guide.run_next(), &["condition met", "No DaemonSet is kept off"]);
+
+    let taints = json!({"spec": {"taints": [{"key": key, "effect": "NoExecute"}]}});
+    let joined = cluster.add_node(node("worker-2", "").with(taints));
+    cluster.wait_event("worker-2", "TaintAdopted");
+    start_pod(&cluster, &driver, "worker-2");
+    cluster.api.create(CSI_NODES, &csi_node(&joined, &["ebs.csi.aws.com"]));
+    cluster.wait_event("worker-2", "TaintRemoved");
+    assert_has(&guide.run_next(), &["1 node ready", "TaintAdopted", "TaintRemoved"]);
+}
