@@ -29,7 +29,8 @@ fn main() {
     let cluster = Cluster::disposable();
     let _scheduler = cluster.scheduler();
     println!("Starting the controller under its own ServiceAccount...");
-    let _controller = cluster.controller();
+    // The flag lets the sample for a vendor's taint work in the sandbox.
+    let _controller = cluster.controller_at(&cluster.api.url, &["--extra-taint-keys=ebs.csi.aws.com/agent-not-ready"]);
     show(&cluster, "apply -f config/samples/cni-bootstrap.yaml");
 
     println!("\n== A node joins. It is Ready, but its CNI is not.");

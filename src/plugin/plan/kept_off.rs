@@ -57,8 +57,8 @@ fn warn((gate, spec): (&Rule, &ValidSpec), waiter: &Rule, awaited: Vec<&DaemonSe
     }
     let (gate, waiter, key, effect) = (&gate.name, &waiter.name, &spec.taint.key, spec.taint.effect.as_str());
     vec![format!(
-        "The taint of rule {gate} keeps off {} that rule {waiter} waits for: {}. A new node is stuck if it needs one of \
-         them to pass {gate}. Add this toleration to each: {{key: {key}, operator: Exists, effect: {effect}}}",
+        "The taint of rule {gate} keeps off {} that rule {waiter} waits for: {}. A new node is stuck if it needs such a \
+         pod to pass {gate}. Add this toleration: {{key: {key}, operator: Exists, effect: {effect}}}",
         counted(awaited.len(), "DaemonSet"),
         some_of(&awaited),
     )]
@@ -75,7 +75,7 @@ fn note(spec: &ValidSpec, kept_off: &[KeptOff], agents: &Agents) -> Option<Strin
     let others = Vec::from_iter(others.map(|one| &one.blueprint.daemon_set));
     (!unnamed.is_empty() && !others.is_empty()).then(|| {
         format!(
-            "The taint keeps off {} that no rule names: {}. A new node is stuck if it needs one of them for {}.",
+            "The taint keeps off {} that no rule names: {}. A new node is stuck if it needs such a pod for {}.",
             counted(others.len(), "DaemonSet"),
             some_of(&others),
             some_of(&unnamed),
