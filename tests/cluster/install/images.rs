@@ -13,13 +13,15 @@ fn an_image_is_for_both_processors_where_the_builder_can_keep_both() {
         (output.stdout.trim().to_owned(), output.stderr.contains("only for its own"))
     };
     let both = "build --platform linux/amd64,linux/arm64";
+    let own =
+        format!("--build-arg BUILDPLATFORM=linux/{}", if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" });
     let cases = [
         (
             build("Docker", "io.containerd.snapshotter.v1", &["image"]),
             format!("{both} --target controller --tag i:1 ."),
             false,
         ),
-        (build("buildah", "", &["reporter-image"]), format!("{both} --target reporter --manifest i:1 ."), false),
+        (build("buildah", "", &["reporter-image"]), format!("{both} {own} --target reporter --manifest i:1 ."), false),
         (
             build("Docker", "overlay2", &["image", "BUILD_FLAGS=--pull"]),
             "build --pull --target controller --tag i:1 .".to_owned(),
@@ -27,7 +29,7 @@ fn an_image_is_for_both_processors_where_the_builder_can_keep_both() {
         ),
         (
             build("podman", "", &["image", "PLATFORMS=linux/arm64"]),
-            "build --platform linux/arm64 --target controller --tag i:1 .".to_owned(),
+            format!("build --platform linux/arm64 {own} --target controller --tag i:1 ."),
             false,
         ),
     ];

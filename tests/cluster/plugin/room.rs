@@ -56,6 +56,18 @@ fn full_and_cordoned_nodes_are_not_open_and_what_is_not_judged_is_said() {
     assert_has(&text, &expected);
     assert_has(&readiness("explain pod/database -n default").ok(), &["cannot tell", "does not judge its volumes"]);
 
+    // The scheduler has stopped, so its refusal stands though this node is open.
+    cluster.add_node(node("open", "True"));
+    assert_has(&readiness("explain pod/web -n default").ok(), &["cannot tell", "has refused the pod all the same"]);
+    cluster.api.delete(&node_path("open")).ok();
+    let term = json!({"topologyKey": "pool", "labelSelector": {}});
+    let aloof = json!({"nodeName": "full", "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    cluster.api.create(PODS, &pod("aloof", needing("0").with(aloof)));
+    assert_has(
+        &readiness("explain pod/web -n default").ok(),
+        &["cannot tell", "anti-affinity that other pods have to it"],
+    );
+
     // This user can read the pod, and cannot list the others.
     cluster.kubectl("create clusterrole few --verb=get --resource=pods").ok();
     cluster.kubectl("create clusterrole some --verb=list --resource=nodes,nodereadinessrules").ok();

@@ -78,3 +78,21 @@ fn it_ends_once_enough_nodes_have_been_released_and_shows_progress_only_on_a_ter
     cluster.set("n0002", "Up", "True");
     assert!([three, all].iter_mut().all(|waiter| wait_for("all nodes", || waiter.exit_status()).success()));
 }
+
+#[test]
+fn a_completed_node_counts_unless_a_timeout_could_have_completed_it() {
+    let cluster = Cluster::new();
+    let (readiness, _controller) = (viewer(&cluster), cluster.controller());
+    let once = json!({"enforcementMode": "bootstrap-only"});
+    cluster.add_rule("once", once.clone());
+    let impatient = json!({"taint": {"key": "readiness.k8s.io/b"}, "conditions": wanting(&["Other"]), "holdTimeout": "1s", "timeoutAction": "Release"});
+    cluster.add_rule("impatient", once.with(impatient));
+    cluster.add_node(node("n", "True"));
+    wait_eq(|| cluster.node("n").annotated(MARKER).len(), 2);
+    cluster.set("n", "Up", "False");
+    readiness("wait once --timeout 0").ok();
+    assert_has(
+        &timed_out(readiness("wait --timeout 0")),
+        &["1 waiting for rule impatient: Other (not reported) n Next"],
+    );
+}
