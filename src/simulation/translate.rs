@@ -86,8 +86,10 @@ pub fn node(node: &Node) -> product::Node {
         version: node.version,
         created: moment(node.created),
         labels: labels.collect(),
-        allocatable: Arc::new([(DEVICE.into(), if node.has_device { "2" } else { "1" }.into())].into()),
-        unequal_capacity: (!node.has_device).then(|| (DEVICE.into(), "2".into())).into_iter().collect(),
+        resources: Arc::new(product::Resources {
+            allocatable: [(DEVICE.into(), if node.has_device { "2" } else { "1" }.into())].into(),
+            unequal_capacity: (!node.has_device).then(|| (DEVICE.into(), "2".into())).into_iter().collect(),
+        }),
         taints: node.taints.iter().map(|key| fixtures::taint(key, effect_of(key))).collect(),
         conditions: conditions
             .into_iter()

@@ -10,7 +10,7 @@ use crate::{
     api::{ConditionStatus, syntax},
     cluster::metadata::parse_version,
     policy::{
-        node::{Condition, Disposal, Id, Node, Taint, boot::NamedBoot},
+        node::{Condition, Disposal, Id, Node, Resources, Taint, boot::NamedBoot},
         text::Text,
         time::Moment,
     },
@@ -93,8 +93,11 @@ impl From<Wire> for SlimNode {
             version: metadata.resource_version,
             created: metadata.creation_timestamp.unwrap_or_default(),
             labels: metadata.labels.into_iter().collect(),
-            unequal_capacity: status.unequal_capacity().collect(),
-            allocatable: status.allocatable.into(),
+            resources: Resources {
+                unequal_capacity: status.unequal_capacity().collect(),
+                allocatable: status.allocatable,
+            }
+            .into(),
             taints: spec.taints.into(),
             is_cordoned: spec.unschedulable,
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),

@@ -49,10 +49,8 @@ pub struct Node {
     pub version: u64,
     pub created: Moment,
     pub labels: Labels,
-    /// The quantity of each resource. Nodes of one kind share this.
-    pub allocatable: Arc<BTreeMap<Text, Text>>,
-    /// The capacity of each extended resource whose allocatable amount is another, as when a device is unhealthy.
-    pub unequal_capacity: SharedList<(Text, Text)>,
+    /// Nodes of one kind share this.
+    pub resources: Arc<Resources>,
     /// Every taint is kept, in order, because a write replaces the whole list.
     pub taints: SharedList<Taint>,
     pub conditions: Box<[Condition]>,
@@ -72,6 +70,14 @@ pub struct Node {
     /// When the node will have been Ready for [`KUBELET_SETTLES`], or first had been in this boot.
     /// The epoch stands for neither.
     pub settles_at: Moment,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Resources {
+    /// The quantity of each resource.
+    pub allocatable: BTreeMap<Text, Text>,
+    /// The capacity of each extended resource whose allocatable amount is another, as when a device is unhealthy.
+    pub unequal_capacity: BTreeMap<Text, Text>,
 }
 
 /// What deleting the Node would do to its machine.
@@ -182,8 +188,7 @@ impl Node {
         let is_ours = |taint: &&Taint| syntax::is_managed_key(&taint.key) || rule_keys.contains(&taint.key);
         self.uid == other.uid
             && self.labels == other.labels
-            && self.allocatable == other.allocatable
-            && self.unequal_capacity == other.unequal_capacity
+            && self.resources == other.resources
             && self.taints.iter().filter(is_ours).eq(other.taints.iter().filter(is_ours))
             && self.records == other.records
             && self.markers == other.markers
@@ -236,12 +241,11 @@ impl Node {
     pub fn share_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Self> + Clone) {
         self.labels.share_keys(others.clone().map(|other| &other.labels));
         self.taints.share_with(others.clone().map(|other| &other.taints));
-        self.unequal_capacity.share_with(others.clone().map(|other| &other.unequal_capacity));
         self.records.share_with(others.clone().map(|other| &other.records));
         self.passes.share_with(others.clone().map(|other| &other.passes));
         self.markers.share_with(others.clone().map(|other| &other.markers));
-        if let Some(other) = others.find(|other| other.allocatable == self.allocatable) {
-            self.allocatable = other.allocatable.clone();
+        if let Some(other) = others.find(|other| other.resources == self.resources) {
+            self.resources = other.resources.clone();
         }
     }
 

@@ -38,13 +38,12 @@ pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> 
 impl RequiredResource {
     /// As for the scheduler, a node has none of a resource that it does not advertise.
     fn amount_on<'a>(&self, node: &'a Node) -> &'a str {
-        node.allocatable.get(&self.resource).map_or("0", |amount| amount)
+        node.resources.allocatable.get(&self.resource).map_or("0", |amount| amount)
     }
 
     /// The node's capacity, if all of it must be allocatable and is not.
     fn unmet_capacity<'a>(&self, node: &'a Node) -> Option<&'a Text> {
-        let mut unequal = node.unequal_capacity.iter().filter(|_| self.all_healthy);
-        unequal.find(|(resource, _)| *resource == self.resource).map(|(_, capacity)| capacity)
+        node.resources.unequal_capacity.get(&self.resource).filter(|_| self.all_healthy)
     }
 }
 
@@ -57,7 +56,7 @@ impl Requirement for RequiredResource {
         if parse_quantity(self.amount_on(node)) >= parse_quantity(&self.at_least) {
             self.unmet_capacity(node)
                 .map_or(Finding::new(ENOUGH, Verdict::Met), |_| Finding::new(UNHEALTHY, Verdict::Unmet))
-        } else if node.allocatable.contains_key(&self.resource) {
+        } else if node.resources.allocatable.contains_key(&self.resource) {
             Finding::new(TOO_LITTLE, Verdict::Unmet)
         } else {
             Finding::new(NOT_ADVERTISED, Verdict::Unmet)
@@ -99,6 +98,6 @@ impl Requirement for RequiredResource {
     }
 
     fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {
-        warn_unless_among(fleet.iter().flat_map(|node| node.allocatable.keys()), "advertises", &self.resource)
+        warn_unless_among(fleet.iter().flat_map(|node| node.resources.allocatable.keys()), "advertises", &self.resource)
     }
 }

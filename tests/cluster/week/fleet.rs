@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     agents::{Agent, CONTROL_PLANE, GPU_LABEL},
-    evictions::TaintHistory,
+    evictions::{Eviction, TaintHistory},
     kubelets::Kubelets,
 };
 use crate::{daemon_sets::PODS, support::*};
@@ -106,9 +106,14 @@ impl Fleet {
         nodes.map(|node| format!("{} {:?}", node.name(), node.taint_keys())).collect()
     }
 
+    /// The evictions so far, but for those that Kubernetes has made by mistake.
+    pub fn evictions(&self) -> Vec<Eviction> {
+        let all = self.kubelets.truth().evicted.clone();
+        all.into_values().filter(|eviction| !self.taints.shows_a_mistake_of_kubernetes(eviction)).collect()
+    }
+
     pub fn check_workloads(&self, day: &str) {
-        let mut wronged = self.kubelets.truth().evicted.clone();
-        wronged.retain(|_, eviction| eviction.was_healthy && !self.taints.shows_a_mistake_of_kubernetes(eviction));
+        let wronged = Vec::from_iter(self.evictions().into_iter().filter(|eviction| eviction.was_healthy));
         assert!(wronged.is_empty(), "{day}: workloads were evicted from healthy nodes: {wronged:?}");
         let truth = self.kubelets.truth();
         for (name, agents) in &self.joined {

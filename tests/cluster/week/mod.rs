@@ -84,7 +84,7 @@ impl Week {
     }
 
     fn evictions(&self) -> usize {
-        self.fleet.kubelets.truth().evicted.len()
+        self.fleet.evictions().len()
     }
 
     /// Waits until the rules have seen this many nodes fail, and have taken a tenth of the fleet out of service for it.

@@ -129,7 +129,7 @@ impl Room {
     pub fn lack_on(&self, node: &Node) -> Option<String> {
         let taken = self.taken.get(&node.name);
         let is_short = |(resource, wanted): &(&Text, &u128)| {
-            let size = node.allocatable.get(*resource).map_or(0, |quantity| amount(resource, quantity));
+            let size = node.resources.allocatable.get(*resource).map_or(0, |quantity| amount(resource, quantity));
             let used = taken.and_then(|taken| taken.amounts.0.get(*resource)).copied().unwrap_or_default();
             **wanted > size.saturating_sub(used)
         };
