@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::{
     api::{Replacements, TimeoutAction},
     policy::{
-        node::{Began, Node},
-        plan::{Context, Evidence},
+        node::Node,
+        plan::{Context, Evidence, replacement::is_held_from_the_start},
         requirements::Verdict,
         rule::Rule,
         time::Moment,
@@ -72,8 +72,10 @@ pub fn count_in<'a>(
             ..counted.clone()
         }),
         None => {
-            // Only the API server's clock is used here, and a node in service that fails and recovers is never new.
-            let has_joined = |node: &&Node| rule.record_on(node).is_none_or(|record| record.began == Began::InService);
+            // Creation times are compared with each other, so our own clock plays no part. An old node that is held again,
+            // as after a reboot, must not count as new: that it passes shows nothing about new machines.
+            let spec = rule.valid()?;
+            let has_joined = |node: &&Node| !is_held_from_the_start((rule, spec), node);
             let newest = nodes.filter(|node| rule.selects(node)).filter(has_joined).map(|node| node.created).max();
             Some(Replacements {
                 count: 1,
@@ -91,7 +93,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::policy::fixtures::{NOW, Scene, node, rule};
+    use crate::policy::{
+        fixtures::{KEY, NOW, Scene, node, rule, taint},
+        node::{Began, Record},
+    };
 
     #[test]
     fn after_three_there_is_one_an_hour_until_a_new_node_passes() {
@@ -112,5 +117,27 @@ mod tests {
         };
         assert!(goes_on(5000, "a", true) && goes_on(6000, "a", false) && goes_on(6000, "b", true));
         assert!(!goes_on(6000, "a", true));
+    }
+
+    #[test]
+    fn a_node_that_was_already_held_when_the_count_began_is_new_only_if_it_has_never_been_in_service() {
+        let replacing = rule("r", json!({"timeoutAction": "Replace"}));
+        let scene = Scene::new([replacing.clone()]);
+        let ends_count = |began, since: Moment| {
+            let passing = Node { created: Moment(5000), ..node("other", "a", Some(true)) };
+            let record = Record::new(&replacing.name, &replacing.valid().unwrap().taint, began, since);
+            let held = Node {
+                taints: vec![taint(KEY, "NoSchedule")].into(),
+                records: vec![(replacing.uid.clone(), Some(record))].into(),
+                ..passing.clone()
+            };
+            let counted = count_in(&node("victim", "a", None), None, &replacing, [&held].into_iter(), NOW);
+            still_counted(counted.as_ref(), &replacing, [&passing].into_iter(), &scene.at(0)).is_none()
+        };
+        assert!(ends_count(Began::Joining, Moment(5000)) && ends_count(Began::Adopted, Moment(5000)));
+        // These are an old node that has rebooted, one that a person has tainted, and one that has failed in service.
+        for began in [Began::Joining, Began::Adopted, Began::InService] {
+            assert!(!ends_count(began, NOW), "{began:?}");
+        }
     }
 }
