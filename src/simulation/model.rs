@@ -251,6 +251,8 @@ pub struct Store {
     pub reports: Reports,
     /// The `replacements` in the status of a pool's one rule, as JSON.
     pub replacements: Option<String>,
+    /// The `summary` in each rule's status, as JSON, by the rule's UID.
+    pub summaries: BTreeMap<String, String>,
 }
 
 impl Store {

@@ -219,8 +219,15 @@ impl World {
             let since = replica.rule_reads.held_back_since.get(&name).copied().unwrap_or(world.now);
             let patience = Time::try_from(fleet.status_patience(rule, &previous).as_micros()).unwrap();
             let patience_left = (since + patience).checked_sub(world.now).filter(|left| *left > 0);
+            let summary = fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary);
+            // Only a status that has changed is sent. What becomes of it tells the fleet whether there is an outage.
+            let sent = summary.map(|summary| serde_json::to_string(&summary).unwrap());
+            let sent = sent.filter(|sent| world.store.summaries.get(&stored.uid) != Some(sent));
             if !world.takes_writes() {
                 world.reconcile_rule(id, name, 2 * SECOND);
+                if sent.is_some() && patience_left.is_none() {
+                    world.feed(id, Input::WriteFailed);
+                }
             } else if rule.terminating && fleet.is_done_with(rule) {
                 world.oracle.check_finalizer_may_go(id, stored, &world.store);
                 world.trace.count("finalizer removed");
@@ -229,10 +236,14 @@ impl World {
                 world.replicas[id].rule_reads.held_back_since.insert(name.clone(), since);
                 world.trace.count("status held back");
                 world.reconcile_rule(id, name, left);
-            } else if let Some(summary) = fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary) {
+            } else if let Some(summary) = summary {
                 world.replicas[id].rule_reads.held_back_since.remove(&name);
                 let status = Status { matched: summary.matched, held: summary.held, failed: summary.failed };
                 world.oracle.note_status(stored, status);
+                if let Some(sent) = sent {
+                    world.store.summaries.insert(stored.uid.clone(), sent);
+                    world.feed(id, Input::WriteLanded);
+                }
             }
         });
     }
