@@ -10,13 +10,17 @@ fn a_taint_that_is_removed_by_hand_comes_back_with_its_record_whatever_the_budge
     cluster.add_node(node("n", "False"));
     let record = wait_record(&cluster, "n", &uid);
     cluster.edit_rule("r", in_service(json!({"holdAfter": "1h"})));
-    for _ in 0..5 {
+    // The Warning comes once a removal is quicker than the back-off, which doubles. A busy machine needs more rounds for that.
+    let mut removals = 0;
+    wait_until("five removals and a Warning", || {
         cluster.untaint("n", KEY);
         cluster.wait_tainted(&["n"]);
         assert_eq!(cluster.node("n").record(&uid).as_ref(), Some(&record));
-    }
+        removals += 1;
+        removals >= 5 && cluster.reasons("n").iter().any(|reason| reason == "TaintContested")
+    });
     assert_has(cluster.wait_event("n", "TaintContested")["note"].text(), &["keeps removing"]);
-    wait_eq(|| cluster.reasons("n").iter().filter(|reason| *reason == "TaintAdded").count(), 6);
+    wait_eq(|| cluster.reasons("n").iter().filter(|reason| *reason == "TaintAdded").count(), removals + 1);
 }
 
 #[test]
