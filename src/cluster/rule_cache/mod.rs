@@ -174,41 +174,36 @@ impl RuleCache {
         let has_statuses =
             |known: &&Snapshot| Some(&known.statuses_as_of) > self.statuses_wanted_after.load().as_deref();
         let mut snapshot = match before.as_deref().filter(has_statuses) {
-            Some(known) => read_changes(client, known, &self.extra_keys, began).await?,
-            None => read_all(client, &self.extra_keys, began).await?,
+            Some(known) => self.read_changes(client, known, began).await?,
+            None => self.read_all(client, began).await?,
         };
         if let Some((before, after)) = before.zip(self.current()) {
             snapshot.keep_versions_watched(&before, &after);
         }
         Ok(Answer::Rules(self.publish(snapshot)))
     }
-}
 
-async fn read_changes(
-    client: &Client,
-    known: &Snapshot,
-    extra_keys: &[Text],
-    as_of: Instant,
-) -> Result<Snapshot, Error> {
-    let (listed, mut compiled) = (rules::list_metadata(client).await?, Vec::new());
-    let Some(changed) = known.changed_among(&listed).filter(|changed| changed.len() <= MOST_GETS) else {
-        return read_all(client, extra_keys, as_of).await;
-    };
-    for name in changed.iter().filter_map(|rule| rule.name.as_deref()) {
-        compiled.extend(rules::get(client, name).await?.map(|stored| stored.compile_with_status().0.under(extra_keys)));
+    async fn read_changes(&self, client: &Client, known: &Snapshot, as_of: Instant) -> Result<Snapshot, Error> {
+        let (listed, mut compiled) = (rules::list_metadata(client).await?, Vec::new());
+        if let Some(changed) = known.changed_among(&listed).filter(|changed| changed.len() <= MOST_GETS) {
+            for name in changed.iter().filter_map(|rule| rule.name.as_deref()) {
+                let stored = rules::get(client, name).await?;
+                compiled.extend(stored.map(|stored| stored.compile_with_status().0.under(&self.extra_keys)));
+            }
+            if let Some(updated) = known.updated(&listed, &compiled, as_of) {
+                return Ok(updated);
+            }
+        }
+        self.read_all(client, as_of).await
     }
-    let Some(updated) = known.updated(&listed, &compiled, as_of) else {
-        return read_all(client, extra_keys, as_of).await;
-    };
-    Ok(updated)
-}
 
-async fn read_all(client: &Client, extra_keys: &[Text], as_of: Instant) -> Result<Snapshot, Error> {
-    let mut versions = HashMap::new();
-    let compile = |stored: rules::StoredRule| {
-        versions.insert(rules::uid(&stored.metadata), metadata::version(&stored.metadata));
-        stored.compile_with_status().0.under(extra_keys)
-    };
-    let rules = RuleSet::new(rules::list(client, compile).await?).into();
-    Ok(Snapshot { rules, versions, as_of, statuses_as_of: as_of })
+    async fn read_all(&self, client: &Client, as_of: Instant) -> Result<Snapshot, Error> {
+        let mut versions = HashMap::new();
+        let compile = |stored: rules::StoredRule| {
+            versions.insert(rules::uid(&stored.metadata), metadata::version(&stored.metadata));
+            stored.compile_with_status().0.under(&self.extra_keys)
+        };
+        let rules = RuleSet::new(rules::list(client, compile).await?).into();
+        Ok(Snapshot { rules, versions, as_of, statuses_as_of: as_of })
+    }
 }

@@ -1,6 +1,6 @@
 //! Reading and following the CSINodes.
 
-use k8s_openapi::api::storage::v1::CSINode;
+use k8s_openapi::api::storage::v1::{CSINode, CSINodeSpec};
 use kube::{Api, Client, Resource, core::ObjectMeta, runtime::watcher::Config};
 use serde::Deserialize;
 
@@ -24,23 +24,11 @@ const PAGE: u32 = 250;
 struct SlimCsiNode {
     #[serde(deserialize_with = "metadata::slim")]
     metadata: ObjectMeta,
-    spec: Spec,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Spec {
-    drivers: Option<Vec<Driver>>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Driver {
-    name: Text,
+    spec: CSINodeSpec,
 }
 
 fn read_one(SlimCsiNode { metadata, spec }: SlimCsiNode, is_gone: bool) -> Option<CsiNodeUpdate> {
-    let drivers = spec.drivers.into_iter().flatten().map(|driver| driver.name).collect();
+    let drivers = spec.drivers.iter().map(|driver| driver.name.as_str().into()).collect();
     let found = CsiNode { owner: metadata::owning_node(&metadata), drivers };
     Some((metadata.name.as_deref()?.into(), (!is_gone).then_some(found)))
 }
