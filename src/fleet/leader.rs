@@ -72,24 +72,14 @@ impl Leader {
         let (alone_since, workers, pace) = (Some(alone_since), settings.workers, Pace::new(settings.wave));
         let mut leader = Self { alone_since, workers, pace, jitter, ..Self::default() };
         seen.inventory.nodes().for_each(|node| leader.queue.push(&node.name, Lane::Sweep, seen.view.now.instant));
-        leader.rules_changed(seen);
+        leader.rules_read(seen);
         leader
     }
 
     pub fn overview<'a>(&'a self, Seen { inventory, view, .. }: &'a Seen) -> Overview<'a> {
         let Self { ledgers, work, queue, pace, announcer, .. } = self;
-        let (context, is_watching) = (view.context(&self.followed.sources), view.contact.is_watching());
-        Overview {
-            context,
-            is_watching,
-            rules_as_of: view.rules_as_of(),
-            inventory,
-            ledgers,
-            work,
-            queue,
-            pace,
-            announcer,
-        }
+        let context = view.context(&self.followed.sources);
+        Overview { context, view, inventory, ledgers, work, queue, pace, announcer }
     }
 
     pub fn wake_at(&self, now: Instant) -> Option<Later> {
@@ -155,14 +145,13 @@ impl Leader {
         rules.for_each(|rule| self.announcer.announce(&rule.name, view.now.instant));
     }
 
-    /// The nodes that were waiting for a read of the rules can go on.
-    pub fn rules_confirmed(&mut self, _: &mut Seen) {
+    /// The nodes that were waiting for a read of the rules can go on, whether or not a rule has changed.
+    pub fn rules_read(&mut self, seen: &mut Seen) {
         self.queue.unpark();
-    }
-
-    pub fn rules_changed(&mut self, seen: &mut Seen) {
         let (rules, now) = (seen.view.rules.clone(), seen.view.now);
-        self.queue.unpark();
+        if Arc::ptr_eq(&self.rules, &rules) {
+            return;
+        }
         self.announcer.note_bypasses(&seen.view);
         seen.effects.push(self.followed.follow_for(&rules));
         let Revision { added, edited, rewritten, concerns_all } = Revision::between(&self.rules, &rules);

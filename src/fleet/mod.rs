@@ -23,7 +23,7 @@ mod timers;
 mod view;
 mod work;
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use inventory::{Inventory, News};
 use leader::Leader;
@@ -140,9 +140,8 @@ impl Fleet {
                 self.if_leading(Leader::announce_all_rules);
             }
             Input::RulesRead(read) => {
-                let have_changed = !Arc::ptr_eq(&view.rules, &read.rules);
                 view.take_in(read);
-                self.if_leading(if have_changed { Leader::rules_changed } else { Leader::rules_confirmed });
+                self.if_leading(Leader::rules_read);
             }
             Input::Probed { began } => view.note_answer(began),
             Input::RuleReadFailed { was_refused } => view.contact.read_failed(was_refused, now),

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{announcer::Announcer, inventory::Inventory, ledger::Ledgers, pace::Pace, queue::Queue, work::Workload};
+use super::{
+    announcer::Announcer, inventory::Inventory, ledger::Ledgers, pace::Pace, queue::Queue, view::View, work::Workload,
+};
 use crate::{
     api::{Replacements, RuleStatus},
     policy::{
@@ -26,8 +28,7 @@ const LONGEST_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy)]
 pub struct Overview<'a> {
     pub context: Context<'a>,
-    pub(super) is_watching: bool,
-    pub(super) rules_as_of: Option<Instant>,
+    pub(super) view: &'a View,
     pub(super) inventory: &'a Inventory,
     pub(super) ledgers: &'a Ledgers,
     pub(super) work: &'a Workload,
@@ -90,7 +91,8 @@ impl<'a> Overview<'a> {
 
     /// Whether a deleted rule has left nothing on any node, so that its finalizer can go.
     pub fn is_done_with(self, rule: &Rule) -> bool {
-        self.is_watching && self.seems_done_with(rule).is_some_and(|seen| self.inventory.listed_since() >= Some(seen))
+        self.view.contact.is_watching()
+            && self.seems_done_with(rule).is_some_and(|seen| self.inventory.listed_since() >= Some(seen))
     }
 
     /// The nodes that upstream has tainted for the rule, and that still lack its record.
@@ -124,7 +126,7 @@ impl<'a> Overview<'a> {
         let all = launches.orders.len();
         launches.orders.retain(|order| {
             let changed_at = self.inventory.get(&order.node_name).map(|entry| Instant::from(entry.changed_at));
-            matches!(order.deed, Deed::Delete(_)) || changed_at < self.rules_as_of
+            matches!(order.deed, Deed::Delete(_)) || changed_at < self.view.rules_as_of()
         });
         Some(Launches { awaits_rules: launches.orders.len() < all, ..launches })
     }
