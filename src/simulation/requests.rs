@@ -219,13 +219,14 @@ impl World {
             let since = replica.rule_reads.held_back_since.get(&name).copied().unwrap_or(world.now);
             let patience = Time::try_from(fleet.status_patience(rule, &previous).as_micros()).unwrap();
             let patience_left = (since + patience).checked_sub(world.now).filter(|left| *left > 0);
-            let summary = fleet.status(rule, &previous, 0).and_then(|(status, _)| status.summary);
+            let summary = if patience_left.is_none() { fleet.status(rule, &previous, 0) } else { None };
+            let summary = summary.and_then(|(status, _)| status.summary);
             // Only a status that has changed is sent. What becomes of it tells the fleet whether there is an outage.
             let sent = summary.map(|summary| serde_json::to_string(&summary).unwrap());
             let sent = sent.filter(|sent| world.store.summaries.get(&stored.uid) != Some(sent));
             if !world.takes_writes() {
                 world.reconcile_rule(id, name, 2 * SECOND);
-                if sent.is_some() && patience_left.is_none() {
+                if sent.is_some() {
                     world.feed(id, Input::WriteFailed);
                 }
             } else if rule.terminating && fleet.is_done_with(rule) {
