@@ -26,10 +26,19 @@ use std::{
     },
 };
 
-use world::World;
+use world::{Trace, World};
+
+/// The seeds up to this one are run twice. That is enough for many of every kind, pools with checks included.
+const LAST_REPEATED: u64 = 300;
 
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect(variable))
+}
+
+fn run_and_repeat(seed: u64) -> Trace {
+    let trace = World::run(seed, false);
+    assert!(seed > LAST_REPEATED || World::run(seed, false).digest() == trace.digest(), "seed {seed} does not repeat");
+    trace
 }
 
 #[test]
@@ -43,7 +52,7 @@ fn many_seeds() {
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed <= last && failed.lock().unwrap().len() < 10) {
-            match catch_unwind(|| World::run(seed, false)) {
+            match catch_unwind(|| run_and_repeat(seed)) {
                 Ok(trace) => trace.counts.into_iter().for_each(|(what, count)| {
                     *happened.lock().unwrap().entry(what).or_default() += count;
                 }),
