@@ -156,8 +156,7 @@ impl Leader {
         seen.effects.push(self.followed.follow_for(&rules));
         let Revision { added, edited, rewritten, concerns_all } = Revision::between(&self.rules, &rules);
         self.announce(&rewritten, seen);
-        self.work.forget_notes_unless(|uid| rules.by_uid(uid).is_some() && !edited.contains(uid));
-        self.work.forget_markers_unless(|uid| rules.by_uid(uid).is_some_and(|rule| !rule.terminating));
+        self.work.follow(&rules, &edited);
         edited.iter().filter_map(|uid| rules.by_uid(uid)).for_each(|rule| self.spare_from_new_checks(rule, seen));
         self.rules = rules.clone();
         self.ledgers.follow(&rules, now.instant);

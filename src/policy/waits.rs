@@ -56,12 +56,10 @@ pub fn decisive<T: Ord>(spec: &ValidSpec, times: impl Iterator<Item = T>) -> Opt
 }
 
 /// For one held node that has come to pass, the positions of the requirements that made it so, by the rule's UID.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Decisive(Vec<(Text, Vec<usize>)>);
 
 impl Decisive {
-    pub const NONE: Self = Self(Vec::new());
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

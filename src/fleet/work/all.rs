@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::NodeWork;
-use crate::policy::text::Text;
-
-static NO_WORK: NodeWork = NodeWork::NONE;
+use crate::policy::{rule::RuleSet, text::Text};
 
 #[derive(Default)]
 pub struct Workload {
     nodes: BTreeMap<Text, Box<NodeWork>>,
+    /// What [`Self::get`] gives for any other node.
+    none: NodeWork,
     failing: usize,
 }
 
 impl Workload {
     pub fn get(&self, node: &Text) -> &NodeWork {
-        self.nodes.get(node).map_or(&NO_WORK, |work| work)
+        self.nodes.get(node).map_or(&self.none, |work| work)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &NodeWork)> {
@@ -27,19 +27,18 @@ impl Workload {
         self.failing
     }
 
-    /// Forgets which requirements were seen to be met last, for the rules that are gone or have been edited.
-    pub fn forget_notes_unless(&mut self, is_kept: impl Fn(&Text) -> bool) {
-        self.nodes.values_mut().for_each(|work| work.decisive.keep_only(&is_kept));
-        self.nodes.retain(|_, work| !work.is_empty());
-    }
-
-    pub fn forget_markers_unless(&mut self, is_kept: impl Fn(&Text) -> bool) {
-        self.nodes.values_mut().for_each(|work| work.owed_markers.retain(|change| is_kept(&change.uid)));
-        self.nodes.retain(|_, work| !work.is_empty());
+    /// Forgets what was kept for the rules that are gone. An edited rule also loses the note of which requirement was met
+    /// last, and a deleted one is owed no marker.
+    pub fn follow(&mut self, rules: &RuleSet, edited: &[Text]) {
+        self.nodes.retain(|_, work| {
+            work.decisive.keep_only(|uid| rules.by_uid(uid).is_some() && !edited.contains(uid));
+            work.owed_markers.retain(|owed| rules.by_uid(&owed.uid).is_some_and(|rule| !rule.terminating));
+            !work.is_empty()
+        });
     }
 
     pub fn update<T>(&mut self, node: &Text, step: impl FnOnce(&mut NodeWork) -> T) -> T {
-        let mut work = self.nodes.remove(node).unwrap_or_else(|| NodeWork::NONE.into());
+        let mut work = self.nodes.remove(node).unwrap_or_default();
         self.failing -= usize::from(work.retries.is_failing());
         let result = step(&mut work);
         self.failing += usize::from(work.retries.is_failing());

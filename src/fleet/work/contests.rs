@@ -18,6 +18,7 @@ const FREE_ROUNDS: u32 = 2;
 /// A contest is forgotten when it has had no round for this long.
 const QUIET: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct Contests(Vec<Contest>);
 
 struct Contest {
@@ -30,8 +31,6 @@ struct Contest {
 }
 
 impl Contests {
-    pub const NONE: Self = Self(Vec::new());
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -33,6 +33,7 @@ use crate::policy::{
 /// The wait after a 429 that has no `Retry-After`.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub struct NodeWork {
     write: Write,
     pub retries: Retries,
@@ -48,7 +49,9 @@ pub struct NodeWork {
 }
 
 /// The node keeps its worker in every state but the first.
+#[derive(Default)]
 enum Write {
+    #[default]
     Idle,
     /// The sources are being read afresh, before the first patch.
     Confirming(Box<Attempt>),
@@ -86,19 +89,9 @@ pub struct Surroundings<'a> {
 }
 
 impl NodeWork {
-    pub const NONE: Self = Self {
-        write: Write::Idle,
-        retries: Retries::NONE,
-        contests: Contests::NONE,
-        owed_records: Vec::new(),
-        owed_markers: Vec::new(),
-        timeouts_told: Vec::new(),
-        decisive: Decisive::NONE,
-    };
-
     pub fn is_empty(&self) -> bool {
         matches!(self.write, Write::Idle)
-            && self.retries == Retries::NONE
+            && self.retries == Retries::default()
             && self.contests.is_empty()
             && self.owed_records.is_empty()
             && self.owed_markers.is_empty()
@@ -156,7 +149,7 @@ impl NodeWork {
 
     /// Forgets everything, because the node is gone. Only a request that is on its way still has to be waited for.
     pub fn abandon(&mut self) -> Progress {
-        match std::mem::replace(self, Self::NONE).write {
+        match std::mem::take(self).write {
             Write::Paused(attempt, _) => Progress::Abandoned(attempt.began),
             Write::Confirming(attempt) | Write::Patching(attempt) | Write::Rereading(attempt, ..) => {
                 self.wait(Write::Abandoned(attempt.began))
@@ -210,7 +203,7 @@ impl NodeWork {
     }
 
     pub fn step(&mut self, event: Event, around: &mut Surroundings) -> Progress {
-        match (std::mem::replace(&mut self.write, Write::Idle), event) {
+        match (std::mem::take(&mut self.write), event) {
             (Write::Confirming(mut attempt), Event::SourcesRead(unconfirmed)) => {
                 unconfirmed.iter().for_each(|(source, refusal)| attempt.refuse_what_rests_on(source, refusal));
                 self.go_on(attempt, around)

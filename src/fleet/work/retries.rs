@@ -46,8 +46,6 @@ pub struct Outcome<'a> {
 }
 
 impl Retries {
-    pub const NONE: Self = Self { setbacks: 0, failed_in_a_row: 0, failures: Vec::new(), retry_at: None };
-
     pub fn failures(&self) -> &[Failure] {
         &self.failures
     }
@@ -100,7 +98,7 @@ impl Retries {
             self.back_off(&outcome, now, jitter);
             return Evaluation::Failed;
         } else if self.failures.is_empty() {
-            *self = Self::NONE;
+            *self = Self::default();
         }
         Evaluation::Succeeded
     }
