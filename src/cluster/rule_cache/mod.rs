@@ -24,7 +24,10 @@ use tokio::{sync::Notify, time::sleep};
 use super::{Error, RequestError, cannot, metadata, rules, watch::Watched};
 use crate::{
     pacing::{ProblemLog, Retry},
-    policy::{rule::RuleSet, text::Text},
+    policy::{
+        rule::{Rule, RuleSet},
+        text::Text,
+    },
     telemetry::health::Watchdog,
 };
 
@@ -187,8 +190,7 @@ impl RuleCache {
         let (listed, mut compiled) = (rules::list_metadata(client).await?, Vec::new());
         if let Some(changed) = known.changed_among(&listed).filter(|changed| changed.len() <= MOST_GETS) {
             for name in changed.iter().filter_map(|rule| rule.name.as_deref()) {
-                let stored = rules::get(client, name).await?;
-                compiled.extend(stored.map(|stored| stored.compile_with_status().0.under(&self.extra_keys)));
+                compiled.extend(rules::get(client, name).await?.map(|stored| self.compile(&stored)));
             }
             if let Some(updated) = known.updated(&listed, &compiled, as_of) {
                 return Ok(updated);
@@ -201,9 +203,13 @@ impl RuleCache {
         let mut versions = HashMap::new();
         let compile = |stored: rules::StoredRule| {
             versions.insert(rules::uid(&stored.metadata), metadata::version(&stored.metadata));
-            stored.compile_with_status().0.under(&self.extra_keys)
+            self.compile(&stored)
         };
         let rules = RuleSet::new(rules::list(client, compile).await?).into();
         Ok(Snapshot { rules, versions, as_of, statuses_as_of: as_of })
+    }
+
+    fn compile(&self, stored: &rules::StoredRule) -> Rule {
+        stored.compile_with_status().0.under(&self.extra_keys)
     }
 }
