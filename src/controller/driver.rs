@@ -63,7 +63,7 @@ impl Driver {
         Self {
             fleet: Fleet::new(settings, fastrand::u64(..), cluster::now()),
             messages,
-            node_events: nodes::watch(&watch_client).boxed(),
+            node_events: nodes::watch(&watch_client, None).boxed(),
             catch_up: None,
             sources: Supervisor::new(operator.client.clone(), watch_client.clone()),
             requests: FuturesUnordered::new(),
@@ -171,7 +171,7 @@ impl Driver {
                 self.catch_up = Some(pages.chain(stream::iter([Input::CatchUpEnded])).boxed());
             }
             Effect::AbandonCatchUp => self.catch_up = None,
-            Effect::WatchAfresh => self.node_events = nodes::watch(&self.watch_client).boxed(),
+            Effect::WatchAfresh => self.node_events = nodes::watch(&self.watch_client, None).boxed(),
             Effect::ReadRules { after } => self.operator.rules.request(after),
             Effect::Probe => self.operator.rules.request_probe(),
             Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),

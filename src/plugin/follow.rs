@@ -54,7 +54,7 @@ async fn follow_until_logged_out(
     let (client, watch_client) = connection.clients()?;
     let (mut facts, mut fleet) = (Facts::read(&client).await?, WatchedNodes::default());
     let (mut node_events, mut rule_events) =
-        (pin!(nodes::watch_matching(&watch_client, scope.labels.clone())), pin!(rules::watch_metadata(&watch_client)));
+        (pin!(nodes::watch(&watch_client, scope.labels.clone())), pin!(rules::watch_metadata(&watch_client)));
     let mut sources = Supervisor::new(client.clone(), watch_client.clone());
     let (mut tick, mut quiet_tick) = (interval(PACE), interval(QUIET_PACE));
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);

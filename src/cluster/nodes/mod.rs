@@ -38,13 +38,8 @@ fn api(client: &Client) -> Api<SlimNode> {
     Api::all(client.clone())
 }
 
-/// Follows all nodes for ever, and logs what interrupts that.
-pub fn watch(client: &Client) -> impl Stream<Item = Watched<SlimNode>> + use<> {
-    watch_matching(client, None)
-}
-
-/// Does the same for the nodes that match a label selector.
-pub fn watch_matching(client: &Client, labels: Option<String>) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+/// Follows the nodes that match a label selector, or all, for ever. It logs what interrupts that.
+pub fn watch(client: &Client, labels: Option<String>) -> impl Stream<Item = Watched<SlimNode>> + use<> {
     let mut log = ProblemLog::default();
     let config = watcher::Config { label_selector: labels, ..watcher::Config::default().page_size(PAGE) };
     watch::watch(client, Api::all, config).map(move |watched| {
@@ -60,7 +55,7 @@ pub fn watch_matching(client: &Client, labels: Option<String>) -> impl Stream<It
 
 /// Lists all nodes once, without a break in the watch. After a failure it begins again, so a node can come twice.
 pub fn list_again(client: &Client) -> impl Stream<Item = Node> + use<> {
-    let listing = watch(client).take_while(|watched| ready(!matches!(watched, Watched::Event(Event::InitDone))));
+    let listing = watch(client, None).take_while(|watched| ready(!matches!(watched, Watched::Event(Event::InitDone))));
     listing.filter_map(|watched| match watched {
         Watched::Event(Event::InitApply(slim)) => ready(Some(slim.node)),
         _ => ready(None),
