@@ -36,7 +36,7 @@ pub async fn read(client: &Client, source: &SourceId, node: Option<&Text>) -> St
     let state = match source {
         SourceId::DaemonSets(query) => daemon_sets::read(client, query, node).await,
         SourceId::Pods { namespace, selector } => {
-            pods::read_all(client, namespace, selector, node).await.map(State::Pods)
+            pods::read(client, Some(namespace), selector, node).await.map(State::Pods)
         }
         SourceId::ResourceSlices => resource_slices::read(client, node).await,
         SourceId::CsiNodes => csi_nodes::read(client, node).await,

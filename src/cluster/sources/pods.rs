@@ -80,35 +80,30 @@ fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Optio
     Some(News { owner: owner.map(|owner| owner.uid.as_str().into()), update })
 }
 
+impl Extend<News> for Pods {
+    fn extend<I: IntoIterator<Item = News>>(&mut self, all: I) {
+        self.extend(all.into_iter().map(|news| news.update));
+    }
+}
+
 /// Reads the pods in one namespace or in all, and on one node or on all.
-pub async fn read(
+pub async fn read<All: Default + Extend<News>>(
     client: &Client,
     namespace: Option<&Text>,
     selector: &str,
     node: Option<&Text>,
-) -> kube::Result<Vec<News>> {
-    let params = list_params(PAGE, "spec.nodeName", node).labels(selector);
-    let listed = list(&api_in(client.clone(), namespace), params, |pod| read_one(pod, false)).await?;
-    Ok(listed.into_iter().flatten().collect())
+) -> kube::Result<All> {
+    let (mut all, params) = (All::default(), list_params(PAGE, "spec.nodeName", node).labels(selector));
+    list(&api_in(client.clone(), namespace), params, |pod| all.extend(read_one(pod, false))).await?;
+    Ok(all)
 }
 
-/// Reads the pods in one namespace, whoever owns them.
-pub async fn read_all(client: &Client, namespace: &Text, selector: &str, node: Option<&Text>) -> kube::Result<Pods> {
-    read(client, Some(namespace), selector, node).await.map(gather)
-}
-
-fn gather(listed: Vec<News>) -> Pods {
-    let mut pods = Pods::default();
-    pods.extend(listed.into_iter().map(|news| news.update));
-    pods
-}
-
-pub fn watch(
+pub fn watch<All: Default + Extend<News>>(
     client: &Client,
     namespace: Text,
     selector: &str,
     page_size: u32,
-) -> impl Stream<Item = kube::Result<Change<Vec<News>, News>>> + use<> {
+) -> impl Stream<Item = kube::Result<Change<All, News>>> + use<All> {
     let config = Config::default().labels(selector).page_size(page_size);
     changes(watch::watch(client, move |client| api_in(client, Some(&namespace)), config), read_one)
 }
@@ -120,5 +115,5 @@ pub(super) async fn follow(
     outlet: &Outlet,
 ) -> kube::Result<()> {
     let changes = watch(watch_client, namespace.clone(), selector, PAGE);
-    outlet.relay(changes, |listed| State::Pods(gather(listed)), |news| Update::SelectedPod(news.update)).await
+    outlet.relay(changes, State::Pods, |news| Update::SelectedPod(news.update)).await
 }

@@ -52,7 +52,7 @@ pub async fn reconcile(object: Arc<RuleMetadata>, context: Arc<Context>) -> Resu
     // The pods are listed, and not taken from a cache, because a cache would lack those that have just been made.
     let (mut stock, selector) = (Stock::default(), format!("{RULE_LABEL}={uid}"));
     for namespace in namespaces {
-        let listed = pods::read_all(&operator.client, namespace, &selector, None).await;
+        let listed = pods::read(&operator.client, Some(namespace), &selector, None).await;
         stock.pods.insert(namespace.clone(), listed.map_err(cannot("list their pods"))?);
     }
     let (mut moulds, mut missing) = (BTreeMap::new(), None);

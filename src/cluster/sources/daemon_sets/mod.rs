@@ -113,7 +113,7 @@ pub async fn read(client: &Client, query: &Query, node: Option<&Text>) -> kube::
     let lists =
         if node.is_some() && owners.len() > 1 { vec![(query.namespace.as_ref(), "")] } else { pod_lists(&owners) };
     for (namespace, selector) in lists {
-        listed.extend(pods::read(client, namespace, selector, node).await?);
+        listed.extend(pods::read::<Vec<_>>(client, namespace, selector, node).await?);
     }
     let mut pods = by_owner(listed);
     let with_pods =
