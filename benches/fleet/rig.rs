@@ -65,6 +65,15 @@ pub fn key(rule: usize) -> String {
     format!("readiness.k8s.io/gate-{rule}")
 }
 
+/// Waits for as long as a wave can take. The pause is fixed, so that asking adds a small and steady load.
+pub fn poll(what: &str, pause: Duration, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < LONGEST_WAVE, "still waiting for {what} after {LONGEST_WAVE:?}");
+        std::thread::sleep(pause);
+    }
+}
+
 pub fn timed(work: impl FnOnce()) -> Duration {
     let began = Instant::now();
     work();
@@ -213,11 +222,7 @@ impl Rig {
             rule["status"]["observedGeneration"] == rule["metadata"]["generation"]
                 && rule.condition("Ready")["reason"] == "Enforcing"
         };
-        let began = Instant::now();
-        while !self.cluster.api.list(RULES).iter().all(is_current) {
-            assert!(began.elapsed() < LONGEST_WAVE, "the statuses did not get there in {LONGEST_WAVE:?}");
-            std::thread::sleep(Duration::from_millis(500));
-        }
+        poll("the statuses", Duration::from_millis(500), || self.cluster.api.list(RULES).iter().all(is_current));
     }
 
     pub fn wait_for_no_rules(&self) {

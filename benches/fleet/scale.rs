@@ -5,7 +5,7 @@ use std::{path::Path, time::Duration};
 use crate::{
     Table,
     realistic::{self, name},
-    rig::{Rig, Running, key, timed},
+    rig::{Rig, Running, key, poll, timed},
     speed::{paced, quantile, wait_for_quiet},
     support::*,
 };
@@ -75,9 +75,7 @@ pub fn largest_fleet(nodes: usize, program: &Path, smaller: (usize, f64), table:
         let change = scope.spawn(|| {
             rig.cluster.add_rule("other", json!({"nodeSelector": on_pool("b")}));
             rig.cluster.delete_rule("other");
-            while rig.cluster.api.fetch(&rule_path("other")).is_ok() {
-                std::thread::sleep(Duration::from_secs(1));
-            }
+            poll("the rule to go", Duration::from_secs(1), || !rig.cluster.api.fetch(&rule_path("other")).is_ok());
         });
         let join = |n| {
             let waited = rig.time_join(&format!("zz-late-{n}"));

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Table,
     realistic::name,
-    rig::{Rig, Running, cpu_seconds, timed},
+    rig::{Rig, Running, cpu_seconds, poll, timed},
     support::*,
 };
 
@@ -214,9 +214,7 @@ fn all_writes(rig: &Rig) -> f64 {
 /// Waits until the events of the last wave have all been published.
 pub fn wait_for_quiet(rig: &Rig) {
     let mut last = -1.0;
-    while std::mem::replace(&mut last, all_writes(rig)) != last {
-        std::thread::sleep(Duration::from_secs(3));
-    }
+    poll("the writes to end", Duration::from_secs(3), || std::mem::replace(&mut last, all_writes(rig)) == last);
 }
 
 pub fn start_up(rig: &Rig, rules: usize, table: &mut Table) {

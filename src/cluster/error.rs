@@ -14,7 +14,7 @@ pub(super) const NOT_SERVED: &str = "NotServed";
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action}: {explanation}")]
 pub struct Error {
-    pub action: &'static str,
+    action: &'static str,
     pub explanation: String,
     pub cause: kube::Error,
 }

@@ -25,13 +25,28 @@ struct Wire {
     deletion_timestamp: Option<Time>,
     finalizers: Option<Vec<String>>,
     owner_references: Option<Vec<OwnerReference>>,
-    annotations: Option<BTreeMap<String, String>>,
+    annotations: Option<OwnAnnotations>,
+}
+
+/// The annotations of a check's pod.
+#[derive(Deserialize)]
+struct OwnAnnotations {
+    #[serde(rename = "readiness.k8s.io/node")]
+    node: Option<String>,
+    #[serde(rename = "readiness.k8s.io/made-from")]
+    made_from: Option<String>,
+}
+
+impl OwnAnnotations {
+    fn into_map(self) -> BTreeMap<String, String> {
+        let all = [(NODE_ANNOTATION, self.node), (MADE_FROM_ANNOTATION, self.made_from)];
+        all.into_iter().filter_map(|(key, value)| value.map(|value| (key.to_owned(), value))).collect()
+    }
 }
 
 /// Decodes only the fields that this program reads. Use it with `#[serde(deserialize_with)]`.
 pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     let wire = Wire::deserialize(deserializer)?;
-    let is_of_check = |(key, _): &(String, String)| [NODE_ANNOTATION, MADE_FROM_ANNOTATION].contains(&key.as_str());
     Ok(ObjectMeta {
         name: wire.name,
         namespace: wire.namespace,
@@ -42,7 +57,7 @@ pub fn slim<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
         deletion_timestamp: wire.deletion_timestamp,
         finalizers: wire.finalizers,
         owner_references: wire.owner_references,
-        annotations: wire.annotations.map(|all| all.into_iter().filter(is_of_check).collect()),
+        annotations: wire.annotations.map(OwnAnnotations::into_map),
         ..ObjectMeta::default()
     })
 }

@@ -136,7 +136,7 @@ fn announcing_watches(client: Client, announce: mpsc::UnboundedSender<()>) -> Cl
         let last_began = std::mem::replace(&mut last_began, is_watch.then(Instant::now));
         let (client, announce) = (client.clone(), announce.clone());
         async move {
-            if let Some(last_began) = last_began.filter(|_| is_watch) {
+            if is_watch && let Some(last_began) = last_began {
                 if last_began.elapsed() < SHORTEST_WATCH {
                     sleep(PAUSE_AFTER_SHORT_WATCH).await;
                 }

@@ -63,7 +63,7 @@ impl Driver {
         Self {
             fleet: Fleet::new(settings, fastrand::u64(..), cluster::now()),
             messages,
-            node_events: nodes::watch(&watch_client, None).boxed(),
+            node_events: nodes::watch_all(&watch_client).boxed(),
             catch_up: None,
             sources: Supervisor::new(operator.client.clone(), watch_client.clone()),
             requests: FuturesUnordered::new(),
@@ -171,7 +171,7 @@ impl Driver {
                 self.catch_up = Some(pages.chain(stream::iter([Input::CatchUpEnded])).boxed());
             }
             Effect::AbandonCatchUp => self.catch_up = None,
-            Effect::WatchAfresh => self.node_events = nodes::watch(&self.watch_client, None).boxed(),
+            Effect::WatchAfresh => self.node_events = nodes::watch_all(&self.watch_client).boxed(),
             Effect::ReadRules { after } => self.operator.rules.request(after),
             Effect::Probe => self.operator.rules.request_probe(),
             Effect::ReadStatuses { after } => self.operator.rules.request_statuses(after),
@@ -211,7 +211,7 @@ fn node_input(watched: Watched<SlimNode>) -> Input {
         Watched::Event(Event::Apply(slim)) => Input::NodeSeen(slim.node),
         Watched::Event(Event::Delete(slim)) => Input::NodeGone(slim.node),
         Watched::Opened => Input::WatchOpened,
-        // `nodes::watch` has logged the cause.
+        // `nodes::watch_all` has logged the cause.
         Watched::Interrupted(_) => Input::WatchBroke,
     }
 }

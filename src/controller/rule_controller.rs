@@ -22,11 +22,11 @@ use kube::{
 
 use super::{
     Operator,
-    rule_reconciler::{Reconciler, RuleState},
+    rule_reconciler::{Failure, Reconciler, RuleState},
 };
 use crate::{
     cluster::{
-        Error, RequestError,
+        RequestError,
         events::Reason,
         rule_cache::Snapshot,
         rules::{self, RuleMetadata},
@@ -80,7 +80,7 @@ pub async fn run(operator: Arc<Operator>, news: impl Stream<Item = Text> + Send 
         .await;
 }
 
-async fn reconcile(object: Arc<RuleMetadata>, context: Arc<Context>) -> Result<Action, Error> {
+async fn reconcile(object: Arc<RuleMetadata>, context: Arc<Context>) -> Result<Action, Failure> {
     context.note_started(&object.name_any());
     let (uid, operator, _timer) =
         (rules::uid(&object.metadata), &context.operator, METRICS.rules.duration.start_timer());
@@ -104,31 +104,34 @@ async fn reconcile(object: Arc<RuleMetadata>, context: Arc<Context>) -> Result<A
 }
 
 /// Tries again soon after a conflict. Any other failure gets a Warning on the rule, and a back-off.
-fn error_policy(object: Arc<RuleMetadata>, error: &Error, context: Arc<Context>) -> Action {
+fn error_policy(object: Arc<RuleMetadata>, failure: &Failure, context: Arc<Context>) -> Action {
     let (uid, recorder, snapshot) =
         (rules::uid(&object.metadata), &context.operator.recorder, context.operator.rules.current());
     let Some(rule) = snapshot.as_ref().and_then(|snapshot| snapshot.rules.by_uid(&uid)) else {
-        tracing::debug!(rule = object.metadata.name, "the rule was deleted while it was reconciled: {error}");
+        tracing::debug!(rule = object.metadata.name, "the rule was deleted while it was reconciled: {failure}");
         return Action::await_change();
     };
-    if matches!(error.action, rules::UPDATE_FINALIZER | rules::UPDATE_STATUS) && error.cause.stops_any_write() {
+    let (reason, part, was_write) = match failure {
+        Failure::WriteFinalizer(_) => (Reason::FINALIZER_ERROR, "finalizer", true),
+        Failure::WriteStatus(_) => (Reason::STATUS_UPDATE_ERROR, "status", true),
+        // The status cannot be brought up to date without the read.
+        Failure::Read(_) => (Reason::STATUS_UPDATE_ERROR, "status", false),
+    };
+    let cause = failure.cause();
+    if was_write && cause.stops_any_write() {
         context.operator.note_write(false);
     }
-    let (reason, part) = match error.action {
-        rules::UPDATE_FINALIZER => (Reason::FINALIZER_ERROR, "finalizer"),
-        _ => (Reason::STATUS_UPDATE_ERROR, "status"),
-    };
     let mut states = lock(&context.states);
     let state = states.entry(uid).or_default();
     state.count_failure();
-    if error.cause.is_conflict_or_gone() && state.failures <= CONFLICT_LIMIT {
+    if cause.is_conflict_or_gone() && state.failures <= CONFLICT_LIMIT {
         recorder.metrics.of(rule).conflicts.with_label_values(&[format!("update_{part}")]).inc();
         METRICS.rules.count(Reconciled::Requeue);
         return Action::requeue(CONFLICT_RETRY);
     }
-    recorder.warn_about(rule, reason, &format!("Cannot update the {part}: {}", error.cause.with_advice()));
+    recorder.warn_about(rule, reason, &format!("Cannot update the {part}: {}", cause.with_advice()));
     METRICS.rules.count(Reconciled::Error);
-    let asked_for = error.cause.retry_after().unwrap_or_default();
+    let asked_for = cause.retry_after().unwrap_or_default();
     let delay = backoff(state.failures, LONGEST_RETRY, fastrand::u64(..)).max(asked_for);
     state.retry_at = Some(Instant::now() + delay);
     Action::requeue(delay)

@@ -76,12 +76,30 @@ pub struct Reconciler<'a> {
     pub state: &'a mut RuleState,
 }
 
+/// The step at which a reconcile has failed. The error policy treats each in its own way.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Read(Error),
+    #[error(transparent)]
+    WriteFinalizer(Error),
+    #[error(transparent)]
+    WriteStatus(Error),
+}
+
+impl Failure {
+    pub fn cause(&self) -> &kube::Error {
+        let (Self::Read(error) | Self::WriteFinalizer(error) | Self::WriteStatus(error)) = self;
+        &error.cause
+    }
+}
+
 /// When to reconcile again, if nothing triggers that sooner.
 type AgainAt = Option<Instant>;
 
 impl Reconciler<'_> {
     /// `version` is the rule's `resourceVersion` in the rule cache.
-    pub async fn reconcile(mut self, version: u64) -> Result<AgainAt, Error> {
+    pub async fn reconcile(mut self, version: u64) -> Result<AgainAt, Failure> {
         let timestamp = &self.operator.recorder.metrics.of(self.rule).last_reconciliation;
         timestamp.set(cluster::now().wall.timestamp().as_duration().as_secs_f64());
         let Some(metadata) = self.current_metadata(version).await? else {
@@ -89,13 +107,13 @@ impl Reconciler<'_> {
             self.operator.rules.request(Instant::now());
             return Ok(None);
         };
-        match self.keep_finalizer(&metadata).await {
+        match self.keep_finalizer(&metadata).await.map_err(Failure::WriteFinalizer) {
             Ok(Finalizer::Removed) => Ok(None),
             Ok(Finalizer::InPlace) => {
                 let again_at = self.take_timeout_action().await?;
                 Ok(sooner(again_at, self.keep_status().await?))
             }
-            Err(error) if error.cause.is_conflict_or_gone() => Err(error),
+            Err(error) if error.cause().is_conflict_or_gone() => Err(error),
             // A finalizer that cannot be written must not keep the status from saying how the nodes are.
             Err(error) => match self.keep_status().await {
                 Ok(_) => Err(error),
@@ -108,11 +126,11 @@ impl Reconciler<'_> {
     }
 
     /// The stored rule's metadata, unless that rule is gone or has another spec by now.
-    async fn current_metadata(&mut self, version: u64) -> Result<Option<ObjectMeta>, Error> {
+    async fn current_metadata(&mut self, version: u64) -> Result<Option<ObjectMeta>, Failure> {
         let is_this_rule = |metadata: &ObjectMeta| rules::describes(metadata, self.rule);
         self.state.metadata.take_if(|known| metadata::version(known) < version || !is_this_rule(known));
         if self.state.metadata.is_none()
-            && let Some(stored) = rules::get(&self.operator.client, &self.rule.name).await?
+            && let Some(stored) = rules::get(&self.operator.client, &self.rule.name).await.map_err(Failure::Read)?
         {
             self.state.remember(stored);
         }
@@ -139,7 +157,7 @@ impl Reconciler<'_> {
         Ok(Finalizer::InPlace)
     }
 
-    async fn take_timeout_action(&mut self) -> Result<AgainAt, Error> {
+    async fn take_timeout_action(&mut self) -> Result<AgainAt, Failure> {
         let (operator, rule) = (self.operator, self.rule);
         let ask_at = self.state.right.inquire(operator, rule).await;
         if rule.live().is_some_and(|spec| spec.on_timeout == TimeoutAction::Replace)
@@ -160,7 +178,7 @@ impl Reconciler<'_> {
         Ok(sooner(ask_at, self.state.replacer.wake_at()))
     }
 
-    async fn keep_status(&mut self) -> Result<AgainAt, Error> {
+    async fn keep_status(&mut self) -> Result<AgainAt, Failure> {
         if let Some(until) = self.wait_before_status().await {
             return Ok(Some(until));
         }
@@ -182,12 +200,12 @@ impl Reconciler<'_> {
     }
 
     /// Whether upstream's CRD has been replaced since it pruned the status. That is checked only now and then.
-    async fn check_for_new_crd(&mut self) -> Result<bool, Error> {
+    async fn check_for_new_crd(&mut self) -> Result<bool, Failure> {
         if self.state.old_crd.next_check().is_none_or(|at| at > Instant::now()) {
             return Ok(false);
         }
         self.state.old_crd.note(true, Instant::now());
-        rules::keeps_whole_status(&self.operator.client).await
+        rules::keeps_whole_status(&self.operator.client).await.map_err(Failure::Read)
     }
 
     /// Until when the status should wait, if it should.
@@ -208,7 +226,7 @@ impl Reconciler<'_> {
     }
 
     /// Returns the status as it has been stored.
-    async fn write_status(&mut self, status: RuleStatus) -> Result<RuleStatus, Error> {
+    async fn write_status(&mut self, status: RuleStatus) -> Result<RuleStatus, Failure> {
         let Some(metadata) = &self.state.metadata else { return Ok(RuleStatus::default()) };
         let began = Instant::now();
         let written = rules::set_status(&self.operator.client, metadata, &status).await;
@@ -221,7 +239,7 @@ impl Reconciler<'_> {
             self.state.status_refusals = 0;
         }
         self.state.status_not_before = Some(Instant::now() + gap);
-        let written = written?;
+        let written = written.map_err(Failure::WriteStatus)?;
         self.operator.note_write(true);
         let stored = written.status();
         let is_pruned = stored.conditions.is_none();

@@ -33,7 +33,7 @@ fn is_long_ago(instant: Instant, now: Instant) -> bool {
 impl Contact {
     /// When the last outage ended, or `None` during one.
     pub fn unbroken_since(&self) -> Option<Instant> {
-        self.since.filter(|_| self.is_watching && !self.takes_no_writes)
+        if self.is_watching && !self.takes_no_writes { self.since } else { None }
     }
 
     pub fn is_watching(&self) -> bool {

@@ -34,7 +34,11 @@ impl Followed {
     pub fn apply(&mut self, update: SourceUpdate, now: Instant) -> Affected {
         let (source, affected) = (update.source.clone(), self.sources.apply(update));
         let grace_ends = self.grace_ends.remove(&source).or(Later::after(GRACE, now));
-        self.grace_ends.extend(grace_ends.filter(|_| self.sources.is_outdated(&source)).map(|at| (source, at)));
+        if let Some(at) = grace_ends
+            && self.sources.is_outdated(&source)
+        {
+            self.grace_ends.insert(source, at);
+        }
         affected
     }
 

@@ -36,10 +36,9 @@ use crate::policy::{
 /// Most evaluations in a sweep need no write, so no answer paces them. They stop after this many to let inputs in.
 const EVALUATIONS_IN_A_ROW: usize = 256;
 
-#[derive(Default)]
 pub struct Leader {
     /// No other replica has written since this instant.
-    alone_since: Option<Instant>,
+    alone_since: Instant,
     workers: usize,
     /// The rules that the ledgers were last brought in step with.
     rules: Arc<RuleSet>,
@@ -69,8 +68,21 @@ struct Count {
 impl Leader {
     /// Every node is queued, because it may bear the annotations of rules that are gone.
     pub fn new(alone_since: Instant, settings: Settings, jitter: fastrand::Rng, seen: &mut Seen) -> Self {
-        let (alone_since, workers, pace) = (Some(alone_since), settings.workers, Pace::new(settings.wave));
-        let mut leader = Self { alone_since, workers, pace, jitter, ..Self::default() };
+        let mut leader = Self {
+            alone_since,
+            workers: settings.workers,
+            rules: Arc::default(),
+            followed: Followed::default(),
+            circles: Circles::default(),
+            ledgers: Ledgers::default(),
+            work: Workload::default(),
+            queue: Queue::default(),
+            timers: Timers::default(),
+            resume_at: None,
+            pace: Pace::new(settings.wave),
+            announcer: Announcer::default(),
+            jitter,
+        };
         seen.inventory.nodes().for_each(|node| leader.queue.push(&node.name, Lane::Sweep, seen.view.now.instant));
         leader.rules_read(seen);
         leader
@@ -108,7 +120,7 @@ impl Leader {
             Change::Joined => self.changed(name, Lane::Joining, seen),
             // A change during a write may be the write's own echo. That is sorted out when the write has its answer.
             Change::Changed if self.work.get(name).attempt().is_none() => self.changed(name, Lane::Changed, seen),
-            Change::Changed | Change::Heartbeat => self.recount(name, seen),
+            Change::Changed | Change::Heartbeat => self.review(name, seen),
         }
     }
 
@@ -124,7 +136,7 @@ impl Leader {
 
     pub fn node_checked(&mut self, name: &Text, seen: &mut Seen) {
         self.ledgers.with_place_for(name).for_each(|ledger| ledger.note_checked(name));
-        self.recount(name, seen);
+        self.review(name, seen);
     }
 
     /// Stale heartbeats and timeouts count differently during an outage and just after one.
@@ -133,7 +145,7 @@ impl Leader {
             self.overview(seen).tallies().filter(|(rule, _)| rule.valid().is_some_and(ValidSpec::minds_outages));
         let may_be_stale = |standing: &Standing| standing.findings.iter().any(|(_, is_met)| !is_met);
         let names: Vec<_> = tallies.flat_map(|(_, tally)| tally.first(usize::MAX, may_be_stale)).collect();
-        names.iter().for_each(|name| self.recount(name, seen));
+        names.iter().for_each(|name| self.review(name, seen));
     }
 
     pub fn announce_all_rules(&mut self, seen: &mut Seen) {
@@ -173,9 +185,10 @@ impl Leader {
     /// This must come while the rule and its ledger are still as they were before the edit.
     fn spare_from_new_checks(&mut self, new: &Rule, seen: &Seen) {
         let Some((old, ledger)) = self.rules.by_uid(&new.uid).zip(self.ledgers.get(new)) else { return };
-        let Some(spec) = old.valid().filter(|_| new.valid().is_some_and(|spec| !spec.checks.is_empty())) else {
+        let Some((spec, new_spec)) = old.valid().zip(new.valid()) else { return };
+        if new_spec.checks.is_empty() {
             return;
-        };
+        }
         let context = seen.view.context(&self.followed.sources);
         for name in ledger.tally().first(usize::MAX, |standing| standing.passes(spec)) {
             if seen
@@ -224,9 +237,11 @@ impl Leader {
                 false => entry.streaks.track(&entry.node, &context),
             }
             let is_flagged = timeout_label::is_on(&entry.node) || timeout_condition::on(&entry.node).is_some();
+            self.review_places(&name, seen);
             let count = self.count(&name, affected.iter().copied(), seen);
             // The rules that were not counted may have set the timer too.
-            self.timers.set(&name, sooner(count.wake_at, self.timers.get(&name).filter(|_| is_partial)));
+            let set_by_others = if is_partial { self.timers.get(&name) } else { None };
+            self.timers.set(&name, sooner(count.wake_at, set_by_others));
             let may_need_write = count.needs_evaluation || count.is_timed_out || is_flagged;
             if queues_all || may_need_write || !self.work.get(&name).is_empty() {
                 self.queue.push(&name, Lane::Sweep, now);
@@ -235,12 +250,27 @@ impl Leader {
         affected.iter().for_each(|rule| self.announcer.announce_sweep(&rule.name, now));
     }
 
-    /// Queues a node to which something has happened. Its evaluation will wait for rules that are read from now on.
+    /// Queues and counts a node to which something has happened, whether or not it seems to need a write.
     fn changed(&mut self, name: &Text, lane: Lane, seen: &mut Seen) {
+        if seen.inventory.node(name).is_some() {
+            self.enqueue_for_fresh_rules(name, lane, seen);
+            self.recount(name, seen);
+        }
+    }
+
+    /// Counts a node, and queues it only if it turns out to need a write. That is why a heartbeat mostly costs no request.
+    fn review(&mut self, name: &Text, seen: &mut Seen) {
+        let count = self.recount(name, seen);
+        if count.needs_evaluation && !self.queue.has(name) && !self.work.get(name).must_wait(seen.view.now.instant) {
+            self.enqueue_for_fresh_rules(name, Lane::Changed, seen);
+        }
+    }
+
+    /// The node's evaluation will wait for rules that are read from now on.
+    fn enqueue_for_fresh_rules(&mut self, name: &Text, lane: Lane, seen: &mut Seen) {
         let Some(entry) = seen.inventory.get_mut(name) else { return };
         entry.changed_at = seen.view.now.instant.into();
         self.enqueue(name, lane, seen);
-        self.recount(name, seen);
     }
 
     /// A node that is joining takes the first lane for whatever happens to it, unless it is failing.
@@ -255,32 +285,34 @@ impl Leader {
     }
 
     /// Works out again where the node stands with every rule, and sets its timer. This follows everything that can change
-    /// a standing. It makes no request, which is why a heartbeat costs none unless it calls for a write.
-    fn recount(&mut self, name: &Text, seen: &mut Seen) {
+    /// a standing. It never queues the node, and its only request is the read in [`Self::review_places`].
+    fn recount(&mut self, name: &Text, seen: &mut Seen) -> Count {
         seen.inventory.track(name, Sight::Consecutive, &seen.view.context(&self.followed.sources));
-        let count = self.count(name, seen.view.rules.clone().iter(), seen);
+        self.review_places(name, seen);
+        let count = self.count(name, seen.view.rules.iter(), seen);
         self.timers.set(name, count.wake_at);
-        if count.needs_evaluation && !self.queue.has(name) && !self.work.get(name).must_wait(seen.view.now.instant) {
-            self.changed(name, Lane::Changed, seen);
+        count
+    }
+
+    /// Frees the places that the node will not use. If the doubt about a write has run out, this asks for a read of the node.
+    fn review_places(&mut self, name: &Text, seen: &mut Seen) {
+        if self.ledgers.with_place_for(name).next().is_none() {
+            return;
+        }
+        let (Some(node), now) = (seen.inventory.node(name), seen.view.now.instant) else { return };
+        let to_check = self.ledgers.with_place_for(name).filter_map(|ledger| ledger.review_doubt(node, now));
+        seen.effects.extend(to_check.last().map(Effect::CheckNode));
+        if self.work.get(name).attempt().is_none() {
+            let needed = self.overview(seen).rules_where(name, |state, rule, context| state.needs_place(rule, context));
+            self.ledgers.with_place_for(name).for_each(|ledger| ledger.free_place(name, &needed));
         }
     }
 
-    /// Frees the places that the node will not use, and enters its standing in the ledger of each of these rules.
-    fn count<'a>(&mut self, name: &Text, rules: impl Iterator<Item = &'a Rule>, seen: &mut Seen) -> Count {
-        let (mut count, now, unrelated) = (Count::default(), seen.view.now.instant, Standing::default());
-        let Some(node) = seen.inventory.node(name) else { return count };
-        if self.ledgers.with_place_for(name).next().is_some() {
-            let to_check = self.ledgers.with_place_for(name).filter_map(|ledger| ledger.review_doubt(node, now));
-            seen.effects.extend(to_check.last().map(Effect::CheckNode));
-            if self.work.get(name).attempt().is_none() {
-                let needed =
-                    self.overview(seen).rules_where(name, |state, rule, context| state.needs_place(rule, context));
-                self.ledgers.with_place_for(name).for_each(|ledger| ledger.free_place(name, &needed));
-            }
-            count.wake_at = self.ledgers.wake_at(name, now);
-        }
-        let overview = self.overview(seen);
-        let Some(state) = overview.state(name) else { return count };
+    /// Enters the node's standing in the ledger of each of these rules. It only reads `seen`, so it can make no request.
+    fn count<'a>(&mut self, name: &Text, rules: impl Iterator<Item = &'a Rule>, seen: &Seen) -> Count {
+        let (now, unrelated, overview) = (seen.view.now.instant, Standing::default(), self.overview(seen));
+        let Some(state) = overview.state(name) else { return Count::default() };
+        let mut count = Count { wake_at: self.ledgers.wake_at(name, now), ..Count::default() };
         let standings =
             Vec::from_iter(rules.map(|rule| (rule, Standing::of(rule, state, &self.circles, &overview.context))));
         for (rule, (new, changes_in)) in standings {
@@ -305,10 +337,10 @@ impl Leader {
             return;
         }
         let taken_back = self.ledgers.take_back_excess(|name| self.work.get(name).attempt().is_some());
-        taken_back.iter().for_each(|name| self.recount(name, seen));
+        taken_back.iter().for_each(|name| self.review(name, seen));
         // A watch can lag, so only a list shows for certain what the last leader spent.
-        seen.effects.extend(self.alone_since.and_then(|since| seen.inventory.catch_up_with(since, &seen.view)));
-        if seen.inventory.listed_since() >= self.alone_since {
+        seen.effects.extend(seen.inventory.catch_up_with(self.alone_since, &seen.view));
+        if seen.inventory.listed_since() >= Some(self.alone_since) {
             self.ledgers.give_places().iter().for_each(|name| self.changed(name, self.usual_lane(name), seen));
         }
     }
@@ -384,7 +416,9 @@ impl Leader {
         } else if not_before.is_some() {
             self.work.update(name, |work| work.retries.postpone(not_before));
             Evaluation::Requeued
-        } else if let Some(node) = seen.inventory.node(name).filter(|_| !changes.is_empty()) {
+        } else if !changes.is_empty()
+            && let Some(node) = seen.inventory.node(name)
+        {
             self.pace.note_write(now);
             let request = self.work.update(name, |work| work.begin(node, self.rules.clone(), changes, now));
             return seen.effects.extend(request);
@@ -415,7 +449,7 @@ impl Leader {
         }
         let mut around = Surroundings { now, jitter: &mut self.jitter, effects: &mut seen.effects };
         match self.work.update(name, |work| work.step(event, &mut around)) {
-            Progress::Waiting => self.recount(name, seen),
+            Progress::Waiting => self.review(name, seen),
             Progress::Done(attempt) => self.conclude(name, *attempt, seen),
             Progress::Abandoned(began) => self.end_turn(name, Evaluation::Succeeded, began, seen),
         }
@@ -461,8 +495,10 @@ impl Leader {
         let outcome = Outcome { refused: &refused, untried, without_place, in_trouble, not_before };
         let result = self.work.update(name, |work| work.retries.end_turn(outcome, now, &mut self.jitter));
         let tries = self.work.get(name).retries.failed_in_a_row();
-        for (change, refusal) in refused.into_iter().filter(|_| result == Evaluation::Failed) {
-            seen.tell(Notice::Failed { node: name.clone(), change, refusal, tries });
+        if result == Evaluation::Failed {
+            for (change, refusal) in refused {
+                seen.tell(Notice::Failed { node: name.clone(), change, refusal, tries });
+            }
         }
         result
     }
@@ -482,6 +518,6 @@ impl Leader {
     fn end_turn(&mut self, name: &Text, result: Evaluation, began: Instant, seen: &mut Seen) {
         self.queue.done(name);
         seen.tell(Notice::Evaluated { node: name.clone(), result, took: seen.view.now.since(began) });
-        self.recount(name, seen);
+        self.review(name, seen);
     }
 }

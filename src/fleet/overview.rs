@@ -72,7 +72,7 @@ impl<'a> Overview<'a> {
 
     /// The rule's tally, unless the rule has been edited since the caller read it.
     fn tally_of(self, rule: &Rule) -> Option<&'a Tally> {
-        Some(self.ledgers.get(rule).filter(|_| self.has(rule))?.tally())
+        if self.has(rule) { Some(self.ledgers.get(rule)?.tally()) } else { None }
     }
 
     /// Whether the fleet has this very version of the rule.
@@ -83,7 +83,10 @@ impl<'a> Overview<'a> {
 
     /// When a deleted rule was first seen so, if it seems to have left nothing on any node. A later list makes that sure.
     pub(super) fn seems_done_with(self, rule: &Rule) -> Option<Instant> {
-        let deletion_seen = self.ledgers.get(rule).filter(|_| rule.terminating)?.deletion_seen()?;
+        if !rule.terminating {
+            return None;
+        }
+        let deletion_seen = self.ledgers.get(rule)?.deletion_seen()?;
         let has_trace = self.tally_of(rule)?.count(|standing| standing.has_work) > 0
             || self.work.iter().any(|(_, work)| work.concerns(rule));
         (!has_trace).then_some(deletion_seen)
@@ -120,7 +123,10 @@ impl<'a> Overview<'a> {
 
     /// Which pods of the rule's checks to make and to delete, unless the rule has been edited since the caller read it.
     pub fn launches(self, rule: &Rule, stock: &Stock, launcher: &mut Launcher) -> Option<Launches> {
-        let rule = self.context.rules.by_uid(&rule.uid).filter(|_| self.has(rule))?;
+        if !self.has(rule) {
+            return None;
+        }
+        let rule = self.context.rules.by_uid(&rule.uid)?;
         let mut launches = launcher.decide(rule, stock, self.nodes(), |name| self.inventory.node(name), &self.context);
         // As for a taint, the rules must be newer than the node's last change. The rule may have been suspended just before.
         let all = launches.orders.len();

@@ -61,7 +61,10 @@ impl Queue {
 
     /// The lane in which the node should stand. A busy node stands in none until it is done.
     fn lane_of(&mut self, node: &Text) -> Option<&mut VecDeque<Text>> {
-        let (wanted, _) = self.waiting.get(node).filter(|_| !self.busy.contains(node))?;
+        if self.busy.contains(node) {
+            return None;
+        }
+        let (wanted, _) = self.waiting.get(node)?;
         Some(self.lanes.entry(*wanted).or_default())
     }
 

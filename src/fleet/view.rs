@@ -51,7 +51,7 @@ impl View {
     pub fn note_answer(&mut self, began: Instant) {
         let is_probing = self.rules.minds_outages();
         self.contact.read_answered(began, is_probing, self.now.instant);
-        self.probe_at = Later::after(PROBE_INTERVAL, self.now.instant).filter(|_| is_probing);
+        self.probe_at = if is_probing { Later::after(PROBE_INTERVAL, self.now.instant) } else { None };
     }
 
     pub fn rules_as_of(&self) -> Option<Instant> {

@@ -75,12 +75,7 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
         Some(fence) => {
             let operator = operator.clone();
             let on_write = move |has_landed| operator.note_write(has_landed);
-            Some(Elector::new(
-                kube::Api::namespaced(connect(Options::default())?, namespace),
-                instance,
-                fence,
-                Box::new(on_write),
-            ))
+            Some(Elector::new(connect(Options::default())?, namespace, instance, fence, on_write))
         }
         None => None,
     };

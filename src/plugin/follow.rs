@@ -53,8 +53,11 @@ async fn follow_until_logged_out(
 ) -> anyhow::Result<bool> {
     let (client, watch_client) = connection.clients()?;
     let (mut facts, mut fleet) = (Facts::read(&client).await?, WatchedNodes::default());
-    let (mut node_events, mut rule_events) =
-        (pin!(nodes::watch(&watch_client, scope.labels.clone())), pin!(rules::watch_metadata(&watch_client)));
+    let mut node_events = match &scope.labels {
+        Some(selector) => nodes::watch_matching(&watch_client, selector).boxed(),
+        None => nodes::watch_all(&watch_client).boxed(),
+    };
+    let mut rule_events = pin!(rules::watch_metadata(&watch_client));
     let mut sources = Supervisor::new(client.clone(), watch_client.clone());
     let (mut tick, mut quiet_tick) = (interval(PACE), interval(QUIET_PACE));
     tick.set_missed_tick_behavior(MissedTickBehavior::Delay);

@@ -80,7 +80,8 @@ pub async fn ask(client: &Client, only: Option<&str>) -> anyhow::Result<Tolerati
     let mut missing: Vec<(&DaemonSet, Vec<&TaintId>)> = Vec::new();
     for (KeptOff { blueprint, .. }, taint) in pairs {
         match missing.iter_mut().find(|(known, _)| known.uid == blueprint.daemon_set.uid) {
-            Some((_, taints)) => taints.extend((!taints.contains(&taint)).then_some(taint)),
+            Some((_, taints)) if taints.contains(&taint) => {}
+            Some((_, taints)) => taints.push(taint),
             None => missing.push((&blueprint.daemon_set, vec![taint])),
         }
     }

@@ -137,7 +137,9 @@ fn waits_of(node: &Node, only: Option<&Rule>, context: &Context) -> Vec<String> 
     let failed = Vec::from_iter(rules.iter().filter(|gate| gate.0.selects(node) && !passes(**gate, node, context)));
     let unmet = failed.iter().flat_map(|(rule, _)| {
         let mut blockers = context.blockers(rule, node);
-        blockers.extend(blockers.is_empty().then(|| "a fresh read of what it needs".to_owned()));
+        if blockers.is_empty() {
+            blockers.push("a fresh read of what it needs".to_owned());
+        }
         blockers.into_iter().map(|blocker| format!("rule {}: {blocker}", rule.name))
     });
     // The taint of a rule that the node fails would only say the same again.

@@ -64,7 +64,9 @@ pub fn erase(node: &Node, context: &Context) -> Vec<TaintChange> {
     run_to_end(std::slice::from_mut(&mut copy), context);
     // A running controller keeps a marker under a name for a rule that may yet come. Here no rule will.
     let rules: Vec<_> = copy.node.markers.iter().map(RuleChange::dropping).collect();
-    copy.written.extend((!rules.is_empty()).then(|| TaintChange::of_annotations(rules)));
+    if !rules.is_empty() {
+        copy.written.push(TaintChange::of_annotations(rules));
+    }
     copy.written
 }
 

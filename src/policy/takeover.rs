@@ -21,7 +21,10 @@ use crate::{
 
 /// The nodes that a status lists as tainted, if it is upstream's. Upstream writes no summary.
 pub fn holds_in(status: &RuleStatus) -> HashMap<Text, Moment> {
-    let entries = status.node_evaluations.iter().flatten().filter(|_| status.summary.is_none());
+    if status.summary.is_some() {
+        return HashMap::new();
+    }
+    let entries = status.node_evaluations.iter().flatten();
     let tainted = entries.filter(|entry| entry.taint_status == TaintStatus::Present);
     tainted.map(|entry| (entry.node_name.as_str().into(), entry.last_evaluation_time.0.into())).collect()
 }

@@ -102,6 +102,9 @@ impl Decisive {
             .filter(|(position, (_, finding))| finding.is_met() && seen.is_none_or(|seen| seen.contains(position)));
         let dated: Vec<_> = met.map(|(_, (requirement, finding))| (finding.transition, requirement.name())).collect();
         let is_unknown = seen.is_none() && dated.len() > 1 && dated.iter().any(|(date, _)| date.is_none());
-        decisive(rule.valid()?, dated.into_iter()).filter(|_| !is_unknown).map(|(_, name)| name.clone())
+        if is_unknown {
+            return None;
+        }
+        decisive(rule.valid()?, dated.into_iter()).map(|(_, name)| name.clone())
     }
 }

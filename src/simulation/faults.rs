@@ -136,7 +136,9 @@ impl World {
             _ if !self.has(fault) => return,
             Fault::Rival(name, key, adds) => {
                 self.edit_node(name, |node| node.set_taint(key, adds));
-                self.store.nodes.get(name).filter(|_| adds).inspect(|node| self.oracle.excuse_stranding(node, key));
+                if adds && let Some(node) = self.store.nodes.get(name) {
+                    self.oracle.excuse_stranding(node, key);
+                }
                 500 * MILLISECOND
             }
             Fault::LabelStorm(name) => {

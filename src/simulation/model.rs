@@ -293,7 +293,9 @@ impl Node {
     pub fn set_taint(&mut self, key: &str, is_wanted: bool) {
         if self.has_taint(key) != is_wanted {
             self.taints.retain(|taint| taint != key);
-            self.taints.extend(is_wanted.then(|| key.to_owned()));
+            if is_wanted {
+                self.taints.push(key.to_owned());
+            }
         }
     }
 

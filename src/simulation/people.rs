@@ -208,7 +208,7 @@ impl World {
                     rule.uid.clone(),
                     Record { rule: name, key, since: self.now / MILLISECOND * MILLISECOND, began },
                 );
-                node.taints.extend((!node.has_taint(rule.key)).then(|| rule.key.to_owned()));
+                node.set_taint(rule.key, true);
             }
         }
         self.put_node(node);

@@ -179,7 +179,8 @@ impl World {
 
     /// Does nothing if there is no such node, or if the cluster takes no writes.
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
-        if let Some(mut node) = self.store.nodes.get(name).filter(|_| self.takes_writes()).map(|node| (**node).clone())
+        if self.takes_writes()
+            && let Some(mut node) = self.store.nodes.get(name).map(|node| (**node).clone())
         {
             let read_by_rules = |node: &Node| {
                 let labels = (node.pool, node.noise, node.is_labelled);

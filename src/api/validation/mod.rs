@@ -196,7 +196,7 @@ fn check_timed_out_label(spec: &RuleSpec, found: &mut Problems) {
 }
 
 fn parse_duration(text: &str) -> Option<Duration> {
-    syntax::parse_duration(text).filter(|_| text.chars().count() <= 32)
+    if text.chars().count() <= 32 { syntax::parse_duration(text) } else { None }
 }
 
 fn is_positive_duration(text: &str) -> bool {

@@ -51,8 +51,9 @@ pub fn transport(config: &Config) -> anyhow::Result<Transport> {
 fn with_tls<C>(connector: C, config: &Config) -> anyhow::Result<HttpsConnector<C>> {
     let mut tls = config.rustls_client_config()?;
     // Inside a cluster the roots come from a file, which kube reads again as it changes.
-    if let Some(roots) =
-        config.root_cert.clone().filter(|_| !config.accept_invalid_certs && config.root_cert_file.is_none())
+    if let Some(roots) = config.root_cert.clone()
+        && !config.accept_invalid_certs
+        && config.root_cert_file.is_none()
     {
         tls.dangerous().set_certificate_verifier(trust::verifier(roots.into_iter().map(Into::into).collect())?);
     }

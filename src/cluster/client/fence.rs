@@ -39,7 +39,7 @@ pub async fn guard<S>(fence: Option<Fence>, inner: S, request: Request<Body>) ->
 where
     S: Service<Request<Body>, Error = BoxError>,
 {
-    let fence = fence.filter(|_| request.method() != Method::GET);
+    let fence = if request.method() == Method::GET { None } else { fence };
     let is_open = || fence.as_ref().is_none_or(Fence::is_open);
     if !is_open() {
         return Err(NotLeader.into());

@@ -16,7 +16,9 @@ pub fn keep_current<B>(path: Option<String>) -> impl FnMut(Request<B>) -> Reques
     let last_read = Arc::new(Mutex::new((None, None::<Instant>)));
     move |mut request| {
         let (token, read_at) = &mut *lock(&last_read);
-        if let Some(path) = path.as_ref().filter(|_| read_at.is_none_or(|at| at.elapsed() > READ_GAP)) {
+        if let Some(path) = &path
+            && read_at.is_none_or(|at| at.elapsed() > READ_GAP)
+        {
             (*token, *read_at) = (read(path).or(token.take()), Some(Instant::now()));
         }
         if let Some(token) = token {

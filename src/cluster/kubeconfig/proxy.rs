@@ -19,7 +19,7 @@ pub fn choose(
     let is_tls = server.scheme_str() == Some("https");
     let port = server.port_u16().unwrap_or(if is_tls { 443 } else { 80 });
     let is_direct = is_loopback(server) || is_listed(server, port, &read("NO_PROXY").unwrap_or_default());
-    let from_variable = read(if is_tls { "HTTPS_PROXY" } else { "HTTP_PROXY" }).filter(|_| !is_direct);
+    let from_variable = if is_direct { None } else { read(if is_tls { "HTTPS_PROXY" } else { "HTTP_PROXY" }) };
     in_kubeconfig.or(from_variable.as_deref()).map(parse).transpose()
 }
 

@@ -12,7 +12,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
     jiff::Timestamp,
 };
-use kube::{Api, api::PostParams};
+use kube::{Api, Client, api::PostParams};
 use tokio::time::{sleep, timeout, timeout_at};
 
 use super::{RequestError, client::Fence, error::optional};
@@ -43,12 +43,24 @@ pub struct Elector {
 }
 
 impl Elector {
-    /// The client of `leases` must not share a rate limit or connections with other work. `fence` is kept open while leading.
+    /// `client` must not share a rate limit or connections with other work. `fence` is kept open while leading.
     ///
     /// The Lease is written every two seconds, which shows whether the API server takes writes. `on_write` is told of
     /// each write that is seen to land, and of each that fails as anyone's would.
-    pub fn new(leases: Api<Lease>, identity: String, fence: Fence, on_write: Box<dyn Fn(bool)>) -> Self {
-        Self { leases, candidate: Candidate::new(identity), fence, log: ProblemLog::default(), on_write }
+    pub fn new(
+        client: Client,
+        namespace: &str,
+        identity: String,
+        fence: Fence,
+        on_write: impl Fn(bool) + 'static,
+    ) -> Self {
+        Self {
+            leases: Api::namespaced(client, namespace),
+            candidate: Candidate::new(identity),
+            fence,
+            log: ProblemLog::default(),
+            on_write: Box::new(on_write),
+        }
     }
 
     /// Returns once this process leads.

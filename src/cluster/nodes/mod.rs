@@ -38,11 +38,18 @@ fn api(client: &Client) -> Api<SlimNode> {
     Api::all(client.clone())
 }
 
-/// Follows the nodes that match a label selector, or all, for ever. It logs what interrupts that.
-pub fn watch(client: &Client, labels: Option<String>) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+pub fn watch_all(client: &Client) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+    watch_with(client, watcher::Config::default())
+}
+
+pub fn watch_matching(client: &Client, label_selector: &str) -> impl Stream<Item = Watched<SlimNode>> + use<> {
+    watch_with(client, watcher::Config::default().labels(label_selector))
+}
+
+/// Follows nodes for ever, and logs what interrupts that.
+fn watch_with(client: &Client, config: watcher::Config) -> impl Stream<Item = Watched<SlimNode>> + use<> {
     let mut log = ProblemLog::default();
-    let config = watcher::Config { label_selector: labels, ..watcher::Config::default().page_size(PAGE) };
-    watch::watch(client, Api::all, config).map(move |watched| {
+    watch::watch(client, Api::all, config.page_size(PAGE)).map(move |watched| {
         let Watched::Interrupted(cause) = watched else { return watched };
         if cause.code() == Some(410) {
             tracing::info!("the watch of nodes expired; listing again");
@@ -55,7 +62,7 @@ pub fn watch(client: &Client, labels: Option<String>) -> impl Stream<Item = Watc
 
 /// Lists all nodes once, without a break in the watch. After a failure it begins again, so a node can come twice.
 pub fn list_again(client: &Client) -> impl Stream<Item = Node> + use<> {
-    let listing = watch(client, None).take_while(|watched| ready(!matches!(watched, Watched::Event(Event::InitDone))));
+    let listing = watch_all(client).take_while(|watched| ready(!matches!(watched, Watched::Event(Event::InitDone))));
     listing.filter_map(|watched| match watched {
         Watched::Event(Event::InitApply(slim)) => ready(Some(slim.node)),
         _ => ready(None),

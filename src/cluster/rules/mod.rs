@@ -24,9 +24,6 @@ use crate::api::{API_VERSION, FINALIZER, RuleStatus};
 /// Whole rules come in small pages, because a status can be a megabyte.
 const WHOLE_PAGE: u32 = 10;
 const METADATA_PAGE: u32 = 500;
-/// The two actions of an [`Error`] that are writes.
-pub const UPDATE_FINALIZER: &str = "update the finalizer";
-pub const UPDATE_STATUS: &str = "update the status";
 
 fn api(client: &Client) -> Api<StoredRule> {
     Api::all(client.clone())
@@ -91,7 +88,7 @@ pub async fn set_finalizer(client: &Client, rule: &ObjectMeta, wanted: bool) -> 
     let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
     let patch = Patch::Merge(json!({"metadata": {"resourceVersion": rule.resource_version, "finalizers": finalizers}}));
     let name = rule.name.as_deref().unwrap_or_default();
-    api(client).patch(name, &PatchParams::default(), &patch).await.map_err(cannot(UPDATE_FINALIZER))
+    api(client).patch(name, &PatchParams::default(), &patch).await.map_err(cannot("update the finalizer"))
 }
 
 /// Writes the status. It fails with a conflict if the rule has changed.
@@ -104,5 +101,5 @@ pub async fn set_status(client: &Client, rule: &ObjectMeta, status: &RuleStatus)
     }
     let patch = Patch::Merge(StatusPatch { metadata: json!({"resourceVersion": rule.resource_version}), status });
     let name = rule.name.as_deref().unwrap_or_default();
-    api(client).patch_status(name, &PatchParams::default(), &patch).await.map_err(cannot(UPDATE_STATUS))
+    api(client).patch_status(name, &PatchParams::default(), &patch).await.map_err(cannot("update the status"))
 }

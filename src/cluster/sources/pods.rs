@@ -69,7 +69,7 @@ fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Optio
     });
     let pod = (!is_gone).then(|| Pod {
         name: name.clone(),
-        state: status.state().filter(|_| !is_deleting),
+        state: if is_deleting { None } else { status.state() },
         transition: status.transition().unwrap_or_default(),
         created,
         since: Moment::default(),

@@ -1,9 +1,10 @@
 //! Reading and following the ResourceSlices, in which DRA drivers publish their devices.
 
 use futures::TryStreamExt;
+use k8s_openapi::ClusterResourceScope;
 use kube::{
     Api, Client,
-    core::{ApiResource, GroupVersionKind, NotUsed, Object, Status},
+    core::{ObjectMeta, Status},
     runtime::watcher::Config,
 };
 use serde::Deserialize;
@@ -23,8 +24,13 @@ use crate::{
 /// Each device has many attributes, which makes a slice nearly as large as a Node.
 const PAGE: u32 = 64;
 
-/// This crate is built for an older Kubernetes, for which k8s-openapi has no such type.
-type ResourceSlice = Object<Spec, NotUsed>;
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct SlimSlice {
+    #[serde(deserialize_with = "metadata::slim")]
+    metadata: ObjectMeta,
+    spec: Spec,
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,11 +61,29 @@ struct DeviceTaint {
     effect: Text,
 }
 
-fn api(client: Client) -> Api<ResourceSlice> {
-    Api::all_with(client, &ApiResource::from_gvk(&GroupVersionKind::gvk("resource.k8s.io", "v1", "ResourceSlice")))
+/// This crate is built for an older Kubernetes, which has no such type to inherit these from.
+impl k8s_openapi::Resource for SlimSlice {
+    const API_VERSION: &str = "resource.k8s.io/v1";
+    const GROUP: &str = "resource.k8s.io";
+    const KIND: &str = "ResourceSlice";
+    const VERSION: &str = "v1";
+    const URL_PATH_SEGMENT: &str = "resourceslices";
+    type Scope = ClusterResourceScope;
 }
 
-fn read_one(Object { metadata, spec, .. }: ResourceSlice, is_gone: bool) -> Option<SliceUpdate> {
+impl k8s_openapi::Metadata for SlimSlice {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+fn read_one(SlimSlice { metadata, spec }: SlimSlice, is_gone: bool) -> Option<SliceUpdate> {
     let is_tainted =
         |device: &Device| device.taints.iter().any(|taint| matches!(&*taint.effect, "NoSchedule" | "NoExecute"));
     let count =
@@ -85,11 +109,11 @@ fn explain(error: kube::Error) -> kube::Error {
 
 pub async fn read(client: &Client, node: Option<&Text>) -> kube::Result<State> {
     let (mut all, params) = (Slices::default(), list_params(PAGE, "spec.nodeName", node));
-    list(&api(client.clone()), params, |one| all.extend(read_one(one, false))).await.map_err(explain)?;
+    list(&Api::all(client.clone()), params, |one| all.extend(read_one(one, false))).await.map_err(explain)?;
     Ok(State::Slices(all))
 }
 
 pub async fn follow(watch_client: &Client, outlet: &Outlet) -> kube::Result<()> {
-    let changes = changes(watch(watch_client, api, Config::default().page_size(PAGE)), read_one);
+    let changes = changes(watch(watch_client, Api::all, Config::default().page_size(PAGE)), read_one);
     outlet.relay(changes.map_err(explain), State::Slices, Update::Slice).await
 }

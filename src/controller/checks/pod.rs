@@ -63,7 +63,9 @@ impl Mould {
         // terms stay, so that it never runs where they rule it out.
         let by_name = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]});
         let mut terms = items(spec, TERMS);
-        terms.extend(terms.is_empty().then(|| json!({})));
+        if terms.is_empty() {
+            terms.push(json!({}));
+        }
         terms.iter_mut().for_each(|term| json_patch::merge(term, &by_name));
 
         let mut tolerations = items(spec, "/tolerations");

@@ -65,7 +65,10 @@ impl Ledgers {
     /// that hold can pass to a new rule of the same name.
     pub fn give_places(&mut self) -> Vec<Text> {
         self.retired.retain(|ledger| !ledger.places.is_empty());
-        self.current.values_mut().filter(|_| self.retired.is_empty()).flat_map(Ledger::give_places).collect()
+        if !self.retired.is_empty() {
+            return Vec::new();
+        }
+        self.current.values_mut().flat_map(Ledger::give_places).collect()
     }
 
     /// When the first of the node's doubts runs out.

@@ -74,17 +74,21 @@ impl Ledger {
     }
 
     pub fn set_standing(&mut self, node: &Text, standing: Standing) {
-        let groups =
-            [self.tally.get(node), Some(&standing)].into_iter().flatten().map(|standing| standing.group.clone());
-        self.changed_groups.extend(groups.filter(|_| self.rule.has_live_budget()));
+        if self.rule.has_live_budget() {
+            let old_and_new = [self.tally.get(node), Some(&standing)].into_iter().flatten();
+            self.changed_groups.extend(old_and_new.map(|standing| standing.group.clone()));
+        }
         self.tally.set(node, standing);
     }
 
     /// Takes back the places for which there is no room any more, unless their write may land. Returns their nodes.
     fn take_back_excess(&mut self, is_being_written: impl Fn(&Text) -> bool) -> Vec<Text> {
+        if self.places.is_empty() {
+            return Vec::new();
+        }
         let mut excess = Vec::new();
         let usages = self.changed_groups.iter().filter_map(|group| Some((group, self.tally.usage(&self.rule, group)?)));
-        for (group, usage) in usages.take_while(|_| !self.places.is_empty()) {
+        for (group, usage) in usages {
             for (places, is_dead) in usage.places_to_take_back().each() {
                 let is_alike = |node: &Standing| {
                     node.claim == Some(Claim::Reserved) && node.group == *group && node.is_dead == is_dead

@@ -8,14 +8,14 @@ use crate::policy::{rule::RuleSet, text::Text};
 #[derive(Default)]
 pub struct Workload {
     nodes: BTreeMap<Text, Box<NodeWork>>,
-    /// What [`Self::get`] gives for any other node.
-    none: NodeWork,
+    /// This stays empty. [`Self::get`] lends it out for each node that has no work, so that callers need no `Option`.
+    empty_work: NodeWork,
     failing: usize,
 }
 
 impl Workload {
     pub fn get(&self, node: &Text) -> &NodeWork {
-        self.nodes.get(node).map_or(&self.none, |work| work)
+        self.nodes.get(node).map_or(&self.empty_work, |work| work)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &NodeWork)> {

@@ -51,7 +51,9 @@ impl Contests {
         let mut newly_held = Vec::new();
         for contest in self.0.iter_mut().filter(|contest| contest.not_before > now) {
             let held = plan.extract_if(.., |change| change.disputed_taint(node) == Some(&contest.taint)).next();
-            if let Some(change) = held.filter(|_| !contest.has_answer_waiting) {
+            if let Some(change) = held
+                && !contest.has_answer_waiting
+            {
                 contest.has_answer_waiting = true;
                 newly_held.push(change);
             }

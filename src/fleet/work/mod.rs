@@ -251,9 +251,10 @@ impl NodeWork {
         let Comparison { shown, not_shown, has_other_loss, lost_records } =
             Comparison::of(&attempt.node, std::mem::take(&mut attempt.sent), after);
         attempt.refused.extend(not_shown.into_iter().map(|change| (change, refusal.clone())));
-        // The plan had counted on what is gone, so the node needs a new one.
-        let set_back = shown.iter().filter(|_| has_other_loss);
-        attempt.refused.extend(set_back.map(|change| (change.clone(), Refusal::OtherLoss)));
+        if has_other_loss {
+            // The plan had counted on what is gone, so the node needs a new one.
+            attempt.refused.extend(shown.iter().map(|change| (change.clone(), Refusal::OtherLoss)));
+        }
         if !lost_records.is_empty() {
             self.owed_records.extend(lost_records);
             attempt.unsent.push_front(TaintChange::of_records(&self.owed_records));

@@ -39,9 +39,10 @@ impl KeptOff {
             |rule| context.findings(rule, node).any(|(one, found)| one.has_unnamed_agent() && !found.is_met());
         let waiting = gates(context).find(|(rule, _)| rule.selects(node) && lacks_something(rule));
         let taints = Vec::from_iter(our_taints(node, context));
-        let Some((_, spec)) = waiting.filter(|_| !taints.is_empty() && !node.is_dead()) else {
+        let Some((_, spec)) = waiting else { return Self(Some(Vec::new())) };
+        if taints.is_empty() || node.is_dead() {
             return Self(Some(Vec::new()));
-        };
+        }
         let everywhere = Query { namespace: None, filter: Filter::Labels(Text::default()), except: [].into() };
         let State::DaemonSets(all) = sources::read(client, &SourceId::DaemonSets(everywhere), Some(&node.name)).await
         else {

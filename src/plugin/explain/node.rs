@@ -113,7 +113,7 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
         |rule: &Rule| rule.valid().is_some_and(ValidSpec::obeys_exemptions) && !copy.node.is_exempt_from(&rule.name);
     let holders = rules.iter().filter(|view| view.held && facts.rules.by_name(&view.name).is_some_and(obeys_exemption));
     let holders: Vec<_> = holders.map(|view| &*view.name).collect();
-    let silence = copy.node.ready_condition().filter(|_| copy.node.is_dead());
+    let silence = if copy.node.is_dead() { copy.node.ready_condition() } else { None };
     let silent_since = silence.map(|ready| ready.transition.max(copy.node.created));
     // Forcing a dead node into service would give it no pods now, and would leave it ungated when it comes back.
     let can_be_forced = !holders.is_empty() && !copy.node.is_dead();
@@ -145,7 +145,7 @@ impl Subject<'_> {
     fn rule(&self, rule: &Rule) -> RuleView {
         let (node, memory, context) = (&self.copy.node, self.copy.memory(), &self.context);
         let (record, selected) = (rule.hold_on(node), rule.selects(node));
-        let concerning = rule.valid().filter(|_| selected || record.is_some());
+        let concerning = if selected || record.is_some() { rule.valid() } else { None };
         let mut requirements = Vec::new();
         if let Some(spec) = concerning {
             let (findings, setting) = (context.findings(rule, node), context.setting_for((rule, spec), node));
@@ -267,7 +267,10 @@ impl RuleView {
             page.item(CAUTION, "  Action: ", action);
         }
         // The Lease is shown below, and takes the place of the guess.
-        let next = self.next.strip_suffix(IF_NOT).filter(|_| leader.has_lease()).unwrap_or(&self.next);
+        let next = match self.next.strip_suffix(IF_NOT) {
+            Some(without_guess) if leader.has_lease() => without_guess,
+            _ => &self.next,
+        };
         page.item(PLAIN, "  Next:   ", next);
         self.requirements.iter().for_each(|requirement| requirement.write_commands(page));
     }

@@ -76,10 +76,10 @@ impl RequirementView {
         let words = conditions.iter().find(|words| requirement.has_reporter() && words.r#type == **requirement.name());
         let obstacles = Some(requirement.obstacles(node, setting).join(" ")).filter(|text| !text.is_empty());
         // On a dead node every pod is missing or not Ready, and that says nothing about its agent.
-        let details = obstacles.or_else(|| requirement.details(node, setting)).filter(|_| !node.is_dead());
+        let details = if node.is_dead() { None } else { obstacles.or_else(|| requirement.details(node, setting)) };
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
-        let commands = requirement.commands(node, setting).into_iter().filter(|_| !finding.is_met());
+        let commands = if finding.is_met() { Vec::new() } else { requirement.commands(node, setting) };
         Self {
             name: requirement.name().clone(),
             met: finding.is_met(),
@@ -90,9 +90,9 @@ impl RequirementView {
             heartbeat_age_seconds: heartbeat.map(|time| now.since(time).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
             message: clean(&details).or_else(|| clean(&words?.message)),
-            commands: commands.map(|(purpose, command)| Command { purpose, command }).collect(),
+            commands: commands.into_iter().map(|(purpose, command)| Command { purpose, command }).collect(),
             waiting: None,
-            late_pod: requirement.late_pod(node, setting).filter(|_| !finding.is_met() && !node.is_dead()),
+            late_pod: if finding.is_met() || node.is_dead() { None } else { requirement.late_pod(node, setting) },
         }
     }
 

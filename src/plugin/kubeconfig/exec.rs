@@ -27,7 +27,10 @@ struct Credentials {
 /// Replaces the user's plugin with the credentials that it gives. A user who has a certificate needs none.
 pub fn run_once(user: &mut AuthInfo) -> anyhow::Result<()> {
     let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
-    let Some(plugin) = user.exec.take().filter(|_| !has_certificate) else { return Ok(()) };
+    let Some(plugin) = user.exec.take() else { return Ok(()) };
+    if has_certificate {
+        return Ok(());
+    }
     let program = plugin.command.as_deref().context("the credential plugin has no command")?;
     let given = run(program, &plugin).with_context(|| format!("the credential plugin {program}"))?;
     let unless_empty = |text: Option<String>| text.filter(|text| !text.is_empty());

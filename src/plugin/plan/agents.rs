@@ -92,7 +92,9 @@ impl Agents {
             Some(before) => (before.daemon_set.uid.clone(), before.daemon_set.created),
             None => (format!("new {}", applied.daemon_set).as_str().into(), cluster::now().wall),
         };
-        self.changed.extend((before.as_ref() != Some(&applied)).then(|| applied.clone()));
+        if before.as_ref() != Some(&applied) {
+            self.changed.push(applied.clone());
+        }
         self.all.push(applied);
         Ok(())
     }

@@ -70,10 +70,10 @@ impl RuleOverview {
         counts.summary.failed =
             status.and_then(|status| status.summary).map_or(failures.len(), |summary| summary.failed);
         let (own, summary) = (readiness(rule, &counts, failures.first(), &context), counts.summary);
-        let (ready, reason, message) = match trouble_of_controller(rule, facts).filter(|_| own.is_true) {
-            Some(trouble) => (false, trouble.reason.as_str(), &trouble.message),
+        let (ready, reason, message) = match trouble_of_controller(rule, facts) {
+            Some(trouble) if own.is_true => (false, trouble.reason.as_str(), &trouble.message),
             None if rule.terminating && own.is_true => (true, "Deleting", &own.message),
-            None => (own.is_true, own.reason, &own.message),
+            _ => (own.is_true, own.reason, &own.message),
         };
         let blockers = counts.top_blockers().into_iter();
         Self {
@@ -153,7 +153,10 @@ impl Blocker {
 /// The rule's own `Ready=False`, if only the controller can see its cause: what it may read, what its version knows, or
 /// how long it has watched a heartbeat stand still.
 fn trouble_of_controller<'a>(rule: &Rule, facts: &'a Facts) -> Option<&'a Condition> {
-    let conditions = facts.current_status_of(rule).filter(|_| !facts.leader.is_down())?.conditions.as_ref()?;
+    if facts.leader.is_down() {
+        return None;
+    }
+    let conditions = facts.current_status_of(rule)?.conditions.as_ref()?;
     let ready = conditions.iter().find(|condition| condition.type_ == "Ready" && condition.status == "False")?;
     match ready.reason.as_str() {
         "DaemonSetNotFound" | "MissingToleration" => None,

@@ -89,7 +89,10 @@ impl Launcher {
         survey.fill_slots();
         let mut orders = std::mem::take(&mut survey.orders);
         let mut ended = Vec::new();
-        for (namespace, (node_name, attempt)) in stock.attempts() {
+        // In a fixed order, the same pods always lead to the same list of orders.
+        let mut attempts = Vec::from_iter(stock.attempts());
+        attempts.sort_by_key(|(namespace, (node_name, _))| (*namespace, *node_name));
+        for (namespace, (node_name, attempt)) in attempts {
             let node = find(node_name);
             let is_on_its_node = node.is_some_and(|node| node.uid == attempt.run.node_uid);
             let is_kept = match attempt.run.stage {
@@ -98,20 +101,25 @@ impl Launcher {
                 Stage::Failed(..) => !survey.void.contains(&attempt.pod.name),
                 _ => survey.needed.contains(&attempt.pod.name) || rule.valid().is_none(),
             };
-            orders.extend((!is_kept).then(|| Order {
-                node_name: node_name.clone(),
-                node: node.cloned(),
-                namespace: namespace.clone(),
-                pod: attempt.pod.name.clone(),
-                deed: Deed::Delete(attempt.run.uid.clone()),
-            }));
+            if !is_kept {
+                orders.push(Order {
+                    node_name: node_name.clone(),
+                    node: node.cloned(),
+                    namespace: namespace.clone(),
+                    pod: attempt.pod.name.clone(),
+                    deed: Deed::Delete(attempt.run.uid.clone()),
+                });
+            }
             let outcome = Outcome::of(attempt, context.now.wall).zip(Check::id_in(&attempt.pod.name));
             ended.extend(outcome.map(|((outcome, ran), check)| (attempt.run.uid.clone(), (check, outcome, ran))));
         }
         let Survey { tries, obstacle, wake_in, failures, .. } = survey;
         self.tries = tries;
         let is_fresh = self.results.is_fresh();
-        let results = self.results.news(ended).into_iter().filter(|_| !is_fresh).collect();
+        let mut results = self.results.news(ended);
+        if is_fresh {
+            results.clear();
+        }
         // An order that comes to nothing changes no pod, so nothing else would prompt another look.
         let wake_in = sooner(wake_in, (!orders.is_empty()).then_some(Duration::from_secs(1)));
         Launches { orders, awaits_rules: false, obstacle, wake_in, results, failures: self.failures.news(failures) }

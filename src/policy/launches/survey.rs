@@ -72,8 +72,8 @@ impl<'a> Survey<'a> {
 
     pub fn visit(&mut self, node: &'a Node) {
         let (rule, now) = (self.rule, self.context.now.wall);
-        let Some(spec) = rule.valid().filter(|_| rule.record_on(node).is_some() && !rule.terminating) else { return };
-        if !is_newcomer((rule, spec), node, &self.context) {
+        let Some(spec) = rule.valid() else { return };
+        if rule.terminating || rule.record_on(node).is_none() || !is_newcomer((rule, spec), node, &self.context) {
             return;
         }
         let others = self.others(spec, node);
@@ -173,11 +173,11 @@ impl<'a> Survey<'a> {
         let obstacle = attempt.obstacle().or(is_forgotten.then_some("its pod has not started"));
         if let Some(tries) = &mut tries {
             let is_running = matches!(attempt.run.stage, Stage::Running { .. });
-            tries.cause = obstacle.map(str::to_owned).or(tries.cause.take()).filter(|_| !is_running);
+            tries.cause = if is_running { None } else { obstacle.map(str::to_owned).or(tries.cause.take()) };
         }
         let is_pending = matches!(attempt.run.stage, Stage::Pending(_));
-        let has_lasted = obstacle.filter(|_| is_pending && age >= LASTING);
-        self.note_obstacle(check, node, has_lasted.or(tries.as_ref().and_then(Tries::lasting_cause)));
+        let lasting = if is_pending && age >= LASTING { obstacle } else { None };
+        self.note_obstacle(check, node, lasting.or(tries.as_ref().and_then(Tries::lasting_cause)));
 
         let pause_left = tries.as_ref().map(|tries| tries.pause_left(now)).unwrap_or_default();
         let is_outdated = self.stock.digests.get(&check.id).is_some_and(|digest| *digest != attempt.run.made_from);
@@ -189,7 +189,9 @@ impl<'a> Survey<'a> {
             Stage::Aborted(_) => self.wake(pause_left),
             Stage::Pending(Some(_)) if is_outdated => drop(self.needed.remove(name)),
             Stage::Pending(_) => {
-                line.stuck.extend((obstacle.is_some() && age >= GIVES_WAY_AFTER).then(|| name.clone()));
+                if obstacle.is_some() && age >= GIVES_WAY_AFTER {
+                    line.stuck.push(name.clone());
+                }
                 self.wake(LASTING / 4);
             }
             _ => self.wake_in = sooner(self.wake_in, attempt.overdue_in(now.wall)),
@@ -226,7 +228,10 @@ impl<'a> Survey<'a> {
 
     /// No pod can run on a node that is not Ready, and that says nothing about the rule.
     fn note_obstacle(&mut self, check: &Check, node: &Node, cause: Option<&str>) {
-        if let Some(cause) = cause.filter(|_| node.is_ready() && self.obstacle.is_none()) {
+        if let Some(cause) = cause
+            && node.is_ready()
+            && self.obstacle.is_none()
+        {
             self.obstacle = Some(format!("check/{} cannot run on {}: {cause}", check.id, node.name));
         }
     }

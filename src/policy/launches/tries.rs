@@ -28,6 +28,6 @@ impl Tries {
 
     /// One eviction or one refused request can be bad luck.
     pub fn lasting_cause(&self) -> Option<&str> {
-        self.cause.as_deref().filter(|_| self.count > 1)
+        if self.count > 1 { self.cause.as_deref() } else { None }
     }
 }

@@ -43,7 +43,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
 
     let set_boot = reboot::boot_to_store(own, node, change.drop_record, context).map(Box::new);
     let stores_reboot = set_boot.is_some() && own.has_unrecorded_reboot(node);
-    let earned = own.marker_kind().filter(|_| rule.ruling.earns_marker);
+    let earned = if rule.ruling.earns_marker { own.marker_kind() } else { None };
     let is_dropped =
         |marker: &&Marker| own.terminating || (stores_reboot && earned.is_none() && marker.kind != MarkerKind::Served);
     let is_current = own.valid().is_some_and(|spec| context.is_current(spec));

@@ -117,7 +117,7 @@ impl RuleChange {
 
     /// The same change without what would make the annotations larger. Markers are smaller than the record that they replace.
     pub(super) fn without_growth(self) -> Self {
-        let (mark, marks_served) = (self.mark.filter(|_| self.drop_record), self.marks_served && self.drop_record);
+        let (mark, marks_served) = if self.drop_record { (self.mark, self.marks_served) } else { (None, false) };
         Self { mark, marks_served, set_boot: None, set_passes: None, rejoined: Rejoined::No, ..self }
     }
 

@@ -69,7 +69,9 @@ impl<'a> Context<'a> {
         rule.valid().into_iter().flat_map(|spec| &spec.requirements).filter_map(move |requirement| {
             let (requirement, setting) = (&**requirement, setting.as_mut()?);
             let mut finding = requirement.examine(node, setting);
-            if let Some(boot) = boot.as_ref().filter(|_| requirement.can_outlive_a_boot()) {
+            if let Some(boot) = &boot
+                && requirement.can_outlive_a_boot()
+            {
                 finding = reboot::unless_void(finding, requirement, boot, node, setting);
             }
             if let Some(turn) = &mut setting.turn {

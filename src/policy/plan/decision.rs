@@ -129,7 +129,7 @@ pub fn decide<'a>(rule: &'a Rule, node: &'a Node, memory: Memory<'a>, context: &
 
     if rule.terminating {
         let_go(if dry_run { rule.record_on(node).is_some() } else { concerns }, ReleaseReason::Deleted)
-    } else if let Some(left) = spec.bypassed_for(context.now.wall).filter(|_| concerns) {
+    } else if concerns && let Some(left) = spec.bypassed_for(context.now.wall) {
         let is_judged = selected && spec.is_enforced() && !node.is_exempt_from(&rule.name);
         if is_judged { case().under_bypass() } else { Decision::Release(ReleaseReason::Bypassed).into() }
             .waking_in(Some(left))

@@ -17,7 +17,10 @@ pub fn hold<'a>(rule: &Rule, node: &'a Node, context: &Context) -> Option<&'a Re
 /// The record of another rule that this one takes over, in place of any younger one of its own. Of several, one under
 /// the rule's own name comes first, and then the oldest.
 pub fn offered<'a>(rule: &Rule, node: &'a Node, context: &Context) -> Option<&'a Record> {
-    let spec = rule.valid().filter(|_| !rule.terminating)?;
+    if rule.terminating {
+        return None;
+    }
+    let spec = rule.valid()?;
     let others = node.records.iter().filter(|(uid, _)| *uid != rule.uid);
     let for_taint = others.filter_map(|(uid, record)| Some((uid, record.as_ref().filter(|r| r.taint == spec.taint)?)));
     let offers = for_taint.filter(|(uid, record)| passes_to((rule, spec), (uid, record), node, context));

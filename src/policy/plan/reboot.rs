@@ -103,7 +103,10 @@ fn brought_up_to_date(
 /// A condition that has been written again counts for good, even if it should come to look as it did before the boot.
 fn without_renewed_conditions(stored: &Boot, node: &Node) -> Option<Boot> {
     let renewed = |report: &StoredReport| {
-        let stamp = Some(node.condition(&report.name).filter(|_| report.void)?.stamp());
+        if !report.void {
+            return None;
+        }
+        let stamp = Some(node.condition(&report.name)?.stamp());
         (stamp != report.stamp).then(|| StoredReport { name: report.name.clone(), stamp, void: false })
     };
     stored.reports.iter().find_map(renewed)?;

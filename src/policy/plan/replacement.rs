@@ -72,7 +72,10 @@ pub fn reprieve((rule, spec): (&Rule, &ValidSpec), node: &Node, context: &Contex
 
 /// Whether the rule has held the node without a break since it joined.
 pub fn is_held_from_the_start((rule, spec): (&Rule, &ValidSpec), node: &Node) -> bool {
-    let Some(record) = rule.hold_on(node).filter(|_| rule.markers_on(node).next().is_none()) else { return false };
+    let Some(record) = rule.hold_on(node) else { return false };
+    if rule.markers_on(node).next().is_some() {
+        return false;
+    }
     let began_after = node.held_since(record).since(node.created);
     match record.began {
         Began::Joining => began_after <= LONGEST_OPEN,

@@ -140,7 +140,9 @@ impl Requirement for RequiredDaemonSets {
     fn note(&self, setting: &Setting) -> Option<String> {
         let skipped = Vec::from_iter(known(&self.source, setting).ok()?.iter().filter(|one| self.skips(one, setting)));
         let mut names = Vec::from_iter(skipped.iter().take(MOST_NAMED).map(ToString::to_string));
-        names.extend((skipped.len() > MOST_NAMED).then(|| format!("and {} more", skipped.len() - MOST_NAMED)));
+        if skipped.len() > MOST_NAMED {
+            names.push(format!("and {} more", skipped.len() - MOST_NAMED));
+        }
         (!names.is_empty()).then(|| {
             format!("{} skips the DaemonSets that do not tolerate the taint: {}.", self.name, names.join(", "))
         })

@@ -216,7 +216,9 @@ impl Slices {
     pub(super) fn update(&mut self, SliceUpdate { pool, slice, is_gone }: SliceUpdate) -> Affected {
         let before = self.pools.remove(&pool).unwrap_or_default();
         let mut after = Vec::from_iter(before.iter().filter(|other| other.name != slice.name).cloned());
-        after.extend((!is_gone).then_some(slice));
+        if !is_gone {
+            after.push(slice);
+        }
         after.sort_by(|a, b| a.name.cmp(&b.name));
         after.shrink_to_fit();
         let mut nodes = BTreeSet::from_iter(before.iter().chain(&after).filter_map(|slice| slice.node.clone()));
@@ -227,7 +229,10 @@ impl Slices {
         if !after.is_empty() {
             self.pools.insert(pool, after);
         }
-        match nodes.pop_first().filter(|_| has_changed) {
+        if !has_changed {
+            return Affected::NoNode;
+        }
+        match nodes.pop_first() {
             None => Affected::NoNode,
             Some(node) if nodes.is_empty() => Affected::Node(node),
             Some(_) => Affected::AllNodes,
@@ -237,7 +242,9 @@ impl Slices {
     fn note_membership(&mut self, node: &Text, pool: &PoolId, has_slice_in_it: bool) {
         let mut pools = self.pools_by_node.remove(node).unwrap_or_default();
         pools.retain(|other| other != pool);
-        pools.extend(has_slice_in_it.then(|| pool.clone()));
+        if has_slice_in_it {
+            pools.push(pool.clone());
+        }
         pools.sort();
         pools.shrink_to_fit();
         if !pools.is_empty() {

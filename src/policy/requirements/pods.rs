@@ -1,7 +1,7 @@
 //! What is known of some pods, whoever owns them, and what that means for a node. `cluster::sources::pods` is their source.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     time::Duration,
 };
 
@@ -87,9 +87,9 @@ impl Pods {
         self.0.get(node).map_or(&[], Vec::as_slice)
     }
 
-    /// Every pod, with the name of its node. They come in the order of those names, so that a decision repeats exactly.
+    /// Every pod, with the name of its node. The nodes come in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &Pod)> {
-        BTreeMap::from_iter(&self.0).into_iter().flat_map(|(node, pods)| pods.iter().map(move |pod| (node, pod)))
+        self.0.iter().flat_map(|(node, pods)| pods.iter().map(move |pod| (node, pod)))
     }
 
     /// The pod that has most lately come into this state if the node has one, and otherwise any of its pods.

@@ -149,7 +149,8 @@ impl Sources {
             }
             (Some(state), update @ (Update::Whole(_) | Update::DaemonSets(_))) => {
                 let was_current = self.outdated.remove(&source).is_none() && self.given_up.remove(&source).is_none();
-                Some(state.apply(update)).filter(|_| was_current).unwrap_or(Affected::AllNodes)
+                let affected = state.apply(update);
+                if was_current { affected } else { Affected::AllNodes }
             }
             (Some(state), update) => state.apply(update),
             (None, Update::Whole(state)) => {

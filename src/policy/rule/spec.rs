@@ -111,7 +111,7 @@ impl ValidSpec {
             },
             trusts_labels_to_stay: labels > 0 && spec.hold_after.is_none() && default_hold_after.is_zero(),
             release_after: duration(&spec.release_after).unwrap_or_default(),
-            budget: Budget::of(spec).filter(|_| !remove_only),
+            budget: if remove_only { None } else { Budget::of(spec) },
             budget_per: spec.disruption_budget_per.as_deref().map(Text::from),
             rejoins_on_reboot: spec.rejoin_on.iter().flatten().any(|cause| *cause == RejoinCause::Reboot),
             rejoins_on_drivers_alone: validation::rejoins_on_drivers_alone(spec),

@@ -75,7 +75,9 @@ fn readiness_of_valid(
         answer(false, NODES_FAILING, message)
     } else if rule.terminating {
         answer(true, "Enforcing", "The rule is being deleted, and is releasing its nodes.")
-    } else if let Some(until) = spec.bypass_until.filter(|_| spec.bypassed_for(context.now.wall).is_some()) {
+    } else if let Some(until) = spec.bypass_until
+        && spec.bypassed_for(context.now.wall).is_some()
+    {
         let (until, failing) = (until.timestamp(), summary.matched - summary.passing);
         let trouble = counts.trouble(rule, context).map(|trouble| format!(" After that: {}", trouble.message));
         let message = format!(

@@ -123,9 +123,10 @@ fn shortest_circle(start: &Gate, closed: &[Gate]) -> Option<Vec<String>> {
     let (mut paths, mut reached) = (VecDeque::from([(start, Vec::new())]), Vec::new());
     while let Some((gate, steps)) = paths.pop_front() {
         for next in closed {
-            let Some(agent) = gate.waits_behind(next).filter(|_| !reached.contains(&&next.rule.uid)) else {
+            if reached.contains(&&next.rule.uid) {
                 continue;
-            };
+            }
+            let Some(agent) = gate.waits_behind(next) else { continue };
             let (name, agent, other, taint) = (&gate.rule.name, agent.title(), &next.rule.name, &next.spec.taint);
             let mut steps = steps.clone();
             steps.push(format!("{name} needs {agent}, which does not tolerate the taint {taint} of {other}"));

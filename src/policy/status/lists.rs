@@ -74,7 +74,7 @@ impl Lists {
                 .valid()
                 .map(|spec| evaluation(rule, spec, node, earlier.get(&*name).copied(), lists_released, context));
             let is_applied = rule.selects(node) && !plan_for(rule, node, memory, context).has_work;
-            let applied = Some(name).filter(|_| failure.is_none() && is_applied);
+            let applied = (failure.is_none() && is_applied).then_some(name);
             let Some(left) = room.checked_sub(size(&(&failure, &evaluation, &applied))) else { break };
             room = left;
             lists.failed.extend(failure);

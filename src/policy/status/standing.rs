@@ -123,7 +123,10 @@ impl Standing {
             claim: claim(rule, state, &plan, context),
             ..Self::default()
         };
-        let Some(spec) = rule.valid().filter(|_| standing != Self::default()) else { return (standing, changes_in) };
+        if standing == Self::default() {
+            return (standing, changes_in);
+        }
+        let Some(spec) = rule.valid() else { return (standing, changes_in) };
 
         standing.group = spec.group_of(node);
         standing.is_tainted = node.has_taint(&spec.taint);

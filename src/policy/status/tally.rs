@@ -136,7 +136,10 @@ impl Tally {
             let (Shares { live, dead }, tally) = (self.usage(rule, group)?.places_to_give(), self.budgets.get(group)?);
             Some(tally.waiting_live.iter().take(live).chain(tally.waiting_dead.iter().take(dead)))
         };
-        let turns = groups.filter(|_| rule.live().is_some()).filter_map(of_group).flatten();
+        if rule.live().is_none() {
+            return Vec::new();
+        }
+        let turns = groups.filter_map(of_group).flatten();
         let mut next: Vec<_> = turns.map(|turn| turn.name.clone()).collect();
         next.sort();
         next

@@ -51,7 +51,10 @@ impl Oracle {
                 rule,
             );
         }
-        for node in store.nodes.values().filter(|_| rule.is_live()) {
+        if !rule.is_live() {
+            return;
+        }
+        for node in store.nodes.values() {
             let (has_record, has_completed) = (node.records.contains_key(&rule.uid), node.markers.contains(&rule.uid));
             let is_in_group = |other: &Node| rule.has_one_budget_for(node.name, other.name);
             let began_in_service =

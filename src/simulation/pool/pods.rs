@@ -31,8 +31,11 @@ impl World {
                 Phase::Succeeded | Phase::Failed | Phase::Evicted => continue,
             };
             self.tell(format_args!("pod {name} on {} is {phase:?}", node.uid));
-            self.pool().successes.extend((phase == Phase::Succeeded).then(|| (node.uid.clone(), node.boot)));
-            self.pool().have_failed.extend((phase == Phase::Failed).then(|| node.uid.clone()));
+            if phase == Phase::Succeeded {
+                self.pool().successes.insert((node.uid.clone(), node.boot));
+            } else if phase == Phase::Failed {
+                self.pool().have_failed.insert(node.uid.clone());
+            }
             self.store.reports.check_pods.insert(name, CheckPod { phase, since: self.now, ..pod });
             self.notify_sources();
         }

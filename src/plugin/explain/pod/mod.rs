@@ -147,7 +147,9 @@ impl Answer for PodExplanation {
             unowned.write_advice(page, "NODE");
         }
         self.obstacles.write_others(page);
-        if let Some(message) = self.scheduler_message.as_ref().filter(|_| self.verdict != Verdict::Cause) {
+        if let Some(message) = &self.scheduler_message
+            && self.verdict != Verdict::Cause
+        {
             page.gap();
             page.item(PLAIN, "The scheduler says: ", message);
         }
@@ -157,9 +159,11 @@ impl Answer for PodExplanation {
         page.gap();
         // A held node that lacks a device may be held for that very device.
         let held_node = gated_nodes.first().or_else(|| rules.first()?.nodes.first());
-        match held_node.filter(|_| self.verdict != Verdict::NotTheCause) {
-            Some(node) => page.item(PLAIN, "Next: ", &format!("kubectl readiness explain {node}")),
-            None => page.item(PLAIN, "More: ", &format!("kubectl describe pod -n {} {}", self.namespace, self.pod)),
+        match held_node {
+            Some(node) if self.verdict != Verdict::NotTheCause => {
+                page.item(PLAIN, "Next: ", &format!("kubectl readiness explain {node}"))
+            }
+            _ => page.item(PLAIN, "More: ", &format!("kubectl describe pod -n {} {}", self.namespace, self.pod)),
         }
     }
 

@@ -112,7 +112,7 @@ impl Room {
         let (own, has_lower_priority) = (&self.pod.spec, other.spec.priority < self.pod.spec.priority);
         // The scheduler keeps room for a pod that has been nominated for a node, unless that pod matters less.
         let is_nominee = !has_lower_priority && other.metadata.uid != self.pod.metadata.uid;
-        let nominated = other.status.nominated_node_name.as_ref().filter(|_| is_nominee);
+        let nominated = if is_nominee { other.status.nominated_node_name.as_ref() } else { None };
         let Some(node) = other.spec.node_name.as_ref().or(nominated) else { return };
         if other.may_repel(&self.pod) && !self.not_judged.iter().any(|known| known == REPELLED) {
             self.not_judged.push(REPELLED.to_owned());
