@@ -1,6 +1,7 @@
 //! The `NodeReadinessRule` resource: its types, its CRD, and the CRD's checks in Rust.
 
 mod crd;
+mod lists;
 mod requirements;
 mod spec;
 mod status;
@@ -8,7 +9,8 @@ pub mod syntax;
 pub mod validation;
 
 pub use crd::crd_yaml;
-pub use requirements::{MOST_ATTEMPTS, PodState};
+pub use lists::List;
+pub use requirements::*;
 pub use spec::*;
 pub use status::*;
 

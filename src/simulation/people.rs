@@ -202,7 +202,8 @@ impl World {
         // The join gate gives a node its taints and records as it is created.
         if self.chance(2) {
             let adding = self.store.rules.iter().filter(|rule| rule.is_live() && !rule.is_remove_only());
-            for rule in adding.filter(|rule| rule.pool == node.pool) {
+            let pool = node.pool;
+            for rule in adding.filter(|rule| rule.pool == pool) {
                 let [name, key, began] = [rule.name, rule.key, "joining"].map(str::to_owned);
                 node.records.insert(
                     rule.uid.clone(),

@@ -8,9 +8,9 @@
 use serde_json::{Value, json};
 
 use crate::api::{
-    TIMED_OUT_CONDITION, TIMED_OUT_LABEL,
+    List, TIMED_OUT_CONDITION, TIMED_OUT_LABEL,
     syntax::{END_OF_TIME, MANAGED_PREFIXES, RESERVED_DOMAINS},
-    validation::{REQUIREMENT_LISTS, message},
+    validation::message,
 };
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
@@ -47,7 +47,7 @@ pub fn spec() -> Value {
     let any_of = "has(self.conditionPolicy) && self.conditionPolicy == 'anyOf'";
     let bootstrap = "self.enforcementMode == 'bootstrap-only'";
     let some_default = "has(self.conditions) && self.conditions.exists(c, has(c.defaultStatus)";
-    let lists = REQUIREMENT_LISTS;
+    let lists = List::EMPTY.map(List::field);
     let has_entries = |list: &str| format!("(has(self.{list}) && size(self.{list}) > 0)");
     let [drivers, labels, checks] = ["csiDrivers", "labels", "checks"].map(has_entries);
     let needs_more_than_drivers =
@@ -57,7 +57,7 @@ pub fn spec() -> Value {
     let rejoins = "has(self.rejoinOn) && size(self.rejoinOn) > 0";
     let sets_label = "has(self.timeoutAction) && self.timeoutAction == 'Label'";
     json!([
-        across(&lists, &lists.map(has_entries).join(" || "), message::NO_REQUIREMENT),
+        across(&lists, &lists.map(has_entries).join(" || "), &message::no_requirement()),
         across(&["taint.key"], &format!("{remove_only} || {is_managed}"), &message::key_prefix()),
         across(&["taint.key"], &format!("!{remove_only} || {is_managed} || !{is_reserved}"), &message::reserved_key()),
         across(&["taint.key"], &format!("!{remove_only} || ({})", is_label_key("self.taint.key")), message::KEY_DOMAIN),

@@ -7,7 +7,7 @@ use std::{fmt, time::Duration};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-pub use requirements::{REQUIREMENT_LISTS, rejoins_on_drivers_alone};
+pub use requirements::rejoins_on_drivers_alone;
 
 use super::{
     EnforcementMode, LabelSelector, RuleSpec, RuleTaint, SelectorExpression, SelectorOperator, TIMED_OUT_LABEL,
@@ -15,10 +15,11 @@ use super::{
 };
 
 pub mod message {
-    use crate::api::syntax::{MANAGED_PREFIXES, RESERVED_DOMAINS};
+    use crate::api::{
+        List,
+        syntax::{MANAGED_PREFIXES, RESERVED_DOMAINS},
+    };
 
-    pub const NO_REQUIREMENT: &str = "a rule needs at least one entry in conditions, daemonSets, daemonSetSelectors, \
-                                      pods, resources, devices, csiDrivers, labels or checks";
     pub const EMPTY_POD_SELECTOR: &str =
         "the selector must not be empty, or any pod in the namespace would open the gate";
     pub const NEVER_ALL_HEALTHY: &str = "allHealthy is only for extended resources, such as nvidia.com/gpu. A node \
@@ -58,6 +59,11 @@ pub mod message {
     pub const DURATION: &str = "must be a duration such as 30s, 5m or 1h30m";
     pub const POSITIVE_DURATION: &str = "must be a duration above zero, such as 30s, 5m or 1h30m";
     pub const BUDGET: &str = "must be an unquoted count such as 5, or a percentage from 0% to 100%";
+
+    pub fn no_requirement() -> String {
+        let [others @ .., last] = List::EMPTY.map(List::field);
+        format!("a rule needs at least one entry in {} or {last}", others.join(", "))
+    }
 
     pub fn key_prefix() -> String {
         format!("taint key must start with '{}', unless the rule has removeOnly", MANAGED_PREFIXES.join("' or '"))

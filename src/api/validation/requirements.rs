@@ -3,96 +3,90 @@
 use std::collections::BTreeSet;
 
 use super::{Problems, check_expression, check_selector, is_empty, is_positive_duration, message};
-use crate::api::{
-    ConditionPolicy, EnforcementMode, LabelSelector, MOST_ATTEMPTS, RuleSpec, TIMED_OUT_CONDITION, TimeoutAction,
-    syntax,
-};
+use crate::api::{lists::entries, *};
 
-pub const REQUIREMENT_LISTS: [&str; 9] = [
-    "conditions",
-    "daemonSets",
-    "daemonSetSelectors",
-    "pods",
-    "resources",
-    "devices",
-    "csiDrivers",
-    "labels",
-    "checks",
-];
-
-/// How many entries the rule has in all of [`REQUIREMENT_LISTS`].
-fn count(spec: &RuleSpec) -> usize {
-    length(&spec.conditions)
-        + length(&spec.daemon_sets)
-        + length(&spec.daemon_set_selectors)
-        + length(&spec.pods)
-        + length(&spec.resources)
-        + length(&spec.devices)
-        + length(&spec.csi_drivers)
-        + length(&spec.labels)
-        + length(&spec.checks)
-}
-
-fn length<T>(list: &Option<Vec<T>>) -> usize {
-    list.as_ref().map_or(0, Vec::len)
-}
+/// What no two entries of a list may have in common.
+type Key = Option<String>;
 
 pub fn check(spec: &RuleSpec, found: &mut Problems) {
-    check_conditions(spec, found);
-    check_list("daemonSets", &spec.daemon_sets, 16, found, |entry, field, found| {
-        check_names(Some(&entry.namespace), &entry.name, field, found);
-        Some(format!("{}/{}", entry.namespace, entry.name))
-    });
-    check_list("daemonSetSelectors", &spec.daemon_set_selectors, 16, found, |entry, field, found| {
-        check_names(entry.namespace.as_deref(), &entry.name, field, found);
-        found.advise(entry.minimum <= Some(100), &format!("{field}.minimum"), "must be from 0 to 100");
-        check_selector_of_entry(&entry.selector, field, found);
-        check_list(&format!("{field}.except"), &entry.except, 64, found, |entry, field, found| {
-            check_names(Some(&entry.namespace), &entry.name, field, found);
-            Some(format!("{}/{}", entry.namespace, entry.name))
-        });
-        Some(entry.name.clone())
-    });
-    check_list("pods", &spec.pods, 16, found, |entry, field, found| {
-        check_names(Some(&entry.namespace), &entry.name, field, found);
-        found.require(!is_empty(&entry.selector), &format!("{field}.selector"), message::EMPTY_POD_SELECTOR);
-        check_selector_of_entry(&entry.selector, field, found);
-        Some(entry.name.clone())
-    });
-    check_list("resources", &spec.resources, 16, found, |entry, field, found| {
-        found.require(syntax::is_qualified_name(&entry.name), &format!("{field}.name"), message::RESOURCE_NAME);
-        let is_quantity = |text: String| text.len() <= 64 && syntax::parse_quantity(&text).is_some();
-        let is_valid = entry.at_least.as_ref().map(ToString::to_string).is_none_or(is_quantity);
-        let wanted = "must be a quantity such as 4, 500m or 2Gi, and not negative";
-        found.require(is_valid, &format!("{field}.atLeast"), wanted);
-        let can_hold = entry.all_healthy != Some(true) || syntax::is_extended_resource(&entry.name);
-        found.require(can_hold, &format!("{field}.allHealthy"), message::NEVER_ALL_HEALTHY);
-        Some(entry.name.clone())
-    });
-    check_list("devices", &spec.devices, 16, found, |entry, field, found| {
-        check_driver(&entry.driver, &format!("{field}.driver"), found);
-        let is_valid = entry.at_least.is_none_or(|count| count > 0 && i32::try_from(count).is_ok());
-        found.require(is_valid, &format!("{field}.atLeast"), "must be from 1 to 2147483647");
-        Some(entry.driver.clone())
-    });
-    check_list("csiDrivers", &spec.csi_drivers, 16, found, |entry, field, found| {
-        check_driver(&entry.name, &format!("{field}.name"), found);
-        Some(entry.name.clone())
-    });
-    // One key can have several entries, such as Exists beside NotIn.
-    check_list("labels", &spec.labels, 16, found, |entry, field, found| {
-        check_expression(entry, field, found);
-        None
-    });
-    check_checks(spec, found);
-    found.require(count(spec) > 0, "conditions", message::NO_REQUIREMENT);
+    for list in spec.lists() {
+        let field = list.field();
+        match list {
+            List::Conditions(entries) => check_conditions(entries, spec, found),
+            List::DaemonSets(entries) => check_list(field, entries, 16, found, check_daemon_set),
+            List::DaemonSetSelectors(entries) => check_list(field, entries, 16, found, check_daemon_set_selector),
+            List::Pods(entries) => check_list(field, entries, 16, found, check_pod),
+            List::Resources(entries) => check_list(field, entries, 16, found, check_resource),
+            List::Devices(entries) => check_list(field, entries, 16, found, check_device),
+            List::CsiDrivers(entries) => check_list(field, entries, 16, found, check_csi_driver),
+            List::Labels(entries) => check_list(field, entries, 16, found, check_label),
+            List::Checks(entries) => check_checks(entries, spec, found),
+        }
+    }
+    found.require(count(spec) > 0, "conditions", &message::no_requirement());
+}
+
+fn count(spec: &RuleSpec) -> usize {
+    spec.lists().into_iter().map(List::len).sum()
 }
 
 /// Whether a node could pass again after a reboot on the word of its CSINode, which the kubelet does not clear.
 pub fn rejoins_on_drivers_alone(spec: &RuleSpec) -> bool {
-    let drivers = length(&spec.csi_drivers);
+    let drivers = entries(&spec.csi_drivers).len();
     let needs_others = count(spec) > drivers && spec.condition_policy != Some(ConditionPolicy::AnyOf);
-    length(&spec.rejoin_on) > 0 && drivers > 0 && !needs_others
+    !entries(&spec.rejoin_on).is_empty() && drivers > 0 && !needs_others
+}
+
+fn check_daemon_set(entry: &DaemonSetRequirement, field: &str, found: &mut Problems) -> Key {
+    check_names(Some(&entry.namespace), &entry.name, field, found);
+    Some(format!("{}/{}", entry.namespace, entry.name))
+}
+
+fn check_daemon_set_selector(entry: &DaemonSetSelectorRequirement, field: &str, found: &mut Problems) -> Key {
+    check_names(entry.namespace.as_deref(), &entry.name, field, found);
+    found.advise(entry.minimum <= Some(100), &format!("{field}.minimum"), "must be from 0 to 100");
+    check_selector_of_entry(&entry.selector, field, found);
+    check_list(&format!("{field}.except"), entries(&entry.except), 64, found, |entry, field, found| {
+        check_names(Some(&entry.namespace), &entry.name, field, found);
+        Some(format!("{}/{}", entry.namespace, entry.name))
+    });
+    Some(entry.name.clone())
+}
+
+fn check_pod(entry: &PodRequirement, field: &str, found: &mut Problems) -> Key {
+    check_names(Some(&entry.namespace), &entry.name, field, found);
+    found.require(!is_empty(&entry.selector), &format!("{field}.selector"), message::EMPTY_POD_SELECTOR);
+    check_selector_of_entry(&entry.selector, field, found);
+    Some(entry.name.clone())
+}
+
+fn check_resource(entry: &ResourceRequirement, field: &str, found: &mut Problems) -> Key {
+    found.require(syntax::is_qualified_name(&entry.name), &format!("{field}.name"), message::RESOURCE_NAME);
+    let is_quantity = |text: String| text.len() <= 64 && syntax::parse_quantity(&text).is_some();
+    let is_valid = entry.at_least.as_ref().map(ToString::to_string).is_none_or(is_quantity);
+    let wanted = "must be a quantity such as 4, 500m or 2Gi, and not negative";
+    found.require(is_valid, &format!("{field}.atLeast"), wanted);
+    let can_hold = entry.all_healthy != Some(true) || syntax::is_extended_resource(&entry.name);
+    found.require(can_hold, &format!("{field}.allHealthy"), message::NEVER_ALL_HEALTHY);
+    Some(entry.name.clone())
+}
+
+fn check_device(entry: &DeviceRequirement, field: &str, found: &mut Problems) -> Key {
+    check_driver(&entry.driver, &format!("{field}.driver"), found);
+    let is_valid = entry.at_least.is_none_or(|count| count > 0 && i32::try_from(count).is_ok());
+    found.require(is_valid, &format!("{field}.atLeast"), "must be from 1 to 2147483647");
+    Some(entry.driver.clone())
+}
+
+fn check_csi_driver(entry: &CsiDriverRequirement, field: &str, found: &mut Problems) -> Key {
+    check_driver(&entry.name, &format!("{field}.name"), found);
+    Some(entry.name.clone())
+}
+
+/// One key can have several entries, such as Exists beside NotIn.
+fn check_label(entry: &SelectorExpression, field: &str, found: &mut Problems) -> Key {
+    check_expression(entry, field, found);
+    None
 }
 
 fn check_names(namespace: Option<&str>, name: &str, field: &str, found: &mut Problems) {
@@ -107,19 +101,18 @@ fn check_driver(name: &str, field: &str, found: &mut Problems) {
 
 fn check_selector_of_entry(selector: &LabelSelector, entry: &str, found: &mut Problems) {
     let field = format!("{entry}.selector");
-    found.advise(length(&selector.match_expressions) <= 64, &field, "must have at most 64 expressions");
+    found.advise(entries(&selector.match_expressions).len() <= 64, &field, "must have at most 64 expressions");
     check_selector(selector, &field, found);
 }
 
-/// `check_entry` returns what no two entries may have in common.
 fn check_list<T>(
     name: &str,
-    list: &Option<Vec<T>>,
+    entries: &[T],
     most: usize,
     found: &mut Problems,
-    check_entry: impl Fn(&T, &str, &mut Problems) -> Option<String>,
+    check_entry: impl Fn(&T, &str, &mut Problems) -> Key,
 ) {
-    let (entries, mut keys) = (list.as_deref().unwrap_or_default(), BTreeSet::new());
+    let mut keys = BTreeSet::new();
     found.advise(entries.len() <= most, name, &format!("must have at most {most} entries"));
     for (index, entry) in entries.iter().enumerate() {
         let field = format!("{name}[{index}]");
@@ -128,8 +121,7 @@ fn check_list<T>(
     }
 }
 
-fn check_conditions(spec: &RuleSpec, found: &mut Problems) {
-    let conditions = spec.conditions.as_deref().unwrap_or_default();
+fn check_conditions(conditions: &[ConditionRequirement], spec: &RuleSpec, found: &mut Problems) {
     let count_is_fine = spec.conditions.is_none() || (1..=32).contains(&conditions.len());
     found.advise(count_is_fine, "conditions", "must have 1 to 32 entries");
 
@@ -153,8 +145,8 @@ fn check_conditions(spec: &RuleSpec, found: &mut Problems) {
     found.advise(!(any_of && met_by_default), "conditions", message::ALWAYS_OPEN);
 }
 
-fn check_checks(spec: &RuleSpec, found: &mut Problems) {
-    check_list("checks", &spec.checks, 8, found, |entry, field, found| {
+fn check_checks(checks: &[CheckRequirement], spec: &RuleSpec, found: &mut Problems) {
+    check_list("checks", checks, 8, found, |entry, field, found| {
         found.require(syntax::is_dns_label(&entry.name), &format!("{field}.name"), "must be a lowercase DNS label");
         let are_names = syntax::is_dns_label(&entry.namespace) && syntax::is_dns_subdomain(&entry.pod_template);
         found.require(are_names, field, "namespace and podTemplate must be lowercase DNS names");
@@ -168,7 +160,7 @@ fn check_checks(spec: &RuleSpec, found: &mut Problems) {
         }
         Some(entry.name.clone())
     });
-    if length(&spec.checks) > 0 {
+    if !checks.is_empty() {
         found.require(spec.condition_policy != Some(ConditionPolicy::AnyOf), "checks", message::CHECKS_ANY_OF);
         found.require(spec.timeout_action != Some(TimeoutAction::Release), "checks", message::CHECKS_RELEASE);
     }

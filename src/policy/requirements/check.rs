@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    Finding, Found, Requirement, Setting, Trouble, Verdict,
+    Explain, Finding, Found, Requirement, Setting, Trouble, Verdict,
     pod_status::{Exit, Stage},
     pods::{PODS_NOT_LOADED, PODS_UNREADABLE, Pod, Pods, Run},
     sources::{SourceId, Sources, State},
 };
 use crate::{
-    api::{ConditionStatus, RuleSpec, syntax},
+    api::{CheckRequirement, ConditionStatus, syntax},
     policy::{
         node::{CLOCK_SKEW, Node},
         text::Text,
@@ -70,17 +70,15 @@ pub enum Progress<'a> {
     },
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<Check>> {
-    spec.checks.iter().flatten().map(|wanted| {
-        Arc::new(Check {
-            name: format!("check/{}", wanted.name).as_str().into(),
-            id: wanted.name.as_str().into(),
-            namespace: wanted.namespace.as_str().into(),
-            template: wanted.pod_template.as_str().into(),
-            timeout: wanted.timeout.as_deref().and_then(syntax::parse_duration).unwrap_or(DEFAULT_TIMEOUT),
-            attempts: wanted.attempts.unwrap_or(2),
-            parallelism: wanted.parallelism.unwrap_or(100),
-        })
+pub fn compile(wanted: &CheckRequirement) -> Arc<Check> {
+    Arc::new(Check {
+        name: format!("check/{}", wanted.name).as_str().into(),
+        id: wanted.name.as_str().into(),
+        namespace: wanted.namespace.as_str().into(),
+        template: wanted.pod_template.as_str().into(),
+        timeout: wanted.timeout.as_deref().and_then(syntax::parse_duration).unwrap_or(DEFAULT_TIMEOUT),
+        attempts: wanted.attempts.unwrap_or(2),
+        parallelism: wanted.parallelism.unwrap_or(100),
     })
 }
 
@@ -228,6 +226,20 @@ impl Requirement for Check {
         }
     }
 
+    fn source(&self) -> Option<SourceId> {
+        Some(self.source_id())
+    }
+
+    fn trouble(&self, setting: &Setting) -> Option<Trouble> {
+        setting.sources.trouble(&self.source_id(), "PodsUnreadable")
+    }
+
+    fn can_outlive_a_boot(&self) -> bool {
+        false
+    }
+}
+
+impl Explain for Check {
     fn how_to_meet(&self, found: Found) -> Option<String> {
         match found {
             FAILED => Some("Read the log. Then mend the node and try again, or replace it.".to_owned()),
@@ -240,19 +252,7 @@ impl Requirement for Check {
         }
     }
 
-    fn source(&self) -> Option<SourceId> {
-        Some(self.source_id())
-    }
-
-    fn trouble(&self, setting: &Setting) -> Option<Trouble> {
-        setting.sources.trouble(&self.source_id(), "PodsUnreadable")
-    }
-
     fn has_unnamed_agent(&self) -> bool {
-        false
-    }
-
-    fn can_outlive_a_boot(&self) -> bool {
         false
     }
 

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Basis, Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
+use super::{Basis, Explain, Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
 use crate::{
-    api::{ConditionStatus, RuleSpec, syntax},
+    api::{ConditionRequirement, ConditionStatus, RuleSpec, syntax},
     policy::{node::Node, text::Text},
 };
 
@@ -20,14 +20,12 @@ struct RequiredCondition {
     max_age: Option<Duration>,
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.conditions.iter().flatten().map(|condition| -> Arc<dyn Requirement> {
-        Arc::new(RequiredCondition {
-            type_: condition.type_.as_str().into(),
-            required: condition.required_status,
-            default: condition.default_status.unwrap_or(ConditionStatus::Unknown),
-            max_age: spec.max_condition_age.as_deref().and_then(syntax::parse_duration),
-        })
+pub(super) fn compile(condition: &ConditionRequirement, spec: &RuleSpec) -> Arc<dyn Requirement> {
+    Arc::new(RequiredCondition {
+        type_: condition.type_.as_str().into(),
+        required: condition.required_status,
+        default: condition.default_status.unwrap_or(ConditionStatus::Unknown),
+        max_age: spec.max_condition_age.as_deref().and_then(syntax::parse_duration),
     })
 }
 
@@ -68,15 +66,6 @@ impl Requirement for RequiredCondition {
         }
     }
 
-    fn how_to_meet(&self, found: Found) -> Option<String> {
-        let name = &self.type_;
-        Some(match found {
-            NOT_REPORTED => format!("Check that the reporter of {name} runs here and tolerates the taint."),
-            STALE => format!("Check that the reporter of {name} still runs here."),
-            _ => format!("Fix what {name} reports."),
-        })
-    }
-
     fn reports(&self, node: &Node, _: &Setting) -> Vec<Report> {
         Vec::from_iter(node.condition(&self.type_).map(|found| Report::Condition {
             name: self.type_.clone(),
@@ -86,16 +75,27 @@ impl Requirement for RequiredCondition {
         }))
     }
 
+    fn has_reporter(&self) -> bool {
+        true
+    }
+}
+
+impl Explain for RequiredCondition {
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        let name = &self.type_;
+        Some(match found {
+            NOT_REPORTED => format!("Check that the reporter of {name} runs here and tolerates the taint."),
+            STALE => format!("Check that the reporter of {name} still runs here."),
+            _ => format!("Fix what {name} reports."),
+        })
+    }
+
     fn required_status(&self) -> ConditionStatus {
         self.required
     }
 
     fn default_status(&self) -> ConditionStatus {
         self.default
-    }
-
-    fn has_reporter(&self) -> bool {
-        true
     }
 
     fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {

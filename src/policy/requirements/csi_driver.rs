@@ -3,12 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Finding, Found, Requirement, Setting, Trouble, Verdict,
+    Explain, Finding, Found, Requirement, Setting, Trouble, Verdict,
     sources::{SourceId, State},
     warn_unless_among,
 };
 use crate::{
-    api::{ConditionStatus, RuleSpec},
+    api::{ConditionStatus, CsiDriverRequirement},
     policy::{
         node::{Id, Node},
         text::Text,
@@ -42,12 +42,10 @@ pub struct CsiNode {
 /// News of the CSINode with this name, which is `None` if it is gone.
 pub type CsiNodeUpdate = (Text, Option<CsiNode>);
 
-pub(super) fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.csi_drivers.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        Arc::new(RequiredDriver {
-            name: format!("csi/{}", wanted.name).as_str().into(),
-            driver: wanted.name.as_str().into(),
-        })
+pub(super) fn compile(wanted: &CsiDriverRequirement) -> Arc<dyn Requirement> {
+    Arc::new(RequiredDriver {
+        name: format!("csi/{}", wanted.name).as_str().into(),
+        driver: wanted.name.as_str().into(),
     })
 }
 
@@ -70,19 +68,21 @@ impl Requirement for RequiredDriver {
         }
     }
 
-    fn how_to_meet(&self, found: Found) -> Option<String> {
-        Some(match found {
-            NO_CSI_NODE | LEFT_OVER => "Check the kubelet, which makes the node's CSINode when it starts.".to_owned(),
-            _ => format!("Check that the node plugin of {} runs here and tolerates the taint.", self.driver),
-        })
-    }
-
     fn source(&self) -> Option<SourceId> {
         Some(SourceId::CsiNodes)
     }
 
     fn trouble(&self, setting: &Setting) -> Option<Trouble> {
         setting.sources.trouble(&SourceId::CsiNodes, "CSINodeUnreadable")
+    }
+}
+
+impl Explain for RequiredDriver {
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        Some(match found {
+            NO_CSI_NODE | LEFT_OVER => "Check the kubelet, which makes the node's CSINode when it starts.".to_owned(),
+            _ => format!("Check that the node plugin of {} runs here and tolerates the taint.", self.driver),
+        })
     }
 
     fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::{
-    Agent, Basis, Blueprint, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
+    Agent, Basis, Blueprint, Explain, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     known_daemon_set::{self, DaemonSet, NO_DAEMON_SET, Query, as_agents, known},
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE},
     sources::SourceId,
 };
 use crate::{
-    api::{ConditionStatus, RuleSpec},
+    api::{ConditionStatus, DaemonSetRequirement},
     policy::{node::Node, text::Text},
 };
 
@@ -24,15 +24,13 @@ struct RequiredDaemonSet {
     where_scheduled: bool,
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.daemon_sets.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        let id = format!("{}/{}", wanted.namespace, wanted.name);
-        Arc::new(RequiredDaemonSet {
-            name: format!("daemonset/{id}").as_str().into(),
-            id,
-            source: SourceId::DaemonSets(Query::by_name(&wanted.namespace, &wanted.name)),
-            where_scheduled: wanted.where_scheduled.unwrap_or(false),
-        })
+pub(super) fn compile(wanted: &DaemonSetRequirement) -> Arc<dyn Requirement> {
+    let id = format!("{}/{}", wanted.namespace, wanted.name);
+    Arc::new(RequiredDaemonSet {
+        name: format!("daemonset/{id}").as_str().into(),
+        id,
+        source: SourceId::DaemonSets(Query::by_name(&wanted.namespace, &wanted.name)),
+        where_scheduled: wanted.where_scheduled.unwrap_or(false),
     })
 }
 
@@ -67,16 +65,6 @@ impl Requirement for RequiredDaemonSet {
         }
     }
 
-    fn how_to_meet(&self, found: Found) -> Option<String> {
-        match found {
-            // The rule's trouble says what to do about that.
-            NO_DAEMON_SET => None,
-            OLD_POD => Some(OLD_POD_ADVICE.to_owned()),
-            NO_POD => Some(format!("Find out why DaemonSet {} has no pod on this node.", self.id)),
-            _ => Some(format!("Find out why the pod of DaemonSet {} is not Ready.", self.id)),
-        }
-    }
-
     fn source(&self) -> Option<SourceId> {
         Some(self.source.clone())
     }
@@ -100,6 +88,22 @@ impl Requirement for RequiredDaemonSet {
         as_agents(self.needed_on(node, setting))
     }
 
+    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
+        known_daemon_set::reports(&self.name, self.needed_on(node, setting).as_slice(), node)
+    }
+}
+
+impl Explain for RequiredDaemonSet {
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        match found {
+            // The rule's trouble says what to do about that.
+            NO_DAEMON_SET => None,
+            OLD_POD => Some(OLD_POD_ADVICE.to_owned()),
+            NO_POD => Some(format!("Find out why DaemonSet {} has no pod on this node.", self.id)),
+            _ => Some(format!("Find out why the pod of DaemonSet {} is not Ready.", self.id)),
+        }
+    }
+
     fn has_unnamed_agent(&self) -> bool {
         false
     }
@@ -114,10 +118,6 @@ impl Requirement for RequiredDaemonSet {
 
     fn obstacles(&self, node: &Node, setting: &Setting) -> Vec<String> {
         Vec::from_iter(self.needed_on(node, setting).and_then(|needed| needed.obstacle(node)))
-    }
-
-    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
-        known_daemon_set::reports(&self.name, self.needed_on(node, setting).as_slice(), node)
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use super::{
-    Agent, Basis, Blueprint, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
+    Agent, Basis, Blueprint, Explain, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     known_daemon_set::{self, DaemonSet, Filter, NO_DAEMON_SET, Query, as_agents, known},
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, POD_NOT_READY},
     sources::SourceId,
 };
 use crate::{
-    api::{ConditionStatus, RuleSpec},
+    api::{ConditionStatus, DaemonSetSelectorRequirement},
     policy::{
         node::{Node, Selector},
         text::Text,
@@ -34,25 +34,22 @@ struct RequiredDaemonSets {
     has_all_namespaces: bool,
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.daemon_set_selectors.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        let (namespace, selector) = (wanted.namespace.as_deref(), Selector::from(&wanted.selector));
-        let labels = selector.to_string();
-        let matching = if labels.is_empty() { String::new() } else { format!(" that matches {labels:?}") };
-        let except =
-            wanted.except.iter().flatten().map(|one| format!("{}/{}", one.namespace, one.name).as_str().into());
-        Arc::new(RequiredDaemonSets {
-            name: format!("daemonsets/{}", wanted.name).as_str().into(),
-            wanted: format!("in {}{matching}", namespace.unwrap_or("any namespace")),
-            selector,
-            source: SourceId::DaemonSets(Query {
-                namespace: namespace.map(Text::from),
-                filter: Filter::Labels(labels.as_str().into()),
-                except: except.collect(),
-            }),
-            minimum: wanted.minimum.unwrap_or(1),
-            has_all_namespaces: namespace.is_none(),
-        })
+pub(super) fn compile(wanted: &DaemonSetSelectorRequirement) -> Arc<dyn Requirement> {
+    let (namespace, selector) = (wanted.namespace.as_deref(), Selector::from(&wanted.selector));
+    let labels = selector.to_string();
+    let matching = if labels.is_empty() { String::new() } else { format!(" that matches {labels:?}") };
+    let except = wanted.except.iter().flatten().map(|one| format!("{}/{}", one.namespace, one.name).as_str().into());
+    Arc::new(RequiredDaemonSets {
+        name: format!("daemonsets/{}", wanted.name).as_str().into(),
+        wanted: format!("in {}{matching}", namespace.unwrap_or("any namespace")),
+        selector,
+        source: SourceId::DaemonSets(Query {
+            namespace: namespace.map(Text::from),
+            filter: Filter::Labels(labels.as_str().into()),
+            except: except.collect(),
+        }),
+        minimum: wanted.minimum.unwrap_or(1),
+        has_all_namespaces: namespace.is_none(),
     })
 }
 
@@ -111,17 +108,6 @@ impl Requirement for RequiredDaemonSets {
         findings.iter().map(|finding| finding.basis).chain(by_taints).fold(finding, Finding::resting_on)
     }
 
-    fn how_to_meet(&self, found: Found) -> Option<String> {
-        match found {
-            TOO_FEW => Some(format!("Check that the DaemonSets for this node exist: it needs {}.", self.minimum)),
-            OLD_POD => Some(OLD_POD_ADVICE.to_owned()),
-            NO_POD | POD_NOT_READY => {
-                Some("Find out why the DaemonSet above has no Ready pod on this node.".to_owned())
-            }
-            _ => None,
-        }
-    }
-
     fn source(&self) -> Option<SourceId> {
         Some(self.source.clone())
     }
@@ -137,6 +123,31 @@ impl Requirement for RequiredDaemonSets {
         })
     }
 
+    fn agents<'a>(&self, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        as_agents(self.counted(setting))
+    }
+
+    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
+        as_agents(self.needed_on(node, setting))
+    }
+
+    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
+        known_daemon_set::reports(&self.name, &self.needed_on(node, setting), node)
+    }
+}
+
+impl Explain for RequiredDaemonSets {
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        match found {
+            TOO_FEW => Some(format!("Check that the DaemonSets for this node exist: it needs {}.", self.minimum)),
+            OLD_POD => Some(OLD_POD_ADVICE.to_owned()),
+            NO_POD | POD_NOT_READY => {
+                Some("Find out why the DaemonSet above has no Ready pod on this node.".to_owned())
+            }
+            _ => None,
+        }
+    }
+
     fn note(&self, setting: &Setting) -> Option<String> {
         let skipped = Vec::from_iter(known(&self.source, setting).ok()?.iter().filter(|one| self.skips(one, setting)));
         let mut names = Vec::from_iter(skipped.iter().take(MOST_NAMED).map(ToString::to_string));
@@ -146,14 +157,6 @@ impl Requirement for RequiredDaemonSets {
         (!names.is_empty()).then(|| {
             format!("{} skips the DaemonSets that do not tolerate the taint: {}.", self.name, names.join(", "))
         })
-    }
-
-    fn agents<'a>(&self, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
-        as_agents(self.counted(setting))
-    }
-
-    fn awaited<'a>(&self, node: &Node, setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
-        as_agents(self.needed_on(node, setting))
     }
 
     fn has_unnamed_agent(&self) -> bool {
@@ -178,10 +181,6 @@ impl Requirement for RequiredDaemonSets {
             needed = known(&self.source, setting).into_iter().flatten().collect();
         }
         needed.iter().filter_map(|found| found.obstacle(node)).collect()
-    }
-
-    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
-        known_daemon_set::reports(&self.name, &self.needed_on(node, setting), node)
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

@@ -6,12 +6,12 @@ use std::{
 };
 
 use super::{
-    Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Explain, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
     sources::{Affected, SourceId, State},
     warn_unless_among,
 };
 use crate::{
-    api::{ConditionStatus, RuleSpec},
+    api::{ConditionStatus, DeviceRequirement},
     policy::{
         node::{Id, Node},
         text::{Text, counted},
@@ -78,13 +78,11 @@ struct Published<'a> {
     has_incomplete_pool: bool,
 }
 
-pub(super) fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.devices.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        Arc::new(RequiredDevices {
-            name: format!("devices/{}", wanted.driver).as_str().into(),
-            driver: wanted.driver.as_str().into(),
-            at_least: wanted.at_least.unwrap_or(1),
-        })
+pub(super) fn compile(wanted: &DeviceRequirement) -> Arc<dyn Requirement> {
+    Arc::new(RequiredDevices {
+        name: format!("devices/{}", wanted.driver).as_str().into(),
+        driver: wanted.driver.as_str().into(),
+        at_least: wanted.at_least.unwrap_or(1),
     })
 }
 
@@ -120,13 +118,6 @@ impl Requirement for RequiredDevices {
         }
     }
 
-    fn how_to_meet(&self, found: Found) -> Option<String> {
-        Some(match found {
-            NO_SLICE => format!("Check that the DRA driver {} runs here and tolerates the taint.", self.driver),
-            _ => format!("Check the log of the DRA driver {} on this node.", self.driver),
-        })
-    }
-
     fn source(&self) -> Option<SourceId> {
         Some(SourceId::ResourceSlices)
     }
@@ -140,6 +131,15 @@ impl Requirement for RequiredDevices {
         let slices = known(setting).map(|slices| slices.published(&self.driver, node).slices).unwrap_or_default();
         let date = slices.iter().map(|slice| slice.created).min().unwrap_or_default();
         vec![Report::Dated { name: self.name.clone(), stamp: date.0 / 1000, date }]
+    }
+}
+
+impl Explain for RequiredDevices {
+    fn how_to_meet(&self, found: Found) -> Option<String> {
+        Some(match found {
+            NO_SLICE => format!("Check that the DRA driver {} runs here and tolerates the taint.", self.driver),
+            _ => format!("Check the log of the DRA driver {} on this node.", self.driver),
+        })
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

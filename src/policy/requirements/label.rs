@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Finding, Found, Requirement, Setting, Verdict};
+use super::{Explain, Finding, Found, Requirement, Setting, Verdict};
 use crate::{
-    api::{ConditionStatus, RuleSpec},
+    api::{ConditionStatus, SelectorExpression},
     policy::{
         node::{Expression, Node},
         text::Text,
@@ -21,10 +21,8 @@ struct RequiredLabel {
     expression: Expression,
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.labels.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        Arc::new(RequiredLabel { name: format!("label/{}", wanted.key).as_str().into(), expression: wanted.into() })
-    })
+pub(super) fn compile(wanted: &SelectorExpression) -> Arc<dyn Requirement> {
+    Arc::new(RequiredLabel { name: format!("label/{}", wanted.key).as_str().into(), expression: wanted.into() })
 }
 
 impl Requirement for RequiredLabel {
@@ -39,7 +37,9 @@ impl Requirement for RequiredLabel {
             None => Finding::new(MISSING, Verdict::Unmet),
         }
     }
+}
 
+impl Explain for RequiredLabel {
     fn how_to_meet(&self, _: Found) -> Option<String> {
         Some(format!("Check whatever sets the label {} on this node.", self.expression.key))
     }

@@ -1,7 +1,7 @@
 //! Requirements: the things that a rule asks of a node.
 //!
-//! Each kind is one file that implements [`Requirement`], and is named once in [`from_spec`]. A kind that reads
-//! something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
+//! Each kind is one file that implements [`Requirement`] and [`Explain`], and is named once in [`from_spec`]. A kind that
+//! reads something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
 
 mod agent;
 mod blueprint;
@@ -11,6 +11,7 @@ pub mod csi_driver;
 mod daemon_set;
 mod daemon_set_selector;
 pub mod device;
+mod explain;
 mod finding;
 pub mod known_daemon_set;
 mod label;
@@ -26,12 +27,13 @@ use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
 
 pub use agent::Agent;
 pub use blueprint::{Blueprint, Interest};
+pub use explain::Explain;
 pub use finding::{Basis, Finding, Found, Presence, Report, Verdict};
 use sources::{SourceId, Sources};
 pub use trouble::{Topic, Trouble};
 
 use crate::{
-    api::{ConditionStatus, RuleSpec},
+    api::{List, RuleSpec},
     policy::{
         node::{Node, Taint},
         text::{Text, nearest},
@@ -41,50 +43,35 @@ use crate::{
 
 /// Every requirement of a spec, in the order in which status and the plugin show them.
 pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requirement>> {
-    condition::from_spec(spec)
-        .chain(daemon_set::from_spec(spec))
-        .chain(daemon_set_selector::from_spec(spec))
-        .chain(pod_selector::from_spec(spec))
-        .chain(resource::from_spec(spec))
-        .chain(device::from_spec(spec))
-        .chain(csi_driver::from_spec(spec))
-        .chain(label::from_spec(spec))
-        .chain(unknown_field::from_paths(unknown_fields))
-        .chain(check::from_spec(spec).map(|check| -> Arc<dyn Requirement> { check }))
-        .collect()
+    let (mut all, mut checks) = (Vec::new(), Vec::<Arc<dyn Requirement>>::new());
+    for list in spec.lists() {
+        match list {
+            List::Conditions(entries) => all.extend(entries.iter().map(|entry| condition::compile(entry, spec))),
+            List::DaemonSets(entries) => all.extend(entries.iter().map(daemon_set::compile)),
+            List::DaemonSetSelectors(entries) => all.extend(entries.iter().map(daemon_set_selector::compile)),
+            List::Pods(entries) => all.extend(entries.iter().map(pod_selector::compile)),
+            List::Resources(entries) => all.extend(entries.iter().map(resource::compile)),
+            List::Devices(entries) => all.extend(entries.iter().map(device::compile)),
+            List::CsiDrivers(entries) => all.extend(entries.iter().map(csi_driver::compile)),
+            List::Labels(entries) => all.extend(entries.iter().map(label::compile)),
+            List::Checks(entries) => checks.extend(entries.iter().map(|entry| check::compile(entry) as _)),
+        }
+    }
+    all.extend(unknown_field::from_paths(unknown_fields));
+    // The checks come last, because each starts only once all the requirements before it are met.
+    all.extend(checks);
+    all
 }
 
-pub trait Requirement: Debug + Send + Sync {
+/// How a requirement is judged. Taints and timeout actions depend on these answers, and on none of [`Explain`].
+pub trait Requirement: Explain + Debug + Send + Sync {
     /// What status, events and metrics call the requirement.
     fn name(&self) -> &Text;
 
     fn examine(&self, node: &Node, setting: &Setting) -> Finding;
 
-    /// What someone on call should do about a node on which this was found in place of what is required.
-    fn how_to_meet(&self, found: Found) -> Option<String>;
-
-    /// The `requiredStatus` that the rule's status shows for this requirement.
-    fn required_status(&self) -> ConditionStatus {
-        ConditionStatus::True
-    }
-
-    /// The `defaultStatus` that the rule's status shows for this requirement.
-    fn default_status(&self) -> ConditionStatus {
-        ConditionStatus::Unknown
-    }
-
     /// What must be watched, besides Nodes, to examine this requirement.
     fn source(&self) -> Option<SourceId> {
-        None
-    }
-
-    /// A source that is not needed, but that lets [`Self::obstacles`] say more. Only the plugin reads it.
-    fn helpful_source(&self) -> Option<SourceId> {
-        None
-    }
-
-    /// Something that the rule's message should say, though it is no trouble.
-    fn note(&self, _setting: &Setting) -> Option<String> {
         None
     }
 
@@ -114,43 +101,9 @@ pub trait Requirement: Debug + Send + Sync {
         Vec::new()
     }
 
-    /// Whether the requirement is met by the work of some agent that the rule does not name, such as a device plugin.
-    fn has_unnamed_agent(&self) -> bool {
-        true
-    }
-
-    fn interest_in(&self, _blueprint: &Blueprint, _setting: &Setting) -> Interest {
-        Interest::Ignores
-    }
-
-    /// The namespace and the name of the pod that is on the node and has yet to meet the requirement.
-    fn late_pod(&self, _node: &Node, _setting: &Setting) -> Option<(Text, Text)> {
-        None
-    }
-
-    /// What keeps the node from getting what it lacks, in sentences that would suit any node like it.
-    fn obstacles(&self, _node: &Node, _setting: &Setting) -> Vec<String> {
-        Vec::new()
-    }
-
     /// The reports that a finding rests on, by which a reboot tells old from new. By default there is one, with no date.
     fn reports(&self, _node: &Node, _setting: &Setting) -> Vec<Report> {
         vec![Report::Undated(self.name().clone())]
-    }
-
-    /// More about a finding, or a command that shows more.
-    fn details(&self, _node: &Node, _setting: &Setting) -> Option<String> {
-        None
-    }
-
-    /// Commands for a node that does not meet the requirement, each after what it is for.
-    fn commands(&self, _node: &Node, _setting: &Setting) -> Vec<(&'static str, String)> {
-        Vec::new()
-    }
-
-    /// A sign, taken from the whole fleet, that the requirement is written wrongly.
-    fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
-        None
     }
 }
 

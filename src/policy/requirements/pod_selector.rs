@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use super::{
-    Blueprint, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
+    Blueprint, Explain, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, PODS_NOT_LOADED, PODS_UNREADABLE, Pod, Pods},
     sources::{SourceId, State},
 };
 use crate::{
-    api::{ConditionStatus, PodState, RuleSpec},
+    api::{ConditionStatus, PodRequirement, PodState},
     policy::{
         node::{Node, Selector},
         text::Text,
@@ -29,16 +29,14 @@ struct RequiredPod {
     state: PodState,
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.pods.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        let labels = Selector::from(&wanted.selector);
-        Arc::new(RequiredPod {
-            name: format!("pods/{}", wanted.name).as_str().into(),
-            namespace: wanted.namespace.as_str().into(),
-            selector: labels.to_string().as_str().into(),
-            labels,
-            state: wanted.state.unwrap_or(PodState::Ready),
-        })
+pub(super) fn compile(wanted: &PodRequirement) -> Arc<dyn Requirement> {
+    let labels = Selector::from(&wanted.selector);
+    Arc::new(RequiredPod {
+        name: format!("pods/{}", wanted.name).as_str().into(),
+        namespace: wanted.namespace.as_str().into(),
+        selector: labels.to_string().as_str().into(),
+        labels,
+        state: wanted.state.unwrap_or(PodState::Ready),
     })
 }
 
@@ -87,6 +85,25 @@ impl Requirement for RequiredPod {
         }
     }
 
+    fn source(&self) -> Option<SourceId> {
+        Some(self.id())
+    }
+
+    fn trouble(&self, setting: &Setting) -> Option<Trouble> {
+        setting.sources.trouble(&self.id(), "PodsUnreadable")
+    }
+
+    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
+        let (name, Ok(pods)) = (self.name.clone(), self.known(setting)) else { return Vec::new() };
+        if self.state == PodState::Ready {
+            return vec![pods.report_readiness(name, node)];
+        }
+        let ended = self.best_on(node, setting).filter(|pod| pod.state == Some(PodState::Succeeded));
+        vec![Report::Final { name, stamp: ended.map_or(0, stamp), date: ended.map(Pod::date).unwrap_or_default() }]
+    }
+}
+
+impl Explain for RequiredPod {
     fn how_to_meet(&self, found: Found) -> Option<String> {
         Some(match (found, self.state) {
             (NO_POD, _) => format!("Find out why this node has no {}. It must tolerate the taint.", self.wanted()),
@@ -97,29 +114,12 @@ impl Requirement for RequiredPod {
         })
     }
 
-    fn source(&self) -> Option<SourceId> {
-        Some(self.id())
-    }
-
-    fn trouble(&self, setting: &Setting) -> Option<Trouble> {
-        setting.sources.trouble(&self.id(), "PodsUnreadable")
-    }
-
     fn interest_in(&self, Blueprint { daemon_set, pod_labels, .. }: &Blueprint, _: &Setting) -> Interest {
         Interest::awaits_if(daemon_set.namespace == self.namespace && self.labels.admits(pod_labels))
     }
 
     fn late_pod(&self, node: &Node, setting: &Setting) -> Option<(Text, Text)> {
         Some((self.namespace.clone(), self.best_on(node, setting)?.name.clone()))
-    }
-
-    fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
-        let (name, Ok(pods)) = (self.name.clone(), self.known(setting)) else { return Vec::new() };
-        if self.state == PodState::Ready {
-            return vec![pods.report_readiness(name, node)];
-        }
-        let ended = self.best_on(node, setting).filter(|pod| pod.state == Some(PodState::Succeeded));
-        vec![Report::Final { name, stamp: ended.map_or(0, stamp), date: ended.map(Pod::date).unwrap_or_default() }]
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {

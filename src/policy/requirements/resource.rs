@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Finding, Found, Requirement, Setting, Verdict, device, sources::SourceId, warn_unless_among};
+use super::{Explain, Finding, Found, Requirement, Setting, Verdict, device, sources::SourceId, warn_unless_among};
 use crate::{
     api::{
-        ConditionStatus, RuleSpec,
+        ConditionStatus, ResourceRequirement,
         syntax::{is_extended_resource, parse_quantity},
     },
     policy::{node::Node, text::Text},
@@ -24,14 +24,12 @@ struct RequiredResource {
     all_healthy: bool,
 }
 
-pub fn from_spec(spec: &RuleSpec) -> impl Iterator<Item = Arc<dyn Requirement>> {
-    spec.resources.iter().flatten().map(|wanted| -> Arc<dyn Requirement> {
-        Arc::new(RequiredResource {
-            name: format!("resource/{}", wanted.name).as_str().into(),
-            resource: wanted.name.as_str().into(),
-            at_least: wanted.at_least.as_ref().map_or("1".to_owned(), ToString::to_string),
-            all_healthy: wanted.all_healthy.unwrap_or(false),
-        })
+pub(super) fn compile(wanted: &ResourceRequirement) -> Arc<dyn Requirement> {
+    Arc::new(RequiredResource {
+        name: format!("resource/{}", wanted.name).as_str().into(),
+        resource: wanted.name.as_str().into(),
+        at_least: wanted.at_least.as_ref().map_or("1".to_owned(), ToString::to_string),
+        all_healthy: wanted.all_healthy.unwrap_or(false),
     })
 }
 
@@ -62,7 +60,9 @@ impl Requirement for RequiredResource {
             Finding::new(NOT_ADVERTISED, Verdict::Unmet)
         }
     }
+}
 
+impl Explain for RequiredResource {
     fn how_to_meet(&self, found: Found) -> Option<String> {
         Some(match found {
             UNHEALTHY => {

@@ -79,49 +79,65 @@ pub enum Affected {
 }
 
 impl State {
+    /// An update for another kind of state changes nothing. That happens while a source is unreadable.
     pub fn apply(&mut self, update: Update) -> Affected {
-        fn replace<T: PartialEq>(old: &mut T, new: T) -> Affected {
-            if std::mem::replace(old, new) == *old { Affected::NoNode } else { Affected::AllNodes }
-        }
-        fn pods_of<'a>(all: &'a mut [DaemonSet], uid: &Text) -> Option<&'a mut Pods> {
-            all.iter_mut().find(|found| found.uid == *uid).map(|found| &mut found.pods)
-        }
-        let affected = match (self, update) {
-            (state, Update::Whole(new)) => Some(replace(state, new)),
-            (Self::DaemonSets(all), Update::DaemonSets(new)) => {
-                let mut pods: BTreeMap<_, _> = all.drain(..).map(|known| (known.uid, known.pods)).collect();
-                all.extend(
-                    new.into_iter().map(|one| DaemonSet { pods: pods.remove(&one.uid).unwrap_or(one.pods), ..one }),
-                );
-                Some(Affected::AllNodes)
-            }
-            (Self::DaemonSets(all), Update::Pods(uid, new)) => pods_of(all, &uid).map(|pods| replace(pods, new)),
-            (Self::DaemonSets(all), Update::Pod(uid, news)) => {
-                pods_of(all, &uid).and_then(|pods| pods.update(news)).map(Affected::Node)
-            }
-            (Self::Pods(all), Update::SelectedPod(news)) => all.update(news).map(Affected::Node),
-            (Self::Slices(all), Update::Slice(news)) => Some(all.update(news)),
-            (Self::CsiNodes(all), Update::CsiNode(news)) => all.update(news).map(Affected::Node),
-            _ => None,
+        let affected = match update {
+            Update::Whole(new) => Some(replace(self, new)),
+            Update::DaemonSets(new) => self.daemon_sets().map(|all| replace_keeping_pods(all, new)),
+            Update::Pods(uid, new) => self.pods_of(&uid).map(|pods| replace(pods, new)),
+            Update::Pod(uid, news) => self.pods_of(&uid).and_then(|pods| pods.update(news)).map(Affected::Node),
+            Update::SelectedPod(news) => self.pods().and_then(|all| all.update(news)).map(Affected::Node),
+            Update::Slice(news) => self.slices().map(|all| all.update(news)),
+            Update::CsiNode(news) => self.csi_nodes().and_then(|all| all.update(news)).map(Affected::Node),
         };
         affected.unwrap_or(Affected::NoNode)
     }
 
     /// Whether both say the same of this node. What they say of other nodes plays no part.
     pub fn agrees_on(&self, other: &Self, node: &Text) -> bool {
-        match (self, other) {
-            (Self::DaemonSets(these), Self::DaemonSets(those)) => {
-                let agree = |(this, that): (&DaemonSet, &DaemonSet)| {
-                    this.uid == that.uid && this.placement == that.placement && this.pods.agree_on(&that.pods, node)
-                };
-                these.len() == those.len() && these.iter().zip(those).all(agree)
+        let agree = |(this, that): (&DaemonSet, &DaemonSet)| {
+            this.uid == that.uid && this.placement == that.placement && this.pods.agree_on(&that.pods, node)
+        };
+        match self {
+            Self::Unreadable(_) => false,
+            Self::DaemonSets(these) => {
+                matches!(other, Self::DaemonSets(those) if these.len() == those.len() && these.iter().zip(those).all(agree))
             }
-            (Self::Pods(these), Self::Pods(those)) => these.agree_on(those, node),
-            (Self::Slices(these), Self::Slices(those)) => these.agree_on(those, node),
-            (Self::CsiNodes(these), Self::CsiNodes(those)) => these.agree_on(those, node),
-            _ => false,
+            Self::Pods(these) => matches!(other, Self::Pods(those) if these.agree_on(those, node)),
+            Self::Slices(these) => matches!(other, Self::Slices(those) if these.agree_on(those, node)),
+            Self::CsiNodes(these) => matches!(other, Self::CsiNodes(those) if these.agree_on(those, node)),
         }
     }
+
+    fn daemon_sets(&mut self) -> Option<&mut Vec<DaemonSet>> {
+        if let Self::DaemonSets(all) = self { Some(all) } else { None }
+    }
+
+    fn pods_of(&mut self, daemon_set_uid: &Text) -> Option<&mut Pods> {
+        self.daemon_sets()?.iter_mut().find(|found| found.uid == *daemon_set_uid).map(|found| &mut found.pods)
+    }
+
+    fn pods(&mut self) -> Option<&mut Pods> {
+        if let Self::Pods(all) = self { Some(all) } else { None }
+    }
+
+    fn slices(&mut self) -> Option<&mut Slices> {
+        if let Self::Slices(all) = self { Some(all) } else { None }
+    }
+
+    fn csi_nodes(&mut self) -> Option<&mut CsiNodes> {
+        if let Self::CsiNodes(all) = self { Some(all) } else { None }
+    }
+}
+
+fn replace<T: PartialEq>(old: &mut T, new: T) -> Affected {
+    if std::mem::replace(old, new) == *old { Affected::NoNode } else { Affected::AllNodes }
+}
+
+fn replace_keeping_pods(all: &mut Vec<DaemonSet>, new: Vec<DaemonSet>) -> Affected {
+    let mut pods: BTreeMap<_, _> = all.drain(..).map(|known| (known.uid, known.pods)).collect();
+    all.extend(new.into_iter().map(|one| DaemonSet { pods: pods.remove(&one.uid).unwrap_or(one.pods), ..one }));
+    Affected::AllNodes
 }
 
 impl Sources {

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{Finding, Found, Requirement, Setting, Trouble, Verdict};
+use super::{Explain, Finding, Found, Requirement, Setting, Trouble, Verdict};
 use crate::policy::{node::Node, text::Text};
 
 #[derive(Debug)]
@@ -24,14 +24,6 @@ impl Requirement for UnknownField {
         Finding::new(Found::unknowable("unknown field"), Verdict::Undecided)
     }
 
-    fn how_to_meet(&self, _: Found) -> Option<String> {
-        None
-    }
-
-    fn has_unnamed_agent(&self) -> bool {
-        false
-    }
-
     fn trouble(&self, _: &Setting) -> Option<Trouble> {
         let message = format!(
             "This version does not know {}. A controller that does not know it holds joining nodes, taints no node in \
@@ -39,5 +31,15 @@ impl Requirement for UnknownField {
             self.0
         );
         Some(Trouble { rank: 0, reason: "UnknownField", message })
+    }
+}
+
+impl Explain for UnknownField {
+    fn how_to_meet(&self, _: Found) -> Option<String> {
+        None
+    }
+
+    fn has_unnamed_agent(&self) -> bool {
+        false
     }
 }

@@ -9,8 +9,8 @@ use std::{
 use super::{Budget, Group, Invalid};
 use crate::{
     api::{
-        ConditionPolicy, EnforcementMode, RejoinCause, RuleSpec, TaintEffect, TimeoutAction, syntax,
-        validation::{self, message::NO_REQUIREMENT},
+        ConditionPolicy, EnforcementMode, List, RejoinCause, RuleSpec, TaintEffect, TimeoutAction, syntax,
+        validation::{self, message},
     },
     policy::{
         node::{Node, Selector, Taint, TaintId},
@@ -66,13 +66,29 @@ pub struct ValidSpec {
     pub on_timeout: TimeoutAction,
 }
 
+/// Whether a healthy node can fail this list for a while, because its kubelet or an agent is restarting. A rule with such
+/// a list has a `holdAfter` by default.
+fn lapses_in_a_restart(list: List) -> bool {
+    match list {
+        List::Conditions(_) | List::Labels(_) | List::Checks(_) => false,
+        List::DaemonSets(_)
+        | List::DaemonSetSelectors(_)
+        | List::Pods(_)
+        | List::Resources(_)
+        | List::Devices(_)
+        | List::CsiDrivers(_) => !list.is_empty(),
+    }
+}
+
 impl ValidSpec {
     /// Fails with the problems that leave the spec without a clear meaning. `unknown_fields` has the paths of the
     /// stored fields that `spec` has no place for.
     pub fn compile(spec: &RuleSpec, unknown_fields: &[String]) -> Result<Self, Invalid> {
         let mut problems = validation::problems(spec);
         // A rule that seems to require nothing may have all its requirements in the fields that are not known.
-        problems.retain(|problem| problem.fatal && (unknown_fields.is_empty() || problem.message != NO_REQUIREMENT));
+        problems.retain(|problem| {
+            problem.fatal && (unknown_fields.is_empty() || problem.message != message::no_requirement())
+        });
         let fatal: Vec<_> = problems.iter().map(ToString::to_string).collect();
         if !fatal.is_empty() {
             return Err(shorten(&fatal.join("; "), PROBLEM_BYTES).into());
@@ -80,10 +96,11 @@ impl ValidSpec {
         let duration = |text: &Option<String>| text.as_deref().and_then(syntax::parse_duration);
         let taint = TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect };
         let requirements = requirements::from_spec(spec, unknown_fields);
-        let (conditions, labels) = (spec.conditions.iter().flatten().count(), spec.labels.iter().flatten().count());
-        let checks = Vec::from_iter(check::from_spec(spec));
+        let checks = Vec::from_iter(spec.checks.iter().flatten().map(check::compile));
+        let has_labels = spec.labels.iter().flatten().next().is_some();
+        let can_lapse = !unknown_fields.is_empty() || spec.lists().into_iter().any(lapses_in_a_restart);
         let default_hold_after = match taint.effect {
-            _ if requirements.len() == conditions + labels + checks.len() => Duration::ZERO,
+            _ if !can_lapse => Duration::ZERO,
             TaintEffect::NoExecute => DEFAULT_EVICT_AFTER,
             TaintEffect::NoSchedule | TaintEffect::PreferNoSchedule => DEFAULT_HOLD_AFTER,
         };
@@ -109,7 +126,7 @@ impl ValidSpec {
             } else {
                 duration(&spec.hold_after).unwrap_or(default_hold_after)
             },
-            trusts_labels_to_stay: labels > 0 && spec.hold_after.is_none() && default_hold_after.is_zero(),
+            trusts_labels_to_stay: has_labels && spec.hold_after.is_none() && default_hold_after.is_zero(),
             release_after: duration(&spec.release_after).unwrap_or_default(),
             budget: if remove_only { None } else { Budget::of(spec) },
             budget_per: spec.disruption_budget_per.as_deref().map(Text::from),

@@ -1,0 +1,66 @@
+//! What a requirement can tell people. Status and the plugin read this, and no decision about a node does.
+
+use super::{Blueprint, Found, Interest, Setting, sources::SourceId};
+use crate::{
+    api::ConditionStatus,
+    policy::{node::Node, text::Text},
+};
+
+pub trait Explain {
+    /// What someone on call should do about a node on which this was found in place of what is required.
+    fn how_to_meet(&self, found: Found) -> Option<String>;
+
+    /// The `requiredStatus` that the rule's status shows for this requirement.
+    fn required_status(&self) -> ConditionStatus {
+        ConditionStatus::True
+    }
+
+    /// The `defaultStatus` that the rule's status shows for this requirement.
+    fn default_status(&self) -> ConditionStatus {
+        ConditionStatus::Unknown
+    }
+
+    /// A source that is not needed, but that lets [`Self::obstacles`] say more. Only the plugin reads it.
+    fn helpful_source(&self) -> Option<SourceId> {
+        None
+    }
+
+    /// Something that the rule's message should say, though it is no trouble.
+    fn note(&self, _setting: &Setting) -> Option<String> {
+        None
+    }
+
+    /// Whether the requirement is met by the work of some agent that the rule does not name, such as a device plugin.
+    fn has_unnamed_agent(&self) -> bool {
+        true
+    }
+
+    fn interest_in(&self, _blueprint: &Blueprint, _setting: &Setting) -> Interest {
+        Interest::Ignores
+    }
+
+    /// The namespace and the name of the pod that is on the node and has yet to meet the requirement.
+    fn late_pod(&self, _node: &Node, _setting: &Setting) -> Option<(Text, Text)> {
+        None
+    }
+
+    /// What keeps the node from getting what it lacks, in sentences that would suit any node like it.
+    fn obstacles(&self, _node: &Node, _setting: &Setting) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// More about a finding, or a command that shows more.
+    fn details(&self, _node: &Node, _setting: &Setting) -> Option<String> {
+        None
+    }
+
+    /// Commands for a node that does not meet the requirement, each after what it is for.
+    fn commands(&self, _node: &Node, _setting: &Setting) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    /// A sign, taken from the whole fleet, that the requirement is written wrongly.
+    fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
+        None
+    }
+}
