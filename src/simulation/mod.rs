@@ -75,6 +75,8 @@ fn many_seeds() {
         "finalizer removed",
         "election",
         "rejoining",
+        "watched reboot",
+        "reboot in a gap",
         "timeout label",
         "taint put back",
         "hold passed on",

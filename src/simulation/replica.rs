@@ -138,7 +138,13 @@ impl World {
 
     /// Tells the oracle which states of nodes the input shows to the replica.
     fn note_shown(&mut self, id: Id, input: &Input) {
-        let mut show = |node: &Node, way| self.oracle.note_shown(id, node.version, way, self.now);
+        let is_watching = self.replicas[id].watches.is_open();
+        let mut show = |node: &Node, way| {
+            if is_watching {
+                self.oracle.note_watched(id, node.version, self.now);
+            }
+            self.oracle.note_shown(id, node.version, way, self.now);
+        };
         match input {
             Input::NodeListed(node) => show(node, Way::List),
             Input::NodeSeen(node) => show(node, Way::Watch),

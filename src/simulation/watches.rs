@@ -24,6 +24,11 @@ pub struct Watches {
 }
 
 impl Watches {
+    /// Once a replica has started, only a fault closes its watch of nodes.
+    pub fn is_open(&self) -> bool {
+        self.position.is_some()
+    }
+
     pub fn abandon_catch_up(&mut self) {
         self.catch_ups += 1;
     }

@@ -49,8 +49,8 @@ pub struct World {
     pub has_heartbeats: bool,
     /// In a third of the seeds every rule has a small budget and is seldom edited, so that budgets stay full.
     pub has_tight_budgets: bool,
-    /// In a sixth of the seeds nothing goes wrong, so that the controller watches every reboot.
-    pub has_faults: bool,
+    /// In a sixth of the seeds nothing goes wrong.
+    has_faults: bool,
     /// In a third of the seeds one rule's taint is NoExecute.
     pub evicts: bool,
     /// Whether a vendor taints nodes. Unless it evicts, the rule that shares no taint then has the vendor's.
@@ -108,7 +108,6 @@ impl World {
             tasks: BTreeMap::new(),
             tasks_so_far: 0,
         };
-        world.oracle.has_faults = world.has_faults;
         match world.pool {
             Some(_) => world.populate_pool(),
             None => world.populate(),

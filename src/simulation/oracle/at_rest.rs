@@ -1,12 +1,12 @@
 //! What must have come to hold once the faults have stopped.
 
-use super::{Oracle, Status, Term, machines, needs};
+use super::{Oracle, Status, Term, machines, needs, shown::Shown};
 use crate::simulation::model::{EVICTING_KEY, KEYS, Need, Node, Rule, SECOND, Store, Time, VENDOR_KEY};
 
 impl Oracle {
     pub fn check_at_rest(&self, store: &Store, leader: Term, now: Time) {
         self.ensure(now > self.last_write + 20 * SECOND, "the controller is still writing", self.last_write);
-        store.rules.iter().for_each(|rule| self.check_rule(rule, store, now));
+        store.rules.iter().for_each(|rule| self.check_rule(rule, store, &self.shown[&leader.0], now));
         for node in store.nodes.values() {
             let exists = |uid: &String| store.rules.iter().any(|rule| rule.uid == *uid);
             self.ensure(
@@ -36,7 +36,7 @@ impl Oracle {
         }
     }
 
-    fn check_rule(&self, rule: &Rule, store: &Store, now: Time) {
+    fn check_rule(&self, rule: &Rule, store: &Store, shown: &Shown, now: Time) {
         self.ensure(!rule.is_being_deleted, "a deleted rule is stuck", rule);
         let count = |is_counted: &dyn Fn(&Node) -> bool| store.nodes.values().filter(|node| is_counted(node)).count();
         let is_held = |node: &Node| node.records.contains_key(&rule.uid) && node.has_taint(rule.key);
@@ -67,7 +67,8 @@ impl Oracle {
                 |need| need != Need::Condition || rule.max_age.is_none() || self.has_live_reporter(node.name);
             let is_good = |need| needs::is_good(need, node, &store.reports) && is_fresh(need);
             let is_met = rule.is_met(is_good);
-            let may_never_count = |need: &Need| machines::may_never_count(*need, rule, node);
+            let has_old_pod = |need| machines::pod_may_be_old(need, node, &store.reports, shown, now);
+            let may_never_count = |need: &Need| machines::may_never_count(*need, rule, node, has_old_pod(*need));
             let is_spared = !rule.fails(|need| !is_good(need) && !needs::is_excused(need, rule, node, Time::MAX));
             let may_go_untainted = match rule.is_remove_only() {
                 true => !node.has_taint(rule.key),

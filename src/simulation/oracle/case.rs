@@ -66,7 +66,8 @@ impl Case<'_> {
 
     /// A reboot starts the time anew.
     pub fn has_held_too_long(&self) -> bool {
-        let rebooted = machines::restarts_timeout_at(self.rule, self.write.before, self.oracle.has_faults);
+        let watched = self.oracle.watched_reboot(&self.rule.uid, self.write);
+        let rebooted = machines::restarts_timeout_at(self.rule, self.write.before, watched);
         let since = self.holds().map(|record| record.since.max(rebooted)).min();
         since.zip(self.rule.hold_timeout).is_some_and(|(since, timeout)| self.reading().has_lasted(since, timeout))
     }

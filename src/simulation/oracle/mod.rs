@@ -17,8 +17,8 @@ use std::{
 
 use super::model::{KEYS, Node, Record, Reports, Rule, Source, Store, Time};
 use budgets::Place;
-use shown::Shown;
 pub use shown::Way;
+use shown::{Shown, WatchedReboot};
 
 /// A replica, and how often it has stopped leading.
 pub type Term = (usize, u32);
@@ -65,7 +65,6 @@ pub struct Status {
 #[derive(Default)]
 pub struct Oracle {
     seed: u64,
-    pub has_faults: bool,
     /// Every set of rules that there has been, with the time from which it stood.
     rule_sets: Vec<(Time, Vec<Rule>)>,
     /// By rule UID.
@@ -90,6 +89,8 @@ pub struct Oracle {
     states: BTreeMap<u64, Rc<Node>>,
     /// By replica.
     shown: BTreeMap<usize, Shown>,
+    /// What the replica that stored each reboot had seen of it, by the node's UID, the rule's UID and the boot.
+    stored_reboots: BTreeMap<(String, String, u32), Option<WatchedReboot>>,
     /// Until when a term may not write the node with this UID, because it was given a `Retry-After`.
     throttled: BTreeMap<(Term, String), Time>,
     last_write: Time,
@@ -129,6 +130,34 @@ impl Oracle {
         self.shown.entry(replica).or_default().note_node(&self.states[&version], way, is_lost, now);
     }
 
+    /// The replica's watch is open, and it is about to be shown this version of a node.
+    pub fn note_watched(&mut self, replica: usize, version: u64, now: Time) {
+        self.shown.entry(replica).or_default().note_any_reboot(&self.states[&version], now);
+    }
+
+    /// What was seen of the node's last reboot by the replica that has stored it for the rule, or else by the one that
+    /// writes now. This is `None` if the reboot fell in a gap of that replica's watch.
+    fn watched_reboot(&self, rule_uid: &str, write: &Write) -> Option<WatchedReboot> {
+        let node = write.before;
+        match node.boots.get(rule_uid)?.boot == node.boot {
+            true => *self.stored_reboots.get(&(node.uid.clone(), rule_uid.to_owned(), node.boot))?,
+            false => self.shown[&write.term.0].watched_reboot(node),
+        }
+    }
+
+    /// Returns what kinds of reboot the write has stored.
+    fn note_stored_reboots(&mut self, write: &Write) -> Vec<&'static str> {
+        let (before, after, mut kinds) = (write.before, write.after, Vec::new());
+        for (rule_uid, new) in &after.boots {
+            if before.boots.get(rule_uid).is_some_and(|old| old.boot != new.boot) {
+                let watched = self.watched_reboot(rule_uid, write);
+                self.stored_reboots.insert((after.uid.clone(), rule_uid.clone(), new.boot), watched);
+                kinds.push(if watched.is_some() { "watched reboot" } else { "reboot in a gap" });
+            }
+        }
+        kinds
+    }
+
     pub fn note_asked_for(&mut self, replica: usize, name: &str, now: Time) {
         self.shown.entry(replica).or_default().note_asked_for(name, now);
     }
@@ -163,6 +192,7 @@ impl Oracle {
         let lost = self.states.range(store.revision..).map(|(version, _)| *version).collect();
         (self.places, self.restore) = (Vec::new(), Some((now, lost)));
         self.throttled.clear();
+        self.shown.values_mut().for_each(Shown::forget_reboots);
         self.missed_beats.extend(store.nodes.keys());
         for (node, key) in store.nodes.values().flat_map(|node| KEYS.map(|key| (node, key))) {
             if node.has_taint(key) && !node.has_record_for(key) {

@@ -116,6 +116,13 @@ impl Reading<'_> {
         (self.was_last(need, false) && !is_excused) || self.may_have_expired(need)
     }
 
+    fn pod_may_be_old(&self, need: Need) -> bool {
+        let reports = self.told(need).and_then(|told| told.reports.as_ref());
+        reports.is_some_and(|reports| {
+            machines::pod_may_be_old(need, self.write.before, reports, self.shown(), self.planned_at())
+        })
+    }
+
     /// Whether a node that is joining may be held. For that it is enough that nothing shows it to pass.
     pub fn may_not_have_passed(&self) -> bool {
         let node = self.write.before;
@@ -123,14 +130,12 @@ impl Reading<'_> {
         let awaits_heartbeat =
             |need| need == Need::Condition && self.rule.max_age.is_some() && node.has_taint(self.rule.key);
         !self.is_known()
-            || self
-                .rule
-                .fails(|need| self.may_be_unmet(need) || machines::pod_may_be_old(need, node) || awaits_heartbeat(need))
+            || self.rule.fails(|need| self.may_be_unmet(need) || self.pod_may_be_old(need) || awaits_heartbeat(need))
     }
 
     /// Whether the node is known not to meet the rule, whoever is at fault.
     pub fn is_unmet(&self) -> bool {
-        let is_old_pod = |need| self.rule.is_any_of && machines::pod_may_be_old(need, self.write.before);
+        let is_old_pod = |need| self.rule.is_any_of && self.pod_may_be_old(need);
         self.is_known()
             && self.rule.fails(|need| self.may_be_unmet(need) || is_old_pod(need))
             && self.rule.needs.iter().any(|need| self.may_be_unmet(*need))
@@ -164,9 +169,10 @@ impl Reading<'_> {
     }
 
     fn is_met(&self, need: Need) -> bool {
+        let watched = self.oracle.watched_reboot(&self.rule.uid, self.write);
         self.was_last(need, true)
             && !self.is_surely_stale(need, self.write.before, self.planned_at())
-            && !machines::rests_on_old_report(need, self.rule, self.write, self.told(need), self.oracle.has_faults)
+            && !machines::rests_on_old_report(need, self.rule, self.write, self.told(need), watched)
     }
 
     /// Whether the node has met the rule for the whole of `period`. Under `anyOf`, requirements may have taken turns.

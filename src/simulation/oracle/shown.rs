@@ -15,6 +15,14 @@ pub enum Way {
     Answer,
 }
 
+/// A reboot that reached a replica while its watch was open.
+#[derive(Clone, Copy)]
+pub struct WatchedReboot {
+    /// When the last report was written that the replica had been shown before. An answer that overtakes the watch can
+    /// make it skip a later one.
+    pub last_report: Time,
+}
+
 /// Each state in order, with the time from which it stood.
 type Timeline<T> = Vec<(Time, T)>;
 
@@ -25,6 +33,8 @@ pub struct Shown {
     sources: BTreeMap<Source, Timeline<Reports>>,
     /// The UID of the node that each name stood for when it was last asked for.
     asked_for: BTreeMap<&'static str, String>,
+    /// By the node's UID and the boot that began.
+    reboots: BTreeMap<(String, u32), WatchedReboot>,
     pub last_listed: Time,
 }
 
@@ -45,6 +55,43 @@ impl Shown {
         if way == Way::List {
             self.last_listed = now;
         }
+    }
+
+    pub fn note_any_reboot(&mut self, node: &Node, now: Time) {
+        let is_earlier_boot = |last: &&Node| last.uid == node.uid && last.boot < node.boot;
+        if let Some(last) = self.node(node.name, now).filter(is_earlier_boot) {
+            let watched = WatchedReboot { last_report: last.heartbeat };
+            self.reboots.insert((node.uid.clone(), node.boot), watched);
+        }
+    }
+
+    pub fn watched_reboot(&self, node: &Node) -> Option<WatchedReboot> {
+        self.reboots.get(&(node.uid.clone(), node.boot)).copied()
+    }
+
+    /// A restore of etcd can take back the write that stored a reboot, and the replica then finds that reboot late.
+    pub fn forget_reboots(&mut self) {
+        self.reboots.clear();
+    }
+
+    /// The longest that the replica has known the node to be Ready without a break, in this boot and up to this time.
+    pub fn longest_ready(&self, node: &Node, time: Time) -> Time {
+        let (mut longest, mut ready_until, mut first) = (0, time, None::<&Node>);
+        for (since, old) in self.nodes[node.name].iter().rev().skip_while(|(since, _)| *since > time) {
+            match old.as_deref() {
+                Some(old) if old.uid == node.uid && old.boot != node.boot => return longest,
+                Some(old) if old.uid == node.uid => {
+                    if old.is_dead {
+                        ready_until = *since;
+                    }
+                    (longest, first) = (longest.max(ready_until - since), Some(old));
+                }
+                _ => break,
+            }
+        }
+        // For the time before it first saw the node, the replica goes by the node's own dates.
+        let first_date = first.filter(|first| !first.is_dead).map(|first| first.ready_date.max(0).cast_unsigned());
+        longest.max(first_date.map_or(0, |date| ready_until.saturating_sub(date.max(node.created))))
     }
 
     pub fn note_asked_for(&mut self, name: &str, now: Time) {
@@ -105,4 +152,18 @@ fn a_late_answer_that_a_node_is_gone_says_nothing_of_its_successor() {
     shown.note_asked_for("n", 5);
     shown.note_not_found("n", 6);
     assert!(shown.node("n", 6).is_none());
+}
+
+#[test]
+fn a_node_has_been_ready_by_its_own_dates_until_it_is_seen_to_die_or_reboot() {
+    let first = Node { name: "n", version: 1, created: 10, ready_date: 30, ..Node::default() };
+    let dead = Node { version: 2, is_dead: true, ..first.clone() };
+    let back = Node { version: 3, ..first.clone() };
+    let rebooted = Node { version: 4, boot: 1, ..first.clone() };
+    let mut shown = Shown::default();
+    for (node, time) in [(&first, 40), (&dead, 50), (&back, 60), (&rebooted, 100)] {
+        shown.note_node(&Rc::new(node.clone()), Way::Watch, |_| false, time);
+    }
+    let asked = [(&first, 45), (&dead, 55), (&back, 70), (&back, 90), (&rebooted, 105)];
+    assert_eq!(asked.map(|(node, time)| shown.longest_ready(node, time)), [15, 20, 20, 30, 5]);
 }

@@ -29,6 +29,7 @@ impl Oracle {
         );
 
         let mut done = self.check_budgets(write, &fresh, now);
+        done.extend(self.note_stored_reboots(write));
         let lost =
             before.records.iter().filter(|(uid, old)| !after.records.contains_key(*uid) && !asked.has_taint(&old.key));
         self.lost_records.extend(lost.map(|(_, old)| (before.uid.clone(), old.clone())));
