@@ -4,6 +4,8 @@ KUBECTL ?= kubectl
 CONFIG ?= config/default
 # Where `make dist` puts its files.
 DIST ?= dist
+# How many cluster tests run at once. They mostly wait, so this is more than there are cores. Each takes about 1 GiB.
+AT_ONCE ?= 10
 # The simulation is many times as fast if this crate is optimized. Its dependencies need not be built again for that.
 OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml manager/flow-schema.yaml components/join-gate/join-gate.yaml \
@@ -14,7 +16,7 @@ SCRIPTS := $(wildcard .ci/*) config/deploy config/dist config/image tests/e2e/is
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
+.PHONY: help tools demo sandbox test build-tests test-cluster test-unit simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -30,16 +32,28 @@ sandbox: tools ## Keep that cluster up until Ctrl-C
 	@cargo build --locked --bins --example demo
 	@cargo run --quiet --example demo -- --sandbox
 
-# The cluster tests mostly wait, so more run at once than there are cores.
+# Cargo builds one thing at a time. The unit tests come before the simulation, so that the cluster tests have started by the
+# time that its long build begins.
 ifndef K8S
-test: tools simulate ## Run the unit tests, the simulation, and the tests against a real control plane; K8S=1.30.3 runs the last on that version
-	cargo test --locked -- --test-threads=4
+test: tools ## Run the unit tests, the simulation, and the tests against a real control plane; K8S=1.30.3 runs the last on that version
+	@.ci/steps build-tests
+	@.ci/steps test-cluster 'test-unit simulate'
 else
 test: tools
 	@.ci/install-tools $(K8S)
-	KUBEBUILDER_ASSETS='$(CURDIR)/.tools/kubernetes-$(K8S)/bin' cargo test --locked --test cluster -- --test-threads=4 --exact \
+	KUBEBUILDER_ASSETS='$(CURDIR)/.tools/kubernetes-$(K8S)/bin' cargo test --locked --test cluster -- --test-threads=$(AT_ONCE) --exact \
 		$$(awk -v minor=$(word 2,$(subst ., ,$(K8S))) '/^[0-9]/ && substr($$1, 3) + 0 > minor {print "--skip", $$2}' tests/cluster/needs-newer-api.txt)
 endif
+
+build-tests:
+	cargo test --locked --no-run
+
+test-cluster: tools
+	cargo test --locked --test cluster -- --test-threads=$(AT_ONCE)
+
+test-unit:
+	cargo test --locked --lib --bins $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
+	cargo test --locked --doc
 
 simulate: ## Run 1,000 seeds of the simulation, or SEEDS of them, or tell the story of the one in SEED
 	$(if $(SEEDS),SIMULATION_SEEDS=$(SEEDS)) $(if $(SEED),SIMULATION_SEED=$(SEED)) \
@@ -54,7 +68,7 @@ test-promtool: tools ## Check the metrics and the alerts; needs promtool
 	cargo test --locked --test cluster -- --ignored promtool
 
 test-upgrade: tools ## Hand a live cluster from each release to this build and back; needs git history
-	cargo test --locked --test cluster -- --ignored upgrade::
+	cargo test --locked --test cluster -- --ignored --test-threads=4 upgrade::
 
 test-install: tools ## Check `cargo install` from a path and from git, and `make dist`; takes minutes
 	cargo test --locked --test cluster -- --ignored --test-threads=1 packaging::

@@ -51,7 +51,7 @@ fn cleanup_refuses_under_a_live_controller_lists_first_and_then_leaves_nothing()
 
 #[test]
 fn cleanup_refuses_under_the_join_gate_and_works_from_the_records_once_the_crd_is_gone() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     in_use(&cluster).terminate();
     join_gate::enable(&cluster);
     assert_has(

@@ -40,7 +40,7 @@ fn pod_on(cluster: &Cluster, node: &str, other_than: &str) -> String {
 
 #[test]
 fn a_node_is_held_until_its_real_pod_is_ready_and_again_when_it_fails_or_is_replaced() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (_scheduler, _manager, controller) =
         (cluster.scheduler(), cluster.daemon_set_controller(), cluster.controller());
     cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"key": KEY, "operator": "Exists"}])));
@@ -75,7 +75,7 @@ fn a_node_is_held_until_its_real_pod_is_ready_and_again_when_it_fails_or_is_repl
 
 #[test]
 fn faults_of_the_daemon_set_are_named_and_a_look_alike_opens_nothing() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     cluster.add_node(node("serving", ""));
     cluster.add_node(node("tainted", "").tainted(&[KEY]));
@@ -113,7 +113,7 @@ fn faults_of_the_daemon_set_are_named_and_a_look_alike_opens_nothing() {
 
 #[test]
 fn nothing_is_decided_while_pods_load_or_cannot_be_read_and_pods_are_watched_only_when_needed() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, is_about_pods) =
         (Proxy::to(&cluster), |call: &Call| call.path.contains("/pods") || call.path.contains("/daemonsets"));
     let stored = cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])));

@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn a_thousand_failing_nodes_never_have_more_than_a_tenth_tainted_across_a_sigkill() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.add_nodes(1000, "True");
     cluster.add_rule("r", in_service(json!({"disruptionBudget": "10%"})));
     let (mut first, history) = (cluster.controller(), History::start(&cluster.api));
@@ -158,7 +158,7 @@ fn a_silent_reporter_is_noticed_with_no_node_event_and_a_restart_releases_nothin
 
 #[test]
 fn an_outage_longer_than_max_condition_age_taints_no_node() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.add_nodes(2, "True");
     cluster.add_rule("r", in_service(json!({"maxConditionAge": "8s"})));
     let controller = cluster.controller();

@@ -78,7 +78,7 @@ fn hold_a_worker(cluster: &Cluster) {
 
 #[test]
 fn several_gates_on_one_pool() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (mut guide, _controller) = (Guide::open(&cluster, "several-gates"), cluster.controller());
     let agents = [
         add_agent(&cluster, ("kube-system", "cilium"), "readiness.k8s.io/cilium"),
@@ -102,7 +102,7 @@ fn several_gates_on_one_pool() {
 
 #[test]
 fn a_driver_upgrade() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (mut guide, _controller) = (Guide::open(&cluster, "driver-upgrade"), cluster.controller());
     let driver = add_agent(&cluster, ("gpu-operator", "nvidia-driver"), GPU_KEY);
     add_gpu_node(&cluster, "n");
@@ -123,7 +123,7 @@ fn a_driver_upgrade() {
 
 #[test]
 fn a_bad_night() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (mut guide, _controller) = (Guide::open(&cluster, "a-bad-night"), cluster.controller());
     hold_a_worker(&cluster);
     cluster.add_node(node("worker-2", "").tainted(&[CNI_KEY]));
@@ -142,7 +142,7 @@ fn a_bad_night() {
 
 #[test]
 fn renaming_a_rule() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (mut guide, _controller) = (Guide::open(&cluster, "renaming-a-rule"), cluster.controller());
     hold_a_worker(&cluster);
     let history = History::start(&cluster.api);
@@ -153,7 +153,7 @@ fn renaming_a_rule() {
 
 #[test]
 fn moving_from_a_vendors_controller() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (mut guide, key) = (Guide::open(&cluster, "from-a-vendors-controller"), "ebs.csi.aws.com/agent-not-ready");
     let driver = add_agent(&cluster, ("kube-system", "ebs-csi-node"), key);
     guide.run_next();

@@ -17,7 +17,7 @@ pub fn enable(cluster: &Cluster) {
 
 #[test]
 fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are_ready() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let _scheduler = cluster.scheduler();
     let uid = cluster.add_rule("r", json!({"disruptionBudget": 0, "holdAfter": "1h"}));
     enable(&cluster);
@@ -64,7 +64,7 @@ fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are
 
 #[test]
 fn the_policy_and_the_controller_agree_on_every_operator_and_every_kind_of_rule() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let term = |operator: &str, values: &[&str]| json!({"matchLabels": null, "matchExpressions": [{"key": "pool", "operator": operator, "values": values}]});
     let mut both = term("NotIn", &["b"]);
     both["matchLabels"] = json!({"kubernetes.io/os": "linux"});

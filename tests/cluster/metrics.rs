@@ -79,7 +79,7 @@ fn metrics_are_exact_name_no_node_and_go_with_their_rule() {
 
 #[test]
 fn every_dashboard_and_alert_query_names_metrics_that_exist() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = exercised(&cluster);
     cluster.allow_checks();
     cluster.add_rule("checked", json!({"checks": [check("c")], "nodeSelector": on_pool("checked")}));

@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::{install::accept_foreign_kinds, support::*};
 
 #[test]
-#[ignore = "makes release builds; `make test-install` runs it"]
+#[ignore = "makes a release build; `make test-install` runs it"]
 fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
     let committed = std::fs::read_to_string(format!("{ROOT}/crds/nodereadinessrules.yaml")).unwrap();
     // A repository of its own, so that it has the working tree and not the last commit.
@@ -15,17 +15,15 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
         let mut git = Command::new("git");
         run(git.args(["--git-dir", &repository.path(".git"), "--work-tree", ROOT]).args(step.split(' ')), b"").ok();
     }
-    for source in [["--path", ROOT], ["--git", &format!("file://{}", repository.path(".git"))]] {
-        let (scratch, mut cargo) = (Scratch::new(), Command::new(env!("CARGO")));
-        cargo.args([
-            "install",
-            "--locked",
-            "--root",
-            &scratch.path("."),
-            "--target-dir",
-            &format!("{ROOT}/target/install"),
-        ]);
-        run(cargo.args(source), b"").ok();
+    // The release build from the path is the one that `make dist` uses too. From git, the question is only whether the
+    // repository has every file, and a debug build answers that.
+    let (mut from_path, mut from_git) = (Command::new(env!("CARGO")), cargo_sharing_dependencies());
+    from_path.args(["install", "--path", ROOT]);
+    from_git.args(["install", "--git", &format!("file://{}", repository.path(".git"))]);
+    from_git.args(["--debug", "--target-dir", &repository.path("target")]);
+    for mut cargo in [from_path, from_git] {
+        let scratch = Scratch::new();
+        run(cargo.args(["--locked", "--root", &scratch.path(".")]), b"").ok();
         let installed =
             |name: &str, argument| run(isolated(scratch.path(&format!("bin/{name}")).into()).arg(argument), b"").ok();
         assert_eq!(installed("node-readiness-controller", "crd"), committed);
@@ -41,7 +39,7 @@ fn make_dist_gives_manifests_a_chart_and_a_plugin_that_install() {
     let (cluster, version) = (Cluster::bare(), env!("CARGO_PKG_VERSION"));
     let (file, image) = (|name: &str| cluster.scratch.path(&format!("dist/{name}")), "localhost:5000/nrr:1.0");
     let mut make = Command::new("make");
-    make.current_dir(ROOT).env("CARGO_TARGET_DIR", format!("{ROOT}/target/install")).env("KUBECONFIG", "/dev/null");
+    make.current_dir(ROOT).env("KUBECONFIG", "/dev/null");
     make.args(["dist", &format!("DIST={}", file("")), &format!("IMG={image}"), "DIST_URL=https://files.test/v1/"]);
     run(&mut make, b"").ok();
     run(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(file("")), b"").ok();

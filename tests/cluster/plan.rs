@@ -12,7 +12,7 @@ fn sorted(keys: impl IntoIterator<Item = String>) -> Vec<String> {
 
 #[test]
 fn plan_predicts_exactly_what_the_controller_settles_in() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (readiness, mut random) = (viewer(&cluster), fastrand::Rng::with_seed(7));
     let agent = cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])));
     for n in 0..40 {

@@ -22,7 +22,7 @@ fn wait_held(cluster: &Cluster, node: &str, rule_uid: &str) -> Value {
 
 #[test]
 fn a_vendors_taint_is_adopted_and_lifted_and_never_added_or_put_back() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (controller, history) = (allowing(&cluster), History::start(&cluster.api));
     let uid = cluster.add_rule("r", lifting(VENDORS).with(json!({"disruptionBudget": 0, "holdAfter": "1h"})));
     cluster.add_rule("once", lifting("unprefixed").with(json!({"enforcementMode": "bootstrap-only"})));

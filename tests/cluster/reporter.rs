@@ -55,7 +55,7 @@ fn wait_reason(cluster: &Cluster, status: &str, reason: &str) -> Value {
 
 #[test]
 fn the_reporter_drives_the_sample_rule_and_survives_a_hang_and_an_endless_body() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.kubectl("apply -f config/samples/cni-bootstrap.yaml -f config/samples/cni-reporter.yaml").ok();
     let _controller = cluster.controller();
     let before = cluster.add_node(node("n", "False"))["status"].clone();
@@ -95,7 +95,7 @@ fn the_reporter_drives_the_sample_rule_and_survives_a_hang_and_an_endless_body()
 
 #[test]
 fn the_reporter_impersonates_sends_heartbeats_and_shrugs_off_a_taken_port() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.kubectl("apply -f config/samples/cni-reporter.yaml").ok();
     cluster
         .kubectl("create clusterrole as-node --verb=impersonate --resource=users --resource-name=system:node:n")
@@ -123,7 +123,7 @@ fn the_reporter_impersonates_sends_heartbeats_and_shrugs_off_a_taken_port() {
 
 #[test]
 fn the_samples_account_can_change_only_its_own_condition_on_its_own_node() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.kubectl("apply -f config/samples/cni-reporter.yaml").ok();
     ["n", "other"].iter().for_each(|name| drop(cluster.add_node(node(name, "False"))));
     let account = Api::new(&cluster.api.url, None, Some(&token_of_sample(&cluster)));

@@ -26,7 +26,7 @@ fn try_rule(cluster: &Cluster, changes: Value) -> Output {
 
 #[test]
 fn the_api_server_calls_the_webhook_also_after_its_certificate_is_replaced() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, certificate) = (Proxy::to(&cluster), issue(&cluster));
     let directory = format!("--webhook-cert-dir={}", cluster.scratch.path("webhook"));
     let leader = cluster.controller_at(&cluster.api.url, &["--leader-elect"]);

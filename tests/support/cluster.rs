@@ -4,16 +4,21 @@ use std::{ops::Deref, sync::Mutex};
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::*;
+use super::{contents::Contents, *};
 
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/nrr-system/leases/ba65f13e.readiness.node.x-k8s.io";
 
 /// Control planes are used again, because starting one costs more than most tests do.
-static POOL: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
+static POOL: Mutex<Vec<(ControlPlane, Contents)>> = Mutex::new(Vec::new());
+
+/// The API server builds handlers from these kinds, and nothing shows when it has dropped the old ones. So a control plane
+/// is not used again after a test has changed one of them.
+const HARD_TO_UNDO: [&str; 3] = ["customresourcedefinitions", "admissionpolic", "webhookconfigurations"];
 
 pub struct Cluster {
     plane: Option<ControlPlane>,
-    is_reusable: bool,
+    /// What the wipe puts back. A control plane without this is not used again.
+    installed: Option<Contents>,
     /// An event that the last test's controller had on its way can land after the wipe.
     taken_at: Timestamp,
 }
@@ -28,9 +33,11 @@ impl Deref for Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        if self.is_reusable && !std::thread::panicking() {
-            self.wipe();
-            POOL.lock().unwrap().extend(self.plane.take());
+        if let Some(mut installed) = self.installed.take()
+            && !std::thread::panicking()
+            && self.wipe(&mut installed)
+        {
+            POOL.lock().unwrap().push((self.plane.take().unwrap(), installed));
         }
     }
 }
@@ -44,20 +51,21 @@ pub fn rule_path(name: &str) -> String {
 }
 
 impl Cluster {
-    /// A cluster with the default install, for a test that leaves behind only nodes, rules, events and the Lease.
+    /// A cluster with the default install and nothing else. Other tests may have used its control plane before.
     pub fn new() -> Self {
         let pooled = POOL.lock().unwrap().pop();
-        Self {
-            plane: Some(pooled.unwrap_or_else(ControlPlane::installed)),
-            is_reusable: true,
-            taken_at: Timestamp::now(),
-        }
+        let (plane, installed) = pooled.unwrap_or_else(|| {
+            let plane = ControlPlane::installed();
+            let installed = Contents::of(&plane);
+            (plane, installed)
+        });
+        Self { plane: Some(plane), installed: Some(installed), taken_at: Timestamp::now() }
     }
 
-    /// A cluster with the default install, for a test that changes more and so cannot share it.
+    /// The same, but its control plane is stopped afterwards.
     pub fn disposable() -> Self {
         let mut cluster = Self::new();
-        cluster.is_reusable = false;
+        cluster.installed = None;
         cluster
     }
 
@@ -66,7 +74,7 @@ impl Cluster {
     }
 
     pub fn bare_with(setup: ServerSetup) -> Self {
-        Self { plane: Some(ControlPlane::start(setup)), is_reusable: false, taken_at: Timestamp::now() }
+        Self { plane: Some(ControlPlane::start(setup)), installed: None, taken_at: Timestamp::now() }
     }
 
     /// A cluster with upstream's looser CRD and its role.
@@ -88,12 +96,21 @@ impl Cluster {
         cluster
     }
 
-    fn wipe(&self) {
-        self.api.list(RULES).iter().for_each(|rule| self.strip_and_delete(rule.name()));
+    /// Undoes all that the test has stored. Returns whether the control plane is then fit for another test.
+    fn wipe(&self, installed: &mut Contents) -> bool {
         self.allow_writes();
-        for path in [NODES, EVENTS, LEASE] {
-            self.api.delete(path);
+        let changed = installed.changed_keys(self);
+        let has_changed = |kind: &str| changed.iter().any(|key| key.contains(kind));
+        if HARD_TO_UNDO.into_iter().any(has_changed) {
+            return false;
         }
+        installed.put_back(&changed, self);
+        if has_changed("roles/") || has_changed("rolebindings/") {
+            self.wait_for_authorizer();
+        }
+        // A write can land just after the process that sent it was killed.
+        installed.put_back(&installed.changed_keys(self), self);
+        true
     }
 
     #[track_caller]

@@ -24,7 +24,7 @@ pub struct ControlPlane {
     pub kubeconfig: String,
     server: Mutex<(Daemon, Command)>,
     etcd: Mutex<(Daemon, Command)>,
-    etcd_url: String,
+    pub(super) etcd_api: Api,
     pub scratch: Scratch,
 }
 
@@ -94,7 +94,7 @@ impl ControlPlane {
             &peer_url,
         ]);
         // A lone member need not wait long to elect itself.
-        etcd.args(["--heartbeat-interval=20", "--election-timeout=100"]).env("ETCD_UNSUPPORTED_ARCH", "arm64");
+        etcd.arg("--election-timeout=500").env("ETCD_UNSUPPORTED_ARCH", "arm64");
         let etcd = Mutex::new((Daemon::start(&mut etcd, &scratch), etcd));
 
         let (host, port) = if serves_pods { (SERVICE_ADDRESS, 443) } else { ("127.0.0.1", free_port()) };
@@ -129,8 +129,8 @@ impl ControlPlane {
         });
         let api = Api::new(&format!("https://{host}:{port}"), Some(&certificate), Some(&token));
         let server = Mutex::new((Daemon::start(&mut server, &scratch), server));
-        let mut plane =
-            Self { api, certificate, kubeconfig: String::new(), server, etcd, etcd_url: client_url, scratch };
+        let etcd_api = Api::new(&client_url, None, None);
+        let mut plane = Self { api, certificate, kubeconfig: String::new(), server, etcd, etcd_api, scratch };
         plane.kubeconfig = plane.kubeconfig_for(&plane.api.url, &token);
         plane.wait_for_server();
         plane
@@ -165,13 +165,13 @@ impl ControlPlane {
     /// Raises or clears the alarm that a full etcd raises. Reads and watches go on working under it.
     pub fn set_etcd_read_only(&self, is_read_only: bool) {
         let alarm = json!({"action": if is_read_only { "ACTIVATE" } else { "DEACTIVATE" }, "alarm": "NOSPACE", "memberID": "1"});
-        Api::new(&self.etcd_url, None, None).create("/v3/maintenance/alarm", &alarm);
+        self.etcd_api.create("/v3/maintenance/alarm", &alarm);
     }
 
     /// Saves a snapshot of etcd, and returns its path.
     pub fn back_up_etcd(&self) -> String {
         let snapshot = self.scratch.path("snapshot");
-        run(tool("etcdctl").args(["--endpoints", &self.etcd_url, "snapshot", "save", &snapshot]), b"").ok();
+        run(tool("etcdctl").args(["--endpoints", &self.etcd_api.url, "snapshot", "save", &snapshot]), b"").ok();
         snapshot
     }
 

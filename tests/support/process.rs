@@ -8,7 +8,7 @@ use std::{
     process::{Child, Command, ExitStatus, Stdio},
 };
 
-use super::wait_for;
+use super::{IS_BENCHMARK, wait_for};
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -16,7 +16,13 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub fn tool(name: &str) -> Command {
     let assets = std::env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let mut candidates = assets.into_iter().chain([Path::new(ROOT).join(".tools/bin")]).map(|dir| dir.join(name));
-    isolated(candidates.find(|path| path.exists()).unwrap_or(name.into()))
+    let mut command = isolated(candidates.find(|path| path.exists()).unwrap_or(name.into()));
+    // Many of these Go programs run at once, and would spend much of their time collecting garbage and waking threads.
+    // The benchmark runs them as users do.
+    if !IS_BENCHMARK {
+        command.env("GOGC", "400").env("GOMAXPROCS", "1");
+    }
+    command
 }
 
 /// Where this project's programs are.
@@ -24,6 +30,15 @@ pub fn programs() -> PathBuf {
     let known = option_env!("CARGO_BIN_EXE_node-readiness-controller").map(PathBuf::from);
     let sibling = known.unwrap_or_else(|| std::env::current_exe().unwrap().parent().unwrap().to_owned());
     sibling.parent().unwrap().to_owned()
+}
+
+/// Cargo, for a debug build of another copy of this crate. It uses the dependencies that have been compiled for the tests.
+/// Give it a `--target-dir`, so that its programs do not replace those under test.
+pub fn cargo_sharing_dependencies() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.env("CARGO_BUILD_BUILD_DIR", programs().parent().unwrap());
+    cargo.args(["--config", "profile.dev.package.node-readiness-controller.incremental=false"]);
+    cargo
 }
 
 /// A command with no ambient kubeconfig, proxy or log filter.

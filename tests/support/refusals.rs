@@ -49,6 +49,26 @@ impl Cluster {
         self.api.patch(path, &json!({"rules": rules}));
     }
 
+    /// Returns once the authorizer has seen every change of roles and bindings so far. It watches each of the four kinds in
+    /// order, so a new object of each is the sign.
+    pub(super) fn wait_for_authorizer(&self) {
+        let (rbac, name) = ("/apis/rbac.authorization.k8s.io/v1", format!("probe-{:x}", fastrand::u64(..)));
+        for (scope, kind, verb) in [("", "ClusterRole", "get"), ("/namespaces/default", "Role", "list")] {
+            let (path, metadata) = (format!("{rbac}{scope}/{}", kind.to_lowercase()), json!({"name": name}));
+            let rules = json!([{"apiGroups": [""], "resources": ["probes"], "verbs": [verb]}]);
+            self.api.create(&format!("{path}s"), &json!({"metadata": metadata, "rules": rules}));
+            let binding =
+                json!({"roleRef": {"kind": kind, "name": name}, "subjects": [{"kind": "User", "name": name}]});
+            self.api.create(&format!("{path}bindings"), &binding.with(json!({"metadata": metadata})));
+            let asked = json!({"namespace": "default", "resource": "probes", "verb": verb});
+            let review = json!({"spec": {"user": name, "resourceAttributes": asked}});
+            wait_until("the authorizer", || {
+                self.api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review)["status"]["allowed"]
+                    == true
+            });
+        }
+    }
+
     pub fn restore_permissions(&self) {
         self.kubectl("apply -k config/rbac").ok();
     }

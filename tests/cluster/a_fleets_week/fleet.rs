@@ -42,6 +42,7 @@ fn machine(number: usize) -> Value {
 impl Fleet {
     /// Starts the agents, these nodes and their workloads, with no rule yet.
     pub fn start(agents: &[Agent], nodes: Range<usize>) -> Self {
+        // The stand-in kubelets can still be writing for a moment after the test has ended.
         let cluster = Cluster::disposable();
         let _kubernetes = [cluster.scheduler(), cluster.controller_manager_with(CONTROLLERS, &MANAGER_FLAGS)];
         let (kubelets, controller) = (Kubelets::start(&cluster.api), cluster.controller());

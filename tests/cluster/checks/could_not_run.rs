@@ -21,7 +21,7 @@ fn wait_for_cause(cluster: &Cluster, cause: &str) {
 
 #[test]
 fn no_permission_no_template_and_a_quota_are_named_and_cost_no_attempt() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (_controller, _scheduler) = (cluster.controller(), cluster.scheduler());
     cluster.add_rule("r", one_attempt());
     cluster.add_node(node("n", "True"));

@@ -25,7 +25,7 @@ impl Deref for Lab {
 
 impl Lab {
     pub fn new() -> Self {
-        let cluster = Cluster::disposable();
+        let cluster = Cluster::new();
         cluster.allow_checks();
         Self { _scheduler: cluster.scheduler(), cluster }
     }

@@ -32,7 +32,7 @@ fn a_gateways_404_is_no_missing_crd() {
 
 #[test]
 fn a_daemon_set_that_cannot_be_read_lets_no_joining_node_in_and_changes_no_other() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     let stored = cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])));
     cluster.add_node(node("serving", ""));

@@ -101,7 +101,7 @@ fn a_leader_that_was_paused_writes_no_more_and_its_hold_that_lands_late_is_count
 
 #[test]
 fn a_restore_of_etcd_is_noticed_even_if_the_watch_sees_no_break() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_rule("r", json!({}));
@@ -110,7 +110,7 @@ fn a_restore_of_etcd_is_noticed_even_if_the_watch_sees_no_break() {
     let snapshot = cluster.back_up_etcd();
 
     cluster.set("n", "Up", "True");
-    in_parallel(1000, |n| cluster.annotate("n", "example.com/count", Some(&n.to_string())));
+    (0..1000).for_each(|n| cluster.annotate("n", "example.com/count", Some(&n.to_string())));
     cluster.add_node(node("lost", "True"));
     cluster.wait_status("r", json!({"summary": {"matched": 2, "held": 0}}));
 
@@ -127,7 +127,7 @@ fn a_restore_of_etcd_is_noticed_even_if_the_watch_sees_no_break() {
 
 #[test]
 fn a_list_of_bulky_nodes_begins_again_in_smaller_pages_and_misses_none() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     let bulk = json!({"metadata": {"annotations": {"example.com/bulk": "x".repeat(250_000)}}});
     for n in 0..25 {

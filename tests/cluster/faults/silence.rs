@@ -6,7 +6,7 @@ use super::*;
 
 #[test]
 fn a_read_only_etcd_gets_no_healthy_node_tainted_with_or_without_a_lease() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     for flags in [&[][..], &["--leader-elect"]] {
         cluster.add_nodes(3, "True");
         cluster.add_rule("r", in_service(json!({"maxConditionAge": "6s"})));

@@ -136,7 +136,7 @@ fn a_condition_that_is_dated_at_the_end_of_time_is_held_and_explained() {
 
 #[test]
 fn a_field_from_a_newer_crd_holds_joining_nodes_and_changes_no_other() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let path = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/gpus";
     let add_field = json!([{"op": "add", "path": path, "value": {"type": "integer"}}]);
     cluster.kubectl(&format!("patch crd nodereadinessrules.readiness.node.x-k8s.io --type=json -p {add_field}")).ok();

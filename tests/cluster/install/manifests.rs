@@ -31,7 +31,7 @@ fn deploy_goes_over_upstreams_install_runs_as_rendered_and_undeploy_strands_noth
 
 #[test]
 fn every_kustomization_and_sample_is_accepted_and_the_full_install_guards_its_metrics() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     accept_foreign_kinds(&cluster);
     cluster.kubectl("apply -f config/components/checks/namespace.yaml").ok();
     cluster.kubectl("apply --dry-run=server -f config/samples").ok();
@@ -136,7 +136,7 @@ fn an_overlays_namespace_reaches_the_certificates_the_ca_injection_and_every_sub
 
 #[test]
 fn the_lease_and_nothing_else_has_the_priority_of_leader_election() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.helm("install gate config/chart -n gates --create-namespace --skip-crds").ok();
     let installs =
         [(NAMESPACE, ACCOUNT, "nrr"), ("gates", "gate-node-readiness-controller", "gate-node-readiness-controller")];

@@ -36,7 +36,7 @@ fn helm_upgrade_turns_https_into_plain_http_only_when_told_to() {
 
 #[test]
 fn each_service_monitor_names_a_token_that_may_scrape_and_each_certificate_has_a_subject() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     accept_foreign_kinds(&cluster);
     let _manager = cluster.controller_manager("serviceaccount-token");
     cluster
@@ -61,7 +61,7 @@ fn each_service_monitor_names_a_token_that_may_scrape_and_each_certificate_has_a
 
 #[test]
 fn without_its_certificate_the_controller_signs_one_gates_nodes_and_reviews_a_token_once() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     accept_foreign_kinds(&cluster);
     cluster.kubectl("apply -f config/components/secure-metrics/secure-metrics.yaml").ok();
     let (proxy, reader) = (Proxy::to(&cluster), cluster.token_with(&["nrr-metrics-reader"]));

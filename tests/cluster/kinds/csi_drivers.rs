@@ -8,7 +8,7 @@ fn needs_disk() -> Value {
 
 #[test]
 fn only_the_csi_node_that_this_node_owns_opens_the_gate() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let _controller = cluster.controller();
     let (first, path) = (cluster.add_node(node("n", "")), format!("{CSI_NODES}/n"));
     cluster.add_rule("r", needs_disk());
@@ -30,7 +30,7 @@ fn only_the_csi_node_that_this_node_owns_opens_the_gate() {
 
 #[test]
 fn csi_nodes_are_watched_only_when_needed_and_while_unreadable_only_joining_nodes_are_held() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, is_about_them) = (Proxy::to(&cluster), |call: &Call| call.path == CSI_NODES);
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_node(node("serving", "True"));

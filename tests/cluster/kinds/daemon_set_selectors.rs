@@ -8,7 +8,7 @@ fn needs_agents(changes: Value) -> Value {
 
 #[test]
 fn every_selected_daemon_set_that_is_meant_for_a_node_needs_a_ready_pod_there() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, path) = (Proxy::to(&cluster), format!("{DAEMON_SETS}/for-gpus"));
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_node(labelled("gpu", json!({"gpu": "true"})));
@@ -48,7 +48,7 @@ fn every_selected_daemon_set_that_is_meant_for_a_node_needs_a_ready_pod_there() 
 
 #[test]
 fn too_few_daemon_sets_or_one_that_lacks_the_toleration_hold_only_joining_nodes() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     cluster.add_node(node("serving", ""));
     cluster.add_node(node("joining", "").in_pool("new"));
@@ -81,7 +81,7 @@ fn too_few_daemon_sets_or_one_that_lacks_the_toleration_hold_only_joining_nodes(
 
 #[test]
 fn a_new_daemon_set_spares_nodes_in_service_until_it_is_as_old_as_the_join_window() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let _controller = cluster.controller();
     let window = json!({"joinWindow": "6s"});
     let age = |object: &Value| {
@@ -106,7 +106,7 @@ fn a_new_daemon_set_spares_nodes_in_service_until_it_is_as_old_as_the_join_windo
 
 #[test]
 fn one_more_daemon_set_leaves_the_other_watches_alone_and_many_share_one() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     cluster.add_node(node("n", ""));
     let add = |n: usize| add_agent(&cluster, &format!("a{n}"), json!({}));

@@ -33,7 +33,7 @@ fn installed_with(flag: &str) -> Cluster {
 
 #[test]
 fn only_the_highest_generation_of_a_complete_pool_counts() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let _controller = cluster.controller();
     let blocked_by = |found| wait_blockers(&cluster, &format!("1 node held: 1 on devices/{DRIVER} ({found})"));
     cluster.add_node(node("n", ""));
@@ -89,7 +89,7 @@ fn a_tainted_device_and_an_earlier_nodes_slice_do_not_count() {
 
 #[test]
 fn a_kubelet_that_restarts_costs_no_taint_by_default_and_after_a_reboot_new_slices_count_at_once() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     cluster.add_node(machine("n"));
     add_slice(&cluster, "first", "n", 8, json!({}));
@@ -117,7 +117,7 @@ fn a_kubelet_that_restarts_costs_no_taint_by_default_and_after_a_reboot_new_slic
 #[test]
 fn without_the_api_the_rule_says_so_and_holds_only_joining_nodes() {
     let cluster = match minor_version() {
-        ..34 => Cluster::disposable(),
+        ..34 => Cluster::new(),
         _ => installed_with("--runtime-config=resource.k8s.io/v1=false"),
     };
     let _controller = cluster.controller();
@@ -136,7 +136,7 @@ fn without_the_api_the_rule_says_so_and_holds_only_joining_nodes() {
 
 #[test]
 fn slices_are_watched_only_for_devices_and_the_plugin_points_to_them_where_a_resource_is_not_advertised() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, is_about_them) = (Proxy::to(&cluster), |call: &Call| call.path == SLICES);
     let controller = cluster.controller_at(&proxy.url, &[]);
     ["dra", "plain"].iter().for_each(|name| drop(cluster.add_node(node(name, ""))));

@@ -17,7 +17,7 @@ fn waiting_for(name: &str) -> Value {
 
 #[test]
 fn a_circle_of_rules_is_reported_while_they_share_a_node_and_have_no_way_out() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     // Each of the first three waits behind the next, and `d` only waits behind `a`.
     for (name, tolerated) in
         [("a", ["a", "c", "d"]), ("b", ["a", "b", "d"]), ("c", ["b", "c", "d"]), ("d", ["b", "c", "d"])]
@@ -66,7 +66,7 @@ fn a_circle_of_rules_is_reported_while_they_share_a_node_and_have_no_way_out() {
 
 #[test]
 fn explain_and_plan_name_the_label_or_the_taint_that_keeps_a_pod_away() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     add_agent(&cluster, "a", tolerating(&["a"]).with(json!({"nodeSelector": {"gpu": "true"}})));
     cluster.add_node(node("unlabelled", ""));
     // Kubernetes lets every DaemonSet's pods tolerate the first of these.
@@ -87,7 +87,7 @@ fn explain_and_plan_name_the_label_or_the_taint_that_keeps_a_pod_away() {
 
 #[test]
 fn plan_warns_of_a_name_that_no_node_has() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let stored = cluster.add_node(node("n", "True"));
     cluster.api.create(CSI_NODES, &csi_node(&stored, &["disk.example.com"]));
     let asking = |resource, driver, condition| {

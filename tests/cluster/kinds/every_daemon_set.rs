@@ -8,7 +8,7 @@ fn tolerant(cluster: &Cluster, namespace: &str, name: &str) -> Value {
 
 #[test]
 fn a_node_waits_for_all_namespaces_but_not_for_the_excepted_or_those_that_cannot_come() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, history) = (Proxy::to(&cluster), History::start(&cluster.api));
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_node(node("n", ""));
@@ -50,7 +50,7 @@ fn a_node_waits_for_all_namespaces_but_not_for_the_excepted_or_those_that_cannot
 
 #[test]
 fn only_a_namespace_with_many_daemon_sets_has_all_its_pods_watched() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     cluster.add_node(node("n", ""));
     let names = (0..17).flat_map(|n| ["many", "more"].map(|namespace| (namespace, format!("a{n}"))));

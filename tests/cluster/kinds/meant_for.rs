@@ -12,7 +12,7 @@ fn requiring(terms: Value) -> Value {
 
 #[test]
 fn where_scheduled_holds_exactly_the_nodes_that_kubernetes_gives_a_pod() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (_manager, controller) = (cluster.daemon_set_controller(), cluster.controller());
     let labels = |terms: &[Value]| requiring(json!([{"matchExpressions": terms}]));
     let name = |operator| on("metadata.name", operator, &["two"]);

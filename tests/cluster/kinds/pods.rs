@@ -24,7 +24,7 @@ fn run_to_success(cluster: &Cluster, name: &str, node: &str) -> Value {
 
 #[test]
 fn a_ready_pod_that_matches_opens_the_gate_whoever_owns_it() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     let stored = ["bare", "static", "wrong"].map(|name| cluster.add_node(node(name, "")));
     assert_has(
@@ -58,7 +58,7 @@ fn a_ready_pod_that_matches_opens_the_gate_whoever_owns_it() {
 
 #[test]
 fn only_a_pod_that_has_run_to_its_end_counts_as_succeeded() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     let nodes = ["deleted", "done", "evicted", "failed", "running"];
     for name in nodes {
@@ -87,7 +87,7 @@ fn only_a_pod_that_has_run_to_its_end_counts_as_succeeded() {
 
 #[test]
 fn a_dead_machines_pod_opens_no_gate_and_one_that_succeeded_does_not_count_after_a_reboot() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     add_pod(&cluster, "old-agent", "n", json!({}));
     set_ready(&cluster, "old-agent", "True");
     wait_until_older(&run_to_success(&cluster, "old-job", "n"), 1);
@@ -121,7 +121,7 @@ fn a_dead_machines_pod_opens_no_gate_and_one_that_succeeded_does_not_count_after
 
 #[test]
 fn pods_are_watched_by_their_selector_only_while_needed_and_while_unreadable_only_joining_nodes_are_held() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, is_about_them) = (Proxy::to(&cluster), |call: &Call| call.path.ends_with("/pods"));
     let controller = cluster.controller_at(&proxy.url, &[]);
     cluster.add_node(node("serving", ""));

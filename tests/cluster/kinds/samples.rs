@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let samples = ["gpu-driver", "ebs-csi", "cilium", "istio-cni", "node-problem-detector"];
     let files = samples.map(|name| format!("-f config/samples/{name}.yaml")).join(" ");
     let planned = cluster.kubectl(&format!("readiness plan {files}")).ok();
@@ -55,7 +55,7 @@ fn each_sample_holds_a_joining_node_from_its_registration_until_its_agent_is_up(
 
 #[test]
 fn the_samples_for_a_vendors_key_dra_a_mirror_pre_pulling_and_every_daemon_set_open_one_by_one() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let samples = ["vendor-taint", "dra-gpu", "registry-mirror", "pre-pull", "every-daemonset"];
     cluster.kubectl(&format!("apply {}", samples.map(|name| format!("-f config/samples/{name}.yaml")).join(" "))).ok();
     crate::join_gate::enable(&cluster);

@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn flags_choose_the_cluster_the_user_and_whom_to_impersonate() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (url, token) = (&cluster.api.url, cluster.api.token.clone().unwrap());
     let (closed, good) =
         (format!("https://127.0.0.1:{}", free_port()), kubeconfig(&cluster, json!({}), administrator(&cluster)));

@@ -44,7 +44,7 @@ fn one_write_gates_a_rebooted_node_again_in_both_modes_until_its_condition_is_wr
 
 #[test]
 fn a_pod_counts_once_it_turns_ready_anew_and_what_has_no_date_counts_after_twenty_seconds() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     let stored = cluster.add_node(machine("n"));
     cluster

@@ -5,7 +5,7 @@ use crate::daemon_sets::*;
 
 #[test]
 fn a_pod_from_before_its_node_opens_no_gate_until_it_turns_ready_anew_or_the_node_has_long_been_ready() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let agent = cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])));
     let names = ["in-service", "never-ready", "new-kubelet", "same-kubelet"];
     for name in names {

@@ -5,7 +5,7 @@ use crate::support::*;
 
 #[test]
 fn the_lease_takes_the_place_of_a_guess_for_whoever_may_read_it() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let readiness = viewer(&cluster);
     cluster.add_rule("r", json!({}));
     cluster.add_node(node("n", "False"));

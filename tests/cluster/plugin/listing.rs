@@ -56,7 +56,7 @@ fn every_page_of_nodes_is_read_and_a_lost_one_fails_the_command() {
 
 #[test]
 fn watch_answers_again_when_a_node_a_rule_or_a_source_changes_and_lists_nodes_once() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (proxy, _controller) = (Proxy::to(&cluster), cluster.controller());
     let kubeconfig = cluster.kubeconfig_for(&proxy.url, &viewer_token(&cluster));
     let watch = |flags: &[&str]| {

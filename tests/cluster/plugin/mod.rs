@@ -192,7 +192,7 @@ fn a_taint_that_waits_for_a_label_is_never_called_a_leftover() {
 
 #[test]
 fn status_agrees_with_the_rule_about_what_only_the_controller_sees() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (readiness, mut controller) = (viewer(&cluster), cluster.controller());
     cluster.add_rule("r", in_service(json!({"disruptionBudget": 1, "holdAfter": "1s"})));
     cluster.add_nodes(3, "False");

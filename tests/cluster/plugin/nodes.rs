@@ -5,7 +5,7 @@ use crate::daemon_sets::{DAEMON_SETS, PODS, pod_of, set_ready};
 
 #[test]
 fn it_names_the_daemon_sets_that_our_taints_keep_off_a_node_that_lacks_what_an_agent_brings() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (readiness, controller) = (viewer(&cluster), cluster.controller());
     cluster.apply(&[
         agent("device-plugin", json!({})),
@@ -42,7 +42,7 @@ fn it_names_the_daemon_sets_that_our_taints_keep_off_a_node_that_lacks_what_an_a
 
 #[test]
 fn a_node_whose_kubelet_is_gone_is_first_said_to_be_unreachable_and_no_agent_is_blamed() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (readiness, _controller) = (viewer(&cluster), cluster.controller());
     cluster.apply(&[
         agent("network", tolerating(&[KEY])),
@@ -72,7 +72,7 @@ fn a_node_whose_kubelet_is_gone_is_first_said_to_be_unreachable_and_no_agent_is_
 
 #[test]
 fn it_shows_why_a_pod_waits_and_an_exemption_that_names_no_rule() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let readiness = viewer(&cluster);
     let stored = cluster.api.create(DAEMON_SETS, &agent("network", tolerating(&[KEY])));
     cluster.add_node(node("n", ""));

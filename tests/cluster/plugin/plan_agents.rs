@@ -23,7 +23,7 @@ fn warned(output: Output) -> String {
 
 #[test]
 fn a_new_taint_that_keeps_off_an_awaited_daemon_set_fails_strict_until_the_change_mends_that() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let plan = planner(&cluster);
     cluster.add_node(node("n", "True"));
     cluster.apply(&[agent("network", tolerating(&[KEY])), agent("logs", json!({}))]);
@@ -59,7 +59,7 @@ fn a_new_taint_that_keeps_off_an_awaited_daemon_set_fails_strict_until_the_chang
 
 #[test]
 fn one_change_can_bring_both_an_agent_and_its_rule() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let plan = planner(&cluster);
     cluster.add_node(node("n", ""));
     let selector = json!({"matchLabels": {"app": "network"}});
@@ -83,7 +83,7 @@ fn one_change_can_bring_both_an_agent_and_its_rule() {
 
 #[test]
 fn a_check_needs_a_template_that_can_run_on_its_nodes() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (plan, _controller) = (planner(&cluster), cluster.controller());
     cluster.add_components(&["checks"]);
     cluster.add_node(node("n", "True").tainted(&["example.com/gpu"]));

@@ -14,7 +14,7 @@ fn add_pod(cluster: &Cluster, name: &str, spec: Value) -> String {
 
 #[test]
 fn a_pending_pod_is_explained_by_rule_and_requirement_or_said_to_have_another_cause() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (readiness, controller) = (viewer(&cluster), cluster.controller());
     let gpu_key = "readiness.k8s.io/gpu";
     cluster.add_rule("cni", json!({"nodeSelector": {"matchLabels": {"pool": null, "kubernetes.io/os": "linux"}}}));

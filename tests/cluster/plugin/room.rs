@@ -36,7 +36,7 @@ fn lift_our_taints(cluster: &Cluster) {
 
 #[test]
 fn full_and_cordoned_nodes_are_not_open_and_what_is_not_judged_is_said() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let readiness = viewer(&cluster);
     cluster.add_rule("r", json!({}));
     cluster.add_node(node("full", "True"));
@@ -129,7 +129,7 @@ fn random_pool(cluster: &Cluster, seed: u64) -> Value {
 
 #[test]
 fn our_taints_are_called_the_cause_exactly_when_lifting_them_gets_the_pod_scheduled() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let readiness = viewer(&cluster);
     cluster.add_rule("r", json!({"nodeSelector": {"matchLabels": {"pool": null, "kubernetes.io/os": "linux"}}}));
     cluster.kubectl("create priorityclass high --value=20").ok();

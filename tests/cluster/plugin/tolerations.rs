@@ -16,7 +16,7 @@ fn tolerations_of(cluster: &Cluster, name: &str) -> Value {
 
 #[test]
 fn the_printed_patches_let_each_daemon_set_onto_a_held_node_and_keep_what_it_tolerated() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (readiness, _controller) = (viewer(&cluster), cluster.controller());
     let _kubernetes = (cluster.scheduler(), cluster.daemon_set_controller());
     cluster.add_rule("cni", awaiting("network", KEY));
@@ -68,7 +68,7 @@ fn the_printed_patches_let_each_daemon_set_onto_a_held_node_and_keep_what_it_tol
 
 #[test]
 fn a_pool_with_no_node_is_judged_by_its_selector() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.add_rule("gpu", json!({"dryRun": true}));
     let needing = |label: &str, value: &str| json!({"nodeSelector": {label: value}});
     cluster.apply(&[agent("driver", needing("gpu", "yes")), agent("elsewhere", needing("pool", "b"))]);

@@ -27,7 +27,7 @@ fn an_omitted_budget_is_half_of_the_nodes_or_a_tenth_if_it_evicts_and_the_rule_s
 
 #[test]
 fn an_omitted_hold_after_outlasts_an_agents_restart_and_is_nothing_for_a_condition() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (controller, history) = (cluster.controller(), History::start(&cluster.api));
     let agent = add_agent(&cluster, "agent", json!({}));
     for name in ["crashes", "restarts"] {
@@ -103,7 +103,7 @@ fn a_young_node_that_has_passed_gets_hold_after_across_a_restart_and_needs_no_bu
 
 #[test]
 fn a_young_node_that_has_passed_only_for_lack_of_reports_is_held_at_once() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     let agent = add_agent(&cluster, "agent", json!({"nodeSelector": {"gpu": "true"}}));
     let needs = json!({

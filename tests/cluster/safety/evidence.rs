@@ -4,7 +4,7 @@ use super::*;
 
 /// A cluster whose node `n` has a Ready pod `agent-n`, with a controller behind a proxy.
 fn with_agent(changes: Value) -> (Cluster, Proxy, Controller) {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     cluster.add_node(node("n", "True"));
     add_ready_pod(&cluster, &add_agent(&cluster, "agent", json!({})), "n");
@@ -52,7 +52,7 @@ fn a_blip_is_not_tainted_while_pods_are_listed_again() {
 
 #[test]
 fn a_joining_node_that_plainly_fails_is_held_during_the_first_list_of_pods() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     add_agent(&cluster, "agent", json!({}));
     proxy.inject(Fault::Hold, is_about_pods);
@@ -120,7 +120,7 @@ fn failed_status_writes_count_towards_an_outage() {
 
 #[test]
 fn ready_does_not_turn_true_while_sources_are_being_loaded() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     add_agent(&cluster, "agent", json!({"tolerations": []}));
     cluster.add_rule("r", waiting_for("agent"));

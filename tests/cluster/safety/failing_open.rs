@@ -115,7 +115,7 @@ fn a_node_whose_annotations_are_full_is_released_and_gets_its_marker_once_there_
 
 #[test]
 fn the_join_gate_skips_a_rule_that_a_node_passes_with_no_report() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let by_default = json!({"type": "Fault", "requiredStatus": "False", "defaultStatus": "False"});
     let label = |key| json!([{"key": key, "operator": "Exists"}]);
     let cases = [

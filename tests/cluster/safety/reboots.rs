@@ -14,7 +14,7 @@ fn machine_with_agent(cluster: &Cluster) {
 
 #[test]
 fn an_old_pod_counts_only_once_the_rebooted_node_has_been_ready_for_twenty_seconds() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     machine_with_agent(&cluster);
     let controller = cluster.controller();
     let uid = cluster.add_rule("r", rejoining(waiting_for("agent")));
@@ -57,7 +57,7 @@ fn a_reboot_starts_the_timeout_anew_with_its_label_its_count_and_its_warning() {
 
 #[test]
 fn a_boot_is_stored_with_the_reports_that_a_late_reboot_must_void() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);
     machine_with_agent(&cluster);
     let late = "readiness.k8s.io/late";

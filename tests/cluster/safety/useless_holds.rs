@@ -25,7 +25,7 @@ fn a_dead_node_never_keeps_a_live_one_from_being_held_and_gets_only_a_free_place
 
 #[test]
 fn deleting_a_broken_daemon_set_ends_the_holds_that_began_in_service_and_have_no_other_cause() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     add_agent(&cluster, "agent", json!({}));
     let uid =
@@ -53,7 +53,7 @@ fn deleting_a_broken_daemon_set_ends_the_holds_that_began_in_service_and_have_no
 
 #[test]
 fn no_node_in_service_gets_a_taint_that_would_lock_its_driver_out() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     let driver = add_agent(&cluster, "driver", json!({"nodeSelector": {"gpu": "true"}, "tolerations": []}));
     cluster.add_node(labelled("with-driver", json!({"gpu": "true"})));
@@ -73,7 +73,7 @@ fn no_node_in_service_gets_a_taint_that_would_lock_its_driver_out() {
 
 #[test]
 fn a_daemon_set_is_not_meant_for_a_node_that_kubernetes_keeps_it_off_for_good() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let (_manager, controller) = (cluster.daemon_set_controller(), cluster.controller());
     let by_selector = "readiness.k8s.io/by-selector";
     let tolerations = [KEY, by_selector].map(|key| json!({"key": key, "operator": "Exists"}));
@@ -102,7 +102,7 @@ fn a_daemon_set_is_not_meant_for_a_node_that_kubernetes_keeps_it_off_for_good() 
 
 #[test]
 fn the_time_for_which_another_rules_taint_keeps_an_agent_away_does_not_count_towards_a_timeout() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     add_agent(&cluster, "agent", tolerating_only_ours());
     cluster.add_rule("a", json!({"taint": {"key": "readiness.k8s.io/a"}}));
     let times_out = json!({"enforcementMode": "bootstrap-only", "holdTimeout": "5s", "timeoutAction": "Release"});

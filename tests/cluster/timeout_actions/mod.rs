@@ -28,7 +28,7 @@ fn condemned(cluster: &Cluster) -> Vec<String> {
 
 #[test]
 fn the_default_install_has_neither_right_and_the_rule_says_which_it_lacks() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let controller = cluster.controller();
     let lacks = [("Condition", "may not patch nodes/status"), ("Replace", "may not delete nodes")];
     for (action, right) in lacks {
@@ -86,7 +86,7 @@ fn neither_action_fires_while_the_rule_is_at_fault() {
 
 #[test]
 fn a_node_that_times_out_during_an_outage_gets_time_to_report() {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     cluster.add_components(&["timeout-condition", "timeout-replace"]);
     let controller = cluster.controller();
     for action in ["Condition", "Replace"] {

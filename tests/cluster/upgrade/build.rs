@@ -27,20 +27,15 @@ impl Build {
     pub fn release(commit: &str) -> Self {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = ONE_AT_A_TIME.lock().unwrap();
-        let source = format!("{ROOT}/target/releases/{commit}");
-        let (programs, stamp) = (Path::new(&source).join("target/debug"), Path::new(&source).join("built"));
+        let workspace = format!("{ROOT}/target/releases/{commit}");
+        let (source, stamp) = (format!("{workspace}/{commit}"), Path::new(&workspace).join("finished"));
         if !stamp.exists() {
-            println!("building release {commit}, which takes minutes");
-            fs::create_dir_all(&source).unwrap();
-            let archive = format!("{source}/source.tar");
-            let git = run(Command::new("git").args(["-C", ROOT, "archive", "--output", &archive, commit]), b"");
-            assert_eq!(git.code, 0, "cannot read {commit}; a shallow clone needs `git fetch --unshallow`: {git:?}");
-            run(Command::new("tar").args(["-xf", &archive, "-C", &source]), b"").ok();
-            let arguments = ["build", "--locked", "--bins", "--target-dir", "target"];
-            run(Command::new(env!("CARGO")).args(arguments).current_dir(&source), b"").ok();
+            println!("building release {commit}");
+            unpack(commit, &source);
+            build_as_member(commit, &workspace);
             fs::write(stamp, "").unwrap();
         }
-        Self { source, programs }
+        Self { source, programs: Path::new(&workspace).join("debug") }
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
@@ -62,4 +57,23 @@ impl Build {
         let kubeconfig = cluster.kubeconfig_for(url, &cluster.token_of(NAMESPACE, ACCOUNT));
         cluster.launch_program(self.program(CONTROLLER), &kubeconfig, &["--leader-elect"]).ready()
     }
+}
+
+fn unpack(commit: &str, folder: &str) {
+    fs::create_dir_all(folder).unwrap();
+    let archive = format!("{folder}/source.tar");
+    let git = run(Command::new("git").args(["-C", ROOT, "archive", "--output", &archive, commit]), b"");
+    assert_eq!(git.code, 0, "cannot read {commit}; a shallow clone needs `git fetch --unshallow`: {git:?}");
+    run(Command::new("tar").args(["-xf", &archive, "-C", folder]), b"").ok();
+}
+
+/// A release shares its build directory with today's build, so a dependency that both have is compiled once. Cargo tells
+/// two versions of this crate apart only by their paths within their workspaces. So each release is made the one member
+/// of a workspace, in a folder that is named after its commit.
+fn build_as_member(commit: &str, workspace: &str) {
+    let manifest = format!("workspace = {{members = [{commit:?}], resolver = \"3\"}}\nprofile.dev.debug = false\n");
+    fs::write(format!("{workspace}/Cargo.toml"), manifest).unwrap();
+    fs::copy(format!("{workspace}/{commit}/Cargo.lock"), format!("{workspace}/Cargo.lock")).unwrap();
+    let mut cargo = cargo_sharing_dependencies();
+    run(cargo.args(["build", "--locked", "--bins", "--target-dir", "."]).current_dir(workspace), b"").ok();
 }

@@ -10,7 +10,7 @@ mod safe_defaults;
 use build::Build;
 
 /// The commit of each release. A new release joins the tests by being added here.
-const RELEASES: [&str; 2] = ["bd8f476", "52265c0"];
+const RELEASES: [&str; 3] = ["bd8f476", "52265c0", "ecae616"];
 
 #[test]
 #[ignore = "builds earlier releases; `make test-upgrade` runs it"]
@@ -55,8 +55,13 @@ fn stored_boots_and_the_timeout_label_come_through_the_first_release_whole() {
 #[test]
 #[ignore = "builds earlier releases; `make test-upgrade` runs it"]
 fn passes_of_checks_and_the_count_of_replacements_come_through_each_release_whole() {
-    for commit in RELEASES {
-        newer_fields::checks_there_and_back(&Build::release(commit));
+    let (before_checks, with_checks) = RELEASES.split_at(2);
+    for commit in before_checks {
+        // Such a release takes `timeoutAction: Replace` for an invalid spec, and so it leaves that rule's nodes alone.
+        newer_fields::checks_there_and_back(&Build::release(commit), ("False", "InvalidSpec"));
+    }
+    for commit in with_checks {
+        newer_fields::checks_there_and_back(&Build::release(commit), ("True", "Enforcing"));
     }
 }
 

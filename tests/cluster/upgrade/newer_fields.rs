@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub fn after_a_rollback(first: &Build) {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let gpu = json!([{"name": "example.com/gpu"}]);
     let elsewhere = json!({"spec": {"template": {"spec": {"nodeSelector": {"pool": "elsewhere"}}}}});
     cluster.api.create(DAEMON_SETS, &daemon_set(json!([{"operator": "Exists"}])).with(elsewhere));
@@ -39,7 +39,7 @@ pub fn after_a_rollback(first: &Build) {
 }
 
 pub fn boots_there_and_back(first: &Build) {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let uid = cluster.add_rule("r", rejoining(json!({"enforcementMode": "bootstrap-only"})));
     cluster.add_rule("labels", json!({"nodeSelector": on_pool("b"), "holdTimeout": "1s", "timeoutAction": "Label"}));
     cluster.add_node(node("timed-out", "False").in_pool("b"));
@@ -68,8 +68,8 @@ pub fn boots_there_and_back(first: &Build) {
     assert_eq!(untouched(), before);
 }
 
-/// A release takes `timeoutAction: Replace` for an invalid spec, and so it leaves that rule's nodes alone.
-pub fn checks_there_and_back(release: &Build) {
+/// `status` and `reason` are those of the `Ready` condition that the release gives the rule.
+pub fn checks_there_and_back(release: &Build, (status, reason): (&str, &str)) {
     let lab = Lab::new();
     lab.add_components(&["checks", "timeout-replace"]);
     lab.add_rule("r", checking(json!({"attempts": 1})).with(json!({"timeoutAction": "Replace"})));
@@ -86,10 +86,15 @@ pub fn checks_there_and_back(release: &Build) {
     let before = stored();
     assert!(before.2["count"] == 1 && lab.node("passed").annotated("readiness.k8s.io/").len() == 3, "{before:?}");
 
+    // The condition comes back only once the next controller has judged the rule.
+    let wipe_conditions =
+        || lab.api.patch(&format!("{}/status", rule_path("r")), &json!({"status": {"conditions": null}}));
+    wipe_conditions();
     let mut old = release.replica(&lab, &lab.api.url);
-    lab.wait_ready("r", "False", "InvalidSpec");
+    lab.wait_ready("r", status, reason);
     old.wait_until_done();
     old.terminate();
+    wipe_conditions();
     let today = lab.controller();
     lab.wait_ready("r", "True", "Enforcing");
     today.wait_until_done();

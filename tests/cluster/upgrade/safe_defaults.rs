@@ -60,7 +60,7 @@ pub fn only_useless_holds_end(release: &Build, today: &Build) {
 }
 
 pub fn there_and_back(release: &Build) {
-    let cluster = Cluster::disposable();
+    let cluster = Cluster::new();
     let other_key = "readiness.k8s.io/other";
     add_agent(&cluster, "agent", json!({"tolerations": [{"key": KEY, "operator": "Exists"}]}));
     add_pool(&cluster, "deferring", in_service(json!({})), 11);
