@@ -4,8 +4,8 @@ KUBECTL ?= kubectl
 CONFIG ?= config/default
 # Where `make dist` puts its files.
 DIST ?= dist
-# How many cluster tests run at once. They mostly wait, so this is more than there are cores. Each takes about 1 GiB.
-AT_ONCE ?= 10
+# How many cluster tests run at once. They mostly wait, so this is more than there are cores. Each takes about 0.5 GiB.
+AT_ONCE ?= 6
 # The simulation is many times as fast if this crate is optimized. Its dependencies need not be built again for that.
 OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.,opt-level=2 debug-assertions=false incremental=false)
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml manager/flow-schema.yaml components/join-gate/join-gate.yaml \
@@ -16,7 +16,7 @@ SCRIPTS := $(wildcard .ci/*) config/deploy config/dist config/image tests/e2e/is
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test build-tests test-cluster test-unit simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
+.PHONY: help tools demo sandbox test build-tests test-week test-cluster test-unit simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
@@ -37,7 +37,7 @@ sandbox: tools ## Keep that cluster up until Ctrl-C
 ifndef K8S
 test: tools ## Run the unit tests, the simulation, and the tests against a real control plane; K8S=1.30.3 runs the last on that version
 	@.ci/steps build-tests
-	@.ci/steps test-cluster 'test-unit simulate'
+	@.ci/steps test-week test-cluster 'test-unit simulate'
 else
 test: tools
 	@.ci/install-tools $(K8S)
@@ -48,16 +48,21 @@ endif
 build-tests:
 	cargo test --locked --no-run
 
+# The week is the longest test, so it starts at once. Its nodes die if they get too little of the processor, so the
+# steps that run beside it have a lower priority.
+test-week: tools
+	cargo test --locked --test cluster -- week::
+
 test-cluster: tools
-	cargo test --locked --test cluster -- --test-threads=$(AT_ONCE)
+	nice -n 5 cargo test --locked --test cluster -- --test-threads=$(AT_ONCE) --skip week::
 
 test-unit:
-	cargo test --locked --lib --bins $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
+	nice -n 5 cargo test --locked --lib --bins $(patsubst tests/%.rs,--test %,$(wildcard tests/*.rs))
 	cargo test --locked --doc
 
 simulate: ## Run 1,000 seeds of the simulation, or SEEDS of them, or tell the story of the one in SEED
 	$(if $(SEEDS),SIMULATION_SEEDS=$(SEEDS)) $(if $(SEED),SIMULATION_SEED=$(SEED)) \
-		cargo test --locked $(OPTIMIZED) --lib -- --ignored --nocapture simulation
+		nice -n 5 cargo test --locked $(OPTIMIZED) --lib -- --ignored --nocapture simulation
 
 e2e: tools ## Run the manifests on real kubelets, or only the tests that match ONLY; needs root, cgroup v1 and apt
 	@tests/e2e/isolate --check

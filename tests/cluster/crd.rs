@@ -171,7 +171,7 @@ fn the_api_server_and_plan_refuse_the_same_rules_and_say_why() {
     for (changes, words) in cases {
         let rule = rule("r", changes);
         assert_has(cluster.api.send("POST", RULES, JSON, &rule).text.replace("\\\"", "\"").as_str(), words);
-        assert_has(&cluster.kubectl_with("readiness plan -f -", &rule.to_string()).failure(), words);
+        assert_has(&cluster.plugin("plan -f -", &rule.to_string()).failure(), words);
     }
     assert!(cluster.api.list(RULES).is_empty());
 }

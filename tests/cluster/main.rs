@@ -4,10 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-// Tests start in the order of their names, and the longest must start first. Those are in these two modules.
-mod a_fleets_week;
 mod chaos;
-
 mod checks;
 mod cleanup;
 mod crd;
@@ -42,3 +39,4 @@ mod timeout_actions;
 mod upgrade;
 mod upstream_faults;
 mod webhook;
+mod week;

@@ -277,6 +277,11 @@ impl ControlPlane {
         self.kubectl_with(arguments, "")
     }
 
+    /// Runs the plugin without kubectl, which takes longer to start than the plugin takes to answer.
+    pub fn plugin(&self, arguments: &str, input: &str) -> Output {
+        run(self.command("kubectl-readiness").args(arguments.split_whitespace()), input.as_bytes())
+    }
+
     pub fn helm(&self, arguments: &str) -> Output {
         run(self.command("helm").args(arguments.split_whitespace()), b"")
     }

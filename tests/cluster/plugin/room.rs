@@ -130,7 +130,8 @@ fn random_pool(cluster: &Cluster, seed: u64) -> Value {
 #[test]
 fn our_taints_are_called_the_cause_exactly_when_lifting_them_gets_the_pod_scheduled() {
     let cluster = Cluster::new();
-    let readiness = viewer(&cluster);
+    let kubeconfig = cluster.kubeconfig_for(&cluster.api.url, &viewer_token(&cluster));
+    let readiness = |arguments: &str| cluster.plugin(&format!("{arguments} --kubeconfig {kubeconfig}"), "");
     cluster.add_rule("r", json!({"nodeSelector": {"matchLabels": {"pool": null, "kubernetes.io/os": "linux"}}}));
     cluster.kubectl("create priorityclass high --value=20").ok();
     cluster.kubectl("create priorityclass patient --value=10 --preemption-policy=Never").ok();
