@@ -17,7 +17,7 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
     }
     // The release build from the path is the one that `make dist` uses too. From git, the question is only whether the
     // repository has every file, and a debug build answers that.
-    let (mut from_path, mut from_git) = (Command::new(env!("CARGO")), cargo_sharing_dependencies());
+    let (mut from_path, mut from_git) = (builder(env!("CARGO")), cargo_sharing_dependencies());
     from_path.args(["install", "--path", ROOT]);
     from_git.args(["install", "--git", &format!("file://{}", repository.path(".git"))]);
     from_git.args(["--debug", "--target-dir", &repository.path("target")]);
@@ -38,7 +38,7 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
 fn make_dist_gives_manifests_a_chart_and_a_plugin_that_install() {
     let (cluster, version) = (Cluster::bare(), env!("CARGO_PKG_VERSION"));
     let (file, image) = (|name: &str| cluster.scratch.path(&format!("dist/{name}")), "localhost:5000/nrr:1.0");
-    let mut make = Command::new("make");
+    let mut make = builder("make");
     make.current_dir(ROOT).env("KUBECONFIG", "/dev/null");
     make.args(["dist", &format!("DIST={}", file("")), &format!("IMG={image}"), "DIST_URL=https://files.test/v1/"]);
     run(&mut make, b"").ok();

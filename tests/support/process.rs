@@ -32,10 +32,21 @@ pub fn programs() -> PathBuf {
     sibling.parent().unwrap().to_owned()
 }
 
+/// A command that builds with Cargo. It goes without the variables that Cargo has set for this test, because the build
+/// script of `ring` reads those. With them, `ring` and all that uses it would be compiled anew here, and again afterwards.
+pub fn builder(program: &str) -> Command {
+    let mut command = Command::new(program);
+    let is_for_this_test = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_for_this_test)) {
+        command.env_remove(name);
+    }
+    command
+}
+
 /// Cargo, for a debug build of another copy of this crate. It uses the dependencies that have been compiled for the tests.
 /// Give it a `--target-dir`, so that its programs do not replace those under test.
 pub fn cargo_sharing_dependencies() -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = builder(env!("CARGO"));
     cargo.env("CARGO_BUILD_BUILD_DIR", programs().parent().unwrap());
     cargo.args(["--config", "profile.dev.package.node-readiness-controller.incremental=false"]);
     cargo
