@@ -1,6 +1,6 @@
 //! What the controller holds in memory, and that it stays bounded.
 
-use std::time::Duration;
+use std::{hash::Hasher, time::Duration};
 
 use crate::{
     Table,
@@ -11,6 +11,33 @@ use crate::{
 
 pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
     eprintln!("Memory with {rules} rules, through a restart of the API server");
+    let peak = peak_through_a_restart(rig, rules);
+    table.limit(&format!("Peak RSS with {rules} rules, a relist included"), peak, " MiB", 40.0);
+}
+
+/// Each node has passed a check under one more rule, and has a message of its own that is as long as any can be.
+pub fn peak_with_results(rig: &mut Rig, rules: usize, table: &mut Table) {
+    eprintln!("Memory with {rules} rules and a stored message on each node");
+    rig.cluster.allow_checks();
+    rig.cluster.add_rule("checked", json!({"conditions": null, "checks": [check("burn-in")], "joinWindow": "0s"}));
+    let mut key = fnv::FnvHasher::default();
+    key.write(b"burn-in/node-checks/burn");
+    let key = format!("{:016x}", key.finish());
+    in_parallel(rig.nodes, |index| {
+        let node = rig.cluster.node(&name(index));
+        let last = json!({"time": now(), "exitCode": 0, "message": format!("{index:0500}")});
+        let result = json!({"check": "burn-in", "state": "passed", "node": node.uid(), "series": key, "pods": 1, "template": key, "last": last});
+        rig.cluster.annotate(node.name(), &format!("{RESULT}{key}"), Some(&result.to_string()));
+    });
+    let controller = rig.start_controller();
+    rig.cluster.wait_status("checked", json!({"summary": {"passing": rig.nodes, "untested": 0}}));
+    controller.wait_until_idle();
+    drop(controller);
+    let peak = peak_through_a_restart(rig, rules);
+    table.limit("The same, with a check's message of 500 bytes on each node", peak, " MiB", 40.0);
+}
+
+fn peak_through_a_restart(rig: &mut Rig, rules: usize) -> f64 {
     let controller = rig.start_controller();
     rig.add_rules(rules);
     rig.wait_for_all(rules);
@@ -21,12 +48,7 @@ pub fn peak(rig: &mut Rig, rules: usize, table: &mut Table) {
     rig.cluster.api.delete(&node_path("zz-after"));
     controller.wait_until_idle();
     rig.clear();
-    table.limit(
-        &format!("Peak RSS with {rules} rules, a relist included"),
-        controller.mebibytes("VmHWM"),
-        " MiB",
-        40.0,
-    );
+    controller.mebibytes("VmHWM")
 }
 
 pub fn refusals(rig: &Rig, table: &mut Table) {

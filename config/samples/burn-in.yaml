@@ -12,10 +12,11 @@ template:
       - {key: nvidia.com/gpu, operator: Exists}
     containers:
       # This only shows that the GPUs answer. Put your own burn-in here, and ask for all of a node's GPUs.
+      # Only the exit code counts. Some burn-in tools, gpu-burn among them, exit with 0 on a faulty GPU, so run such a
+      # tool from a script that reads its output.
       - name: burn
         image: ubuntu:24.04
         command: [nvidia-smi]
-        terminationMessagePolicy: FallbackToLogsOnError
         resources:
           limits: {nvidia.com/gpu: 1}
 ---
@@ -39,6 +40,6 @@ spec:
   nodeSelector:
     matchLabels:
       pool: gpu
-  # Nodes that are already in service are left alone.
+  # Nodes that are already in service are left alone, unless you cordon one and ask for it to be tested.
   disruptionBudget: 0
   holdTimeout: 30m

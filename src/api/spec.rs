@@ -78,7 +78,7 @@ pub struct RuleSpec {
     pub labels: Option<Vec<SelectorExpression>>,
 
     /// Pods that must succeed on each new node, one after another, once it meets the other requirements; up to 8. A
-    /// check never runs on a node in service.
+    /// node in service is tested only if the annotation readiness.k8s.io/recheck gets a new value.
     #[schemars(length(max = 8))]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub checks: Option<Vec<CheckRequirement>>,

@@ -67,12 +67,14 @@ pub struct Summary {
     pub failed: usize,
     /// Nodes left out of nodeEvaluations.
     pub omitted: usize,
-    /// Failing nodes that wait for room in disruptionBudget.
+    /// Failing nodes that wait for room in disruptionBudget, or that owe a check under a NoExecute taint.
     pub deferred: usize,
     /// Nodes held for longer than holdTimeout.
     pub timed_out: usize,
     /// Matched nodes with an exemption from this rule.
     pub exempt: usize,
+    /// Matched nodes that have no result for one of the checks, because they were in service before it applied to them.
+    pub untested: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -100,7 +102,7 @@ pub enum TaintStatus {
 #[serde(rename_all = "camelCase")]
 pub struct ConditionResult {
     /// The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME, pods/NAME, resource/NAME, devices/DRIVER,
-    /// csi/NAME or label/KEY.
+    /// csi/NAME, label/KEY or check/NAME.
     #[serde(rename = "type")]
     pub type_: String,
     /// The node's status for it. Unknown when the condition is missing, stale or not a valid status.

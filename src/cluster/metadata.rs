@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::policy::{
     node::Id,
-    requirements::check::{MADE_FROM_ANNOTATION, NODE_ANNOTATION},
+    requirements::check_pod::{
+        CONTAINERS_ANNOTATION, KEY_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, TEMPLATE_ANNOTATION,
+    },
     time::Moment,
 };
 
@@ -33,13 +35,25 @@ struct Wire {
 struct OwnAnnotations {
     #[serde(rename = "readiness.k8s.io/node")]
     node: Option<String>,
+    #[serde(rename = "readiness.k8s.io/check-key")]
+    key: Option<String>,
+    #[serde(rename = "readiness.k8s.io/template")]
+    template: Option<String>,
     #[serde(rename = "readiness.k8s.io/made-from")]
     made_from: Option<String>,
+    #[serde(rename = "readiness.k8s.io/containers")]
+    containers: Option<String>,
 }
 
 impl OwnAnnotations {
     fn into_map(self) -> BTreeMap<String, String> {
-        let all = [(NODE_ANNOTATION, self.node), (MADE_FROM_ANNOTATION, self.made_from)];
+        let all = [
+            (NODE_ANNOTATION, self.node),
+            (KEY_ANNOTATION, self.key),
+            (TEMPLATE_ANNOTATION, self.template),
+            (MADE_FROM_ANNOTATION, self.made_from),
+            (CONTAINERS_ANNOTATION, self.containers),
+        ];
         all.into_iter().filter_map(|(key, value)| value.map(|value| (key.to_owned(), value))).collect()
     }
 }

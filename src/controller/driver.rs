@@ -25,7 +25,7 @@ use crate::{
 };
 
 pub enum Message {
-    Input(Input),
+    Input(Box<Input>),
     /// This replica has been elected. The names of the rules to reconcile go to `news` from now on.
     Lead {
         alone_since: Instant,
@@ -117,7 +117,7 @@ impl Driver {
 
     fn receive(&mut self, message: Message) {
         match message {
-            Message::Input(input) => self.handle(input),
+            Message::Input(input) => self.handle(*input),
             Message::Lead { alone_since, news } => {
                 self.news = Some(news);
                 self.handle(Input::Elected { alone_since });

@@ -84,13 +84,14 @@ fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: Overview) {
     gauge("rule_matched_nodes", "Nodes that the selector matches.", summary.matched as f64);
     gauge("passing_nodes", "Matched nodes that meet the requirements.", summary.passing as f64);
     gauge("failed_nodes", "Nodes whose last write failed.", summary.failed as f64);
-    gauge("deferred_nodes", "Failing nodes that wait for room in the budget.", summary.deferred as f64);
+    gauge("deferred_nodes", "Failing nodes that are left in service.", summary.deferred as f64);
     gauge(
         "timed_out_nodes",
         "Nodes held for longer than holdTimeout, or after a failed check.",
         summary.timed_out as f64,
     );
     gauge("exempt_nodes", "Matched nodes that are exempt.", summary.exempt as f64);
+    gauge("untested_nodes", "Matched nodes that were in service before a check applied.", summary.untested as f64);
     gauge("oldest_hold_seconds", "The age of the oldest hold, or 0.", oldest_hold.as_secs_f64());
 
     let Some(spec) = rule.valid() else { return };
@@ -108,7 +109,7 @@ fn count_nodes(gauges: &Registry, rule: &Rule, tally: &Tally, fleet: Overview) {
     let states =
         [("ready", summary.matched - counts.tainted), ("not_ready", not_ready), ("bootstrapping", bootstrapping)];
     split("nodes_by_state", "Matched nodes, by whether they carry the taint.", "state", &states);
-    let zeros = spec.requirements.iter().map(|requirement| (&**requirement.name(), 0));
+    let zeros = spec.names().map(|name| (&**name, 0));
     let blocked: Vec<_> = zeros.chain(counts.blockers.iter().map(|((name, _), count)| (&**name, *count))).collect();
     split("blocked_nodes", "Held nodes, by unmet requirement.", "condition", &blocked);
 }

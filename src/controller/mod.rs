@@ -101,13 +101,13 @@ impl Operator {
     pub async fn step_down(&self) {
         METRICS.is_leader.set(0);
         METRICS.rules.depth.set(0);
-        self.send(Message::Input(Input::Deposed));
+        self.tell(Input::Deposed);
         self.until(|activity| !activity.leads).await;
     }
 
     /// Starts no more node writes, and gives those on their way, and their events, a moment to finish.
     pub async fn drain(&self) {
-        self.send(Message::Input(Input::Stopping));
+        self.tell(Input::Stopping);
         let drained = async {
             self.until(|activity| activity.has_stopped).await;
             if self.activity.borrow().leads {
@@ -121,13 +121,17 @@ impl Operator {
 
     /// Tells the fleet of a write to something other than a Node, as a sign of whether the API server takes writes.
     pub fn note_write(&self, has_landed: bool) {
-        self.send(Message::Input(if has_landed { Input::WriteLanded } else { Input::WriteFailed }));
+        self.tell(if has_landed { Input::WriteLanded } else { Input::WriteFailed });
     }
 
     /// Tells the fleet what has been found out about a rule. `problem` is a sentence without its full stop.
     fn note_inquiry(&self, rule_uid: &Text, topic: Topic, problem: Option<String>) {
         let trouble = problem.map(|problem| topic.trouble(format!("{}.", problem.trim_end_matches('.'))));
-        self.send(Message::Input(Input::Inquired { rule_uid: rule_uid.clone(), topic, trouble }));
+        self.tell(Input::Inquired { rule_uid: rule_uid.clone(), topic, trouble });
+    }
+
+    fn tell(&self, input: Input) {
+        self.send(Message::Input(input.into()));
     }
 
     /// Asks the driver a question about the fleet.

@@ -12,19 +12,18 @@ use crate::{
     fleet::{Evaluation, Fleet, Notice, Refusal},
     pacing::RateLimit,
     policy::{
-        launches::Launches,
-        node::{Began, MarkerKind, Node, boot::Rejoined},
+        node::{Began, MarkerKind, Node, boot::Rejoined, check_result::CheckState},
         plan::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
-            checks,
+            checks::{self, attempts::PodResult, edits::CheckEdit},
             decision::ReleaseReason,
             timeout_condition::ConditionEdit,
             timeout_label,
         },
         requirements::Verdict,
         rule::{Rule, RuleSet},
-        text::printable,
+        text::{counted, printable},
         time::brief,
         waits::Decisive,
     },
@@ -78,20 +77,29 @@ impl Recorder {
         self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
     }
 
-    pub fn checked(&self, rule: &Rule, Launches { results, failures, .. }: &Launches) {
+    /// Counts the pods whose outcome has been stored, and warns of a check that the node has failed by that.
+    fn tell_results(&self, node: &Node, rule: &Rule, edits: &[CheckEdit]) {
         let (metrics, reason) = (self.metrics.of(rule), Reason::CHECK_FAILED);
-        rule.valid().iter().flat_map(|spec| &spec.checks).for_each(|check| metrics.declare_check(&check.id));
-        for (check, outcome, ran) in results {
-            let labels = [&**check, outcome.label()];
-            metrics.check_results.with_label_values(&labels).inc();
-            if let Some(ran) = ran {
-                metrics.check_duration.with_label_values(&labels).observe(ran.as_secs_f64());
+        for edit in edits {
+            let CheckEdit::Store { key, result, recorded } = edit else { continue };
+            let Some(check) = rule.valid().and_then(|spec| spec.check(key)).filter(|_| rule.selects(node)) else {
+                continue;
+            };
+            for pod in recorded {
+                let labels = [&*check.name, pod.result.label()];
+                metrics.check_results.with_label_values(&labels).inc();
+                if pod.result != PodResult::CouldNotRun {
+                    metrics.check_duration.with_label_values(&labels).observe(pod.ran.as_secs_f64());
+                }
             }
-        }
-        for (node, note) in failures {
-            tracing::warn!(node = &*node.name, rule = &*rule.name, why = note, "{}", reason.name);
-            self.outbox.post(node, reason, note);
-            self.outbox.summarize(rule, reason, &node.name, note);
+            if result.state == CheckState::Failed && !recorded.is_empty() {
+                let (attempts, how) = (counted(result.spent.len(), "attempt"), check.describe_last_pod(result));
+                let note =
+                    format!("The node has failed check '{}' of rule '{}' in {attempts}. {how}", check.name, rule.name);
+                tracing::warn!(node = &*node.name, rule = &*rule.name, why = note, "{}", reason.name);
+                self.outbox.post(node, reason, &note);
+                self.outbox.summarize(rule, reason, &node.name, &note);
+            }
         }
     }
 
@@ -139,8 +147,8 @@ impl Recorder {
             if spec.selector.matches(node) {
                 let metrics = self.metrics.of(rule);
                 metrics.evaluation_duration.observe(took.as_secs_f64());
-                for (requirement, _) in context.findings(rule, node).filter(|(_, f)| f.verdict < Verdict::Undecided) {
-                    metrics.condition_failures.with_label_values(&[&**requirement.name()]).inc();
+                for (name, _) in context.findings(rule, node).filter(|(_, f)| f.verdict < Verdict::Undecided) {
+                    metrics.condition_failures.with_label_values(&[&**name]).inc();
                 }
             }
         }
@@ -155,6 +163,7 @@ impl Recorder {
                 self.tell_action(node, change, action, rule, context);
             }
             let Some(rule) = rule else { continue };
+            self.tell_results(node, rule, &change.checks);
             if let Some((reason, began, lasted)) = ended_hold(node, change, context) {
                 let labels = [began.label(), reason.label()];
                 self.metrics.of(rule).hold_duration.with_label_values(&labels).observe(lasted.as_secs_f64());

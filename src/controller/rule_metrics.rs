@@ -14,7 +14,7 @@ use prometheus::{
 
 use crate::{
     policy::{
-        launches::Outcome,
+        plan::checks::attempts::PodResult,
         rule::{Rule, RuleSet},
         text::Text,
     },
@@ -124,7 +124,7 @@ impl Series {
                 "last_requirement_total",
                 "Holds that ended when this requirement was met.",
                 "condition",
-                &rule.valid().iter().flat_map(|spec| &spec.requirements).map(|one| &**one.name()).collect::<Vec<_>>(),
+                &rule.valid().iter().flat_map(|spec| spec.names()).map(|name| &**name).collect::<Vec<_>>(),
             ),
             last_reconciliation: declare(&registry, Gauge::with_opts(reconciled)),
             check_results: declare(&registry, IntCounterVec::new(results, &["check", "result"])),
@@ -137,7 +137,7 @@ impl Series {
 
     /// Starts the check's counters at 0, so that its first result shows as an increase.
     pub fn declare_check(&self, name: &str) {
-        for outcome in Outcome::ALL {
+        for outcome in PodResult::ALL {
             self.check_results.with_label_values(&[name, outcome.label()]);
         }
     }

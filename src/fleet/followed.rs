@@ -7,7 +7,10 @@ use std::{
 
 use super::{Effect, timers::Later};
 use crate::policy::{
-    requirements::sources::{Affected, SourceId, SourceUpdate, Sources},
+    requirements::{
+        pods::Pod,
+        sources::{Affected, SourceId, SourceUpdate, Sources},
+    },
     rule::{Rule, RuleSet},
 };
 
@@ -22,7 +25,12 @@ pub struct Followed {
 
 impl Followed {
     pub fn follow_for(&mut self, rules: &RuleSet) -> Effect {
-        let needed = rules.sources();
+        let mut needed = rules.sources();
+        // The pods of a check that has been taken out of its rule must still be seen, so that they can be deleted.
+        let is_a_rules = |pod: &Pod| pod.run.as_ref().and_then(|run| rules.by_uid(run.rule_uid.as_ref()?)).is_some();
+        let in_use = self.sources.check_pods().filter(|(.., pods)| pods.iter().any(|(_, pod)| is_a_rules(pod)));
+        needed.extend(in_use.map(|(source, ..)| source.clone()));
+        self.sources.checks.keep_only(|uid| rules.by_uid(uid).is_some(), |key| rules.may_have_check(key));
         self.sources.keep_only(&needed);
         self.sources.keep_inquiries(|uid, topic| {
             rules.by_uid(uid).and_then(Rule::valid).is_some_and(|spec| spec.topics().any(|own| own == topic))

@@ -79,7 +79,7 @@ impl Inventory {
         self.get(name).map(|entry| &entry.node)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
         self.entries.values().map(|entry| &entry.node)
     }
 

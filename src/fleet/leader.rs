@@ -23,6 +23,7 @@ use crate::policy::{
     plan::{change::TaintChange, checks, life, plan, timeout, timeout_condition, timeout_label},
     requirements::{
         Topic, Trouble,
+        check_facts::CheckReport,
         sources::{Affected, SourceId, SourceUpdate, State},
     },
     rule::{Revision, Rule, RuleSet, ValidSpec},
@@ -132,6 +133,7 @@ impl Leader {
         }
         self.ledgers.remove(name).iter().for_each(|rule| self.announcer.announce(rule, seen.view.now.instant));
         self.timers.set(name, None);
+        self.followed.sources.checks.set_notes(name, Vec::new());
     }
 
     pub fn node_checked(&mut self, name: &Text, seen: &mut Seen) {
@@ -169,7 +171,9 @@ impl Leader {
         let Revision { added, edited, rewritten, concerns_all } = Revision::between(&self.rules, &rules);
         self.announce(&rewritten, seen);
         self.work.follow(&rules, &edited);
-        edited.iter().filter_map(|uid| rules.by_uid(uid)).for_each(|rule| self.spare_from_new_checks(rule, seen));
+        let is_edited =
+            |rule: &&Rule| edited.contains(&rule.uid) || (added.contains(&rule.uid) && rule.has_unobserved_edit);
+        rules.iter().filter(is_edited).for_each(|rule| self.spare_from_checks(rule, seen));
         self.rules = rules.clone();
         self.ledgers.follow(&rules, now.instant);
         for rule in rules.iter().filter(|rule| added.contains(&rule.uid)) {
@@ -182,23 +186,29 @@ impl Leader {
         }
     }
 
-    /// This must come while the rule and its ledger are still as they were before the edit.
-    fn spare_from_new_checks(&mut self, new: &Rule, seen: &Seen) {
-        let Some((old, ledger)) = self.rules.by_uid(&new.uid).zip(self.ledgers.get(new)) else { return };
-        let Some((spec, new_spec)) = old.valid().zip(new.valid()) else { return };
-        if new_spec.checks.is_empty() {
-            return;
+    /// Marks the nodes in service that an edit has made look new. This must come while `self.rules` is still the old set.
+    fn spare_from_checks(&mut self, new: &Rule, seen: &Seen) {
+        let (old, context) = (self.rules.by_uid(&new.uid), seen.view.context(&self.followed.sources));
+        for node in seen.inventory.nodes().filter(|node| checks::rounds::only_seems_to_join(old, new, node, &context)) {
+            self.work.update(&node.name, |work| work.owe_marker(new));
         }
+    }
+
+    pub fn checks_reported(&mut self, rule_uid: &Text, report: CheckReport, seen: &mut Seen) {
+        let stuck = Vec::from_iter(report.stuck.iter().map(|(node, _)| node.clone()));
+        let changed = self.followed.sources.checks.take_in(rule_uid, report);
+        if !changed.is_empty() {
+            self.sweep(|rule| rule.checks().iter().any(|check| changed.contains(&check.key)), false, seen);
+        }
+        stuck.iter().for_each(|name| self.review(name, seen));
+    }
+
+    /// Notes what the node's pods cannot show later: that a requirement went while one ran, and whether it has a witness.
+    fn watch_attempts(&mut self, name: &Text, seen: &Seen) {
+        let Some(node) = seen.inventory.node(name) else { return };
         let context = seen.view.context(&self.followed.sources);
-        for name in ledger.tally().first(usize::MAX, |standing| standing.passes(spec)) {
-            if seen
-                .inventory
-                .node(&name)
-                .is_some_and(|node| checks::was_let_in_before_checks((old, new), node, &context))
-            {
-                self.work.update(&name, |work| work.owe_marker(new));
-            }
-        }
+        let notes = checks::notes::of_pods(node, || seen.inventory.nodes(), &context);
+        self.followed.sources.checks.set_notes(name, notes);
     }
 
     pub fn inquired(&mut self, rule_uid: &Text, topic: Topic, trouble: Option<Trouble>, seen: &mut Seen) {
@@ -230,6 +240,7 @@ impl Leader {
         let affected = self.circles.update(has_changed, &rules, &seen.view.context(&self.followed.sources));
         let is_partial = affected.len() < rules.iter().len();
         for name in Vec::from_iter(seen.inventory.nodes().map(|node| node.name.clone())) {
+            self.watch_attempts(&name, seen);
             let Some(entry) = seen.inventory.get_mut(&name) else { continue };
             let context = seen.view.context(&self.followed.sources);
             match is_partial {
@@ -287,6 +298,7 @@ impl Leader {
     /// Works out again where the node stands with every rule, and sets its timer. This follows everything that can change
     /// a standing. It never queues the node, and its only request is the read in [`Self::review_places`].
     fn recount(&mut self, name: &Text, seen: &mut Seen) -> Count {
+        self.watch_attempts(name, seen);
         seen.inventory.track(name, Sight::Consecutive, &seen.view.context(&self.followed.sources));
         self.review_places(name, seen);
         let count = self.count(name, seen.view.rules.iter(), seen);

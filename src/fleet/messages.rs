@@ -12,6 +12,7 @@ use crate::policy::{
     plan::change::TaintChange,
     requirements::{
         Topic, Trouble,
+        check_facts::CheckReport,
         sources::{SourceId, SourceUpdate, State},
     },
     rule::RuleSet,
@@ -53,6 +54,11 @@ pub enum Input {
         rule_uid: Text,
         topic: Topic,
         trouble: Option<Trouble>,
+    },
+    /// The controller for checks has read the rule's templates, and looked at its pods that do not start.
+    ChecksReported {
+        rule_uid: Text,
+        report: CheckReport,
     },
     /// The answer to [`Effect::ReadSources`].
     SourcesRead {

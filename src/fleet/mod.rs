@@ -151,6 +151,9 @@ impl Fleet {
             Input::Inquired { rule_uid, topic, trouble } => {
                 self.if_leading(|leader, seen| leader.inquired(&rule_uid, topic, trouble, seen));
             }
+            Input::ChecksReported { rule_uid, report } => {
+                self.if_leading(|leader, seen| leader.checks_reported(&rule_uid, report, seen));
+            }
             Input::SourcesRead { name, states } => {
                 self.if_leading(|leader, seen| leader.sources_read(&name, &states, seen))
             }

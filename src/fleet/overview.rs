@@ -8,7 +8,7 @@ use super::{
 use crate::{
     api::{Replacements, RuleStatus},
     policy::{
-        launches::{Deed, Launcher, Launches, Stock},
+        launches::{Launcher, Launches, Step, Templates},
         node::Node,
         plan::{Context, Memory},
         requirements::sources::{SourceId, State},
@@ -38,7 +38,7 @@ pub struct Overview<'a> {
 }
 
 impl<'a> Overview<'a> {
-    pub fn nodes(self) -> impl Iterator<Item = &'a Node> {
+    pub fn nodes(self) -> impl Iterator<Item = &'a Node> + Clone {
         self.inventory.nodes()
     }
 
@@ -122,17 +122,18 @@ impl<'a> Overview<'a> {
     }
 
     /// Which pods of the rule's checks to make and to delete, unless the rule has been edited since the caller read it.
-    pub fn launches(self, rule: &Rule, stock: &Stock, launcher: &mut Launcher) -> Option<Launches> {
+    pub fn launches(self, rule: &Rule, templates: &Templates, launcher: &mut Launcher) -> Option<Launches> {
         if !self.has(rule) {
             return None;
         }
         let rule = self.context.rules.by_uid(&rule.uid)?;
-        let mut launches = launcher.decide(rule, stock, self.nodes(), |name| self.inventory.node(name), &self.context);
+        let mut launches =
+            launcher.decide(rule, templates, self.nodes(), |name| self.inventory.node(name), &self.context);
         // As for a taint, the rules must be newer than the node's last change. The rule may have been suspended just before.
         let all = launches.orders.len();
         launches.orders.retain(|order| {
             let changed_at = self.inventory.get(&order.node_name).map(|entry| Instant::from(entry.changed_at));
-            matches!(order.deed, Deed::Delete(_)) || changed_at < self.view.rules_as_of()
+            matches!(order.step, Step::Delete(_)) || changed_at < self.view.rules_as_of()
         });
         Some(Launches { awaits_rules: launches.orders.len() < all, ..launches })
     }
@@ -176,6 +177,10 @@ impl<'a> Overview<'a> {
         };
         let (mut status, ready) =
             status(rule, self.tally_of(rule)?, |name| self.state(name), previous, node_limit, &self.context);
+        // An older `observedGeneration` is what tells the next leader that nodes have yet to be marked for an edit.
+        if !rule.checks().is_empty() && self.work.iter().any(|(_, work)| work.owes_marker(rule)) {
+            status.observed_generation = previous.observed_generation;
+        }
         takeover::keep_evidence(rule, &mut status, self.not_taken_over(rule));
         Some((status, ready))
     }

@@ -78,14 +78,12 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Clea
             Some(TaintEdit::Remove(taint)) => Some(taint.to_string()),
             _ => None,
         });
-        let (name, annotations) = (
-            node.name.clone(),
-            node.records.len() + node.markers.len() + node.passes.len() + node.boots.annotations().len(),
-        );
+        let of_checks = node.results.len() + node.passes.len() + node.recheck.iter().chain(&node.recheck_seen).count();
+        let annotations = node.records.len() + node.markers.len() + node.boots.annotations().len() + of_checks;
         let (timed_out_label, timed_out_condition) =
             (timeout_label::is_on(&node), timeout_condition::on(&node).is_some());
         (!changes.is_empty()).then(|| Leftovers {
-            name,
+            name: node.name.clone(),
             taints: taints.collect(),
             annotations,
             timed_out_label,

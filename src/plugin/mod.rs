@@ -11,6 +11,7 @@ mod layout;
 mod leader;
 mod output;
 mod plan;
+mod recheck;
 mod requests;
 mod startup;
 mod status;
@@ -42,6 +43,7 @@ Examples:
   kubectl readiness plan -f rule.yaml         What would this rule do?
   kubectl readiness tolerations               Which DaemonSets do the taints keep off?
   kubectl readiness wait -l pool=gpu          End once these nodes are ready for work
+  kubectl readiness recheck gpu-7 --wait      Run the checks on this node again
   kubectl readiness bypass cni --for 2h       Let every node in while this rule is being mended
   kubectl readiness cleanup                   What did an uninstall leave behind?
 
@@ -49,7 +51,8 @@ Exit codes:
   0  the question was answered
   1  it was not: no CRD, no permission, no such node, pod or rule, a bad file, a refused cleanup
   2  a bad command line
-  3  wait timed out; or, with --exit-code, something is held, is kept off or would change
+  3  wait timed out; recheck --wait saw a node fail, or timed out; or, with --exit-code, something
+     is held, is kept off or would change
   4  plan --strict gave a warning";
 
 /// Says why NodeReadinessRules hold nodes and keep pods Pending, and what a rule would do.
@@ -64,7 +67,7 @@ struct Arguments {
     #[arg(short, long, global = true, value_name = "FORMAT")]
     output: Option<Format>,
 
-    /// Exit with 3 if something is held (status, explain), is kept off (tolerations), or would change (plan, cleanup)
+    /// Exit with 3 if something is held (status, explain), is kept off (tolerations), or would change (plan, cleanup, recheck)
     #[arg(long, global = true)]
     exit_code: bool,
 
@@ -136,6 +139,11 @@ enum Command {
                             kubectl readiness wait cni")]
     Wait(wait::Goal),
 
+    /// Run the checks again on nodes that are in service or have failed
+    #[command(after_help = "Examples:\n  kubectl readiness recheck gpu-7 --wait\n  \
+                            kubectl readiness recheck -l pool=gpu --yes\n  kubectl readiness recheck --untested")]
+    Recheck(recheck::Request),
+
     /// Make a rule fail open for a while: it releases its nodes, and lets new ones in
     #[command(after_help = "Examples:\n  kubectl readiness bypass cni --for 2h\n  kubectl readiness bypass cni --end")]
     Bypass(bypass::Request),
@@ -200,6 +208,7 @@ impl Arguments {
                 let progress = goal.wait(connection).await?;
                 self.show(&progress).map(|code| if progress.is_all_clear() { code } else { NOT_ALL_CLEAR.into() })
             }
+            Command::Recheck(request) => self.recheck(request).await,
             Command::Bypass(request) => self.show(&bypass::set(&connection.client()?, request).await?),
             Command::Cleanup { yes } => {
                 let client = connection.client()?;
@@ -213,6 +222,19 @@ impl Arguments {
                 process::print(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)
             }
         }
+    }
+
+    async fn recheck(&self, request: &recheck::Request) -> anyhow::Result<ExitCode> {
+        let mut recheck = request.send(&self.connection.client()?).await?;
+        if !request.waits_for(&recheck) {
+            return self.show(&recheck);
+        }
+        // People hear up front what will keep a node from being tested. A program gets one document, at the end.
+        if self.output.is_none() {
+            process::print(&(output::render(&recheck, None)? + "\n"))?;
+        }
+        recheck.results = Some(request.follow(&self.connection, &recheck).await?);
+        self.show(&recheck).map(|code| if recheck.is_all_clear() { code } else { NOT_ALL_CLEAR.into() })
     }
 
     fn show(&self, answer: &impl Answer) -> anyhow::Result<ExitCode> {

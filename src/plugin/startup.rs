@@ -84,10 +84,10 @@ impl RuleStartup {
                 Err(why) => untimed.entry(why).or_default().push(node.name.clone()),
             }
         }
-        let requirements = spec.requirements.iter().enumerate().map(|(position, requirement)| {
+        let requirements = spec.names().enumerate().map(|(position, name)| {
             let waits = || timed.iter().filter_map(|(total, each)| total.zip(*each.get(position)?));
             RequirementWait {
-                name: requirement.name().clone(),
+                name: name.clone(),
                 wait: Spread::of(waits().map(|(_, own)| own)),
                 came_last: waits().filter(|(total, own)| own == total).count(),
             }

@@ -17,7 +17,7 @@ use crate::{
     api::syntax,
     policy::{
         node::{MarkerKind, Node},
-        plan::{Context, Evidence, Forecast},
+        plan::{Context, Evidence, Forecast, checks},
         requirements::Verdict,
         rule::{Rule, ValidSpec},
         status::our_taints,
@@ -45,7 +45,7 @@ pub struct Goal {
     timeout: Duration,
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let timeout = if text == "0" { Some(Duration::ZERO) } else { syntax::parse_duration(text) };
     timeout.ok_or("it must be 0, or have a unit, as in 90s or 15m")
 }
@@ -153,7 +153,8 @@ fn waits_of(node: &Node, only: Option<&Rule>, context: &Context) -> Vec<String> 
 fn passes((rule, spec): (&Rule, &ValidSpec), node: &Node, context: &Context) -> bool {
     // A timeout under `Release` leaves the same marker as a pass.
     let has_passed_for_good = rule.has_marked(node, MarkerKind::Completed) && !spec.releases_on_timeout();
-    has_passed_for_good || Evidence::of(rule, node, context).actionable() == Verdict::Met
+    (has_passed_for_good && !checks::is_in_debt(rule, node, context))
+        || Evidence::of(rule, node, context).actionable() == Verdict::Met
 }
 
 impl Progress {

@@ -2,7 +2,7 @@
 //!
 //! Each module uses only those before it in this list:
 //!
-//! 1. [`text`] and [`time`] are small types that everything else is made of.
+//! 1. [`text`], [`time`] and [`digest`] are small types that everything else is made of.
 //! 2. [`node`] is a Node, cut down to what decisions read.
 //! 3. [`requirements`] says whether a node has what a rule asks for. Each kind of requirement is one file.
 //! 4. [`rule`] is a rule, checked and compiled.
@@ -14,6 +14,7 @@
 //! 10. [`waits`] says how long a node waited for each requirement, and which came last.
 //! 11. [`tolerations`] says which DaemonSets a rule's taint keeps off its nodes.
 
+pub mod digest;
 #[cfg(test)]
 pub mod fixtures;
 pub mod launches;

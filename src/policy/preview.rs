@@ -5,7 +5,7 @@ use super::{
     plan::{
         Context, Memory, Places, Streaks,
         change::{RuleChange, TaintChange},
-        checks,
+        checks::{edits::CheckEdit, rounds::only_seems_to_join},
         decision::{Decision, SkipReason},
         plan, plan_for,
     },
@@ -60,10 +60,14 @@ impl NodeCopy {
 
 /// The write that leaves no trace of any rule on the node. Every rule in `context` must be terminating.
 pub fn erase(node: &Node, context: &Context) -> Vec<TaintChange> {
-    let mut copy = NodeCopy::from(node.clone());
+    // A request for a test would act again after the next install, so it goes too, and is not answered first.
+    let mut copy = NodeCopy::from(Node { recheck: None, ..node.clone() });
     run_to_end(std::slice::from_mut(&mut copy), context);
     // A running controller keeps a marker under a name for a rule that may yet come. Here no rule will.
-    let rules: Vec<_> = copy.node.markers.iter().map(RuleChange::dropping).collect();
+    let mut rules: Vec<_> = copy.node.markers.iter().map(RuleChange::dropping).collect();
+    if node.recheck.is_some() {
+        rules.push(CheckEdit::for_recheck(vec![CheckEdit::DropRecheck]));
+    }
     if !rules.is_empty() {
         copy.written.push(TaintChange::of_annotations(rules));
     }
@@ -88,11 +92,10 @@ pub fn assume_deferred(fleet: &mut [NodeCopy], rule: &Rule, deferred: usize, con
     waiting.into_iter().take(deferred).for_each(|copy| copy.streaks.assume_unmet_since(rule, long_ago));
 }
 
-/// Marks the nodes that a rule had let in before an edit gave it checks, as the controller would. `old` is the rule as it was.
-pub fn spare_from_new_checks(fleet: &mut [NodeCopy], old: &Rule, context: &Context) {
+/// Marks the nodes in service that an edit would make look new, as the controller would. `old` is the rule as it was.
+pub fn spare_from_checks(fleet: &mut [NodeCopy], old: &Rule, context: &Context) {
     let Some(new) = context.rules.by_uid(&old.uid) else { return };
-    for NodeCopy { node, .. } in
-        fleet.iter_mut().filter(|copy| checks::was_let_in_before_checks((old, new), &copy.node, context))
+    for NodeCopy { node, .. } in fleet.iter_mut().filter(|copy| only_seems_to_join(Some(old), new, &copy.node, context))
     {
         node.markers.push(MarkerKind::Passed.of(&new.uid));
     }

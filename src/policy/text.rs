@@ -137,7 +137,8 @@ pub fn printable(text: &str) -> String {
     let is_hidden = |c: char| {
         c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    text.split_whitespace().map(|word| word.replace(is_hidden, "")).collect::<Vec<_>>().join(" ")
+    let words = text.split_whitespace().map(|word| word.replace(is_hidden, ""));
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 /// The name that a misspelt one was most likely meant to be.

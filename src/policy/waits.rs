@@ -38,12 +38,14 @@ pub fn when_joining(
     } else if rule.hold_on(node).is_some_and(|record| record.began == Began::InService) {
         return Err(Untimed::ChangedSince);
     }
-    let waits = context.findings(rule, node).map(|(requirement, finding)| match finding.transition {
+    let of_requirements = context.requirement_findings(rule, node).map(|(one, finding)| (one.has_reporter(), finding));
+    let findings = of_requirements.chain(context.check_findings(rule, node).map(|(_, finding)| (false, finding)));
+    let waits = findings.map(|(has_reporter, finding)| match finding.transition {
         _ if !finding.is_met() => Ok(None),
         Some(time) if joined.since(time) > CLOCK_SKEW => Err(Untimed::DatedBeforeJoining),
         Some(time) if time.since(joined) > within => Err(Untimed::ChangedSince),
         Some(time) => Ok(Some(time.since(joined))),
-        None if requirement.has_reporter() && finding.counts_as.is_none() => Err(Untimed::NoDate),
+        None if has_reporter && finding.counts_as.is_none() => Err(Untimed::NoDate),
         None => Ok(None),
     });
     let waits: Vec<_> = waits.collect::<Result<_, _>>()?;
@@ -100,7 +102,7 @@ impl Decisive {
         let findings = context.findings(rule, node).enumerate();
         let met = findings
             .filter(|(position, (_, finding))| finding.is_met() && seen.is_none_or(|seen| seen.contains(position)));
-        let dated: Vec<_> = met.map(|(_, (requirement, finding))| (finding.transition, requirement.name())).collect();
+        let dated: Vec<_> = met.map(|(_, (name, finding))| (finding.transition, name)).collect();
         let is_unknown = seen.is_none() && dated.len() > 1 && dated.iter().any(|(date, _)| date.is_none());
         if is_unknown {
             return None;

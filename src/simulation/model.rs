@@ -64,8 +64,11 @@ pub struct Node {
     pub markers: Vec<String>,
     /// The UIDs of the continuous rules that the node has met while it was joining.
     pub passes: Vec<String>,
-    /// The `checked` annotations, by rule UID.
+    /// The annotations with the results of checks, and with the request for another test, by their whole keys.
     pub checked: BTreeMap<String, Rc<str>>,
+    pub is_cordoned: bool,
+    /// How often the machine behind the Node has been swapped, which serves as its `systemUUID`.
+    pub machine: u32,
     /// The UIDs of the rules that have marked the node as having served.
     pub served: Vec<String>,
     pub has_timeout_condition: bool,
@@ -76,6 +79,10 @@ pub struct Node {
     pub is_faulty: bool,
     pub was_tainted: bool,
     pub has_served: bool,
+    /// Since when the machine has needed a test. Only one that began after this can show that it is sound.
+    pub needs_test_since: Option<Time>,
+    /// Whether anything has happened to the node for which it could come to owe a test.
+    pub may_owe: bool,
 }
 
 /// The pod of a check.
@@ -84,6 +91,9 @@ pub struct CheckPod {
     pub uid: String,
     pub node: &'static str,
     pub node_uid: String,
+    pub rule_uid: String,
+    pub check_key: String,
+    pub template: u32,
     pub created: Time,
     pub phase: Phase,
     pub since: Time,
@@ -95,6 +105,10 @@ pub enum Phase {
     Running,
     Succeeded,
     Failed,
+    /// The test runs on for ever.
+    Hanging,
+    /// The kubelet has refused the pod.
+    Refused,
     Evicted,
 }
 
@@ -125,12 +139,13 @@ pub struct Signal {
     pub since: Time,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub rule: String,
     pub key: String,
     pub since: Time,
     pub began: String,
+    pub is_cordoned: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -249,6 +264,10 @@ pub struct Store {
     pub nodes: BTreeMap<&'static str, Rc<Node>>,
     pub rules: Vec<Rule>,
     pub reports: Reports,
+    /// How often the template of a pool's check has been edited.
+    pub template: u32,
+    /// The `observedGeneration` in each rule's status, by the rule's UID.
+    pub observed: BTreeMap<String, u64>,
     /// The `replacements` in the status of a pool's one rule, as JSON.
     pub replacements: Option<String>,
     /// The `summary` in each rule's status, as JSON, by the rule's UID.

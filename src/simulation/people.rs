@@ -112,7 +112,7 @@ impl World {
         });
     }
 
-    pub fn change_bypass(&mut self, name: &str) {
+    fn change_bypass(&mut self, name: &str) {
         let Some(rule) = self.store.rules.iter().find(|rule| rule.name == name).cloned() else { return };
         let length = self.pick(&[None, Some(5), Some(20), Some(20), Some(3600)]);
         let bypass_until = length.map(|seconds| (self.now / SECOND + seconds) * SECOND);
@@ -165,7 +165,9 @@ impl World {
     fn forge_record(&mut self, name: &str) {
         let (uid, since) = (self.new_rule_uid(), self.now / MILLISECOND * MILLISECOND);
         let [rule, key, began] = [FORGER, self.pick(&[FOREIGN_KEYS[0], VENDOR_KEY]), "adopted"].map(str::to_owned);
-        self.edit_node(name, |node| drop(node.records.insert(uid, Record { rule, key, since, began })));
+        self.edit_node(name, |node| {
+            drop(node.records.insert(uid, Record { rule, key, since, began, is_cordoned: false }))
+        });
     }
 
     /// A reporter that fails to write waits a whole period before it tries again.
@@ -207,7 +209,7 @@ impl World {
                 let [name, key, began] = [rule.name, rule.key, "joining"].map(str::to_owned);
                 node.records.insert(
                     rule.uid.clone(),
-                    Record { rule: name, key, since: self.now / MILLISECOND * MILLISECOND, began },
+                    Record { rule: name, key, since: self.now / MILLISECOND * MILLISECOND, began, is_cordoned: false },
                 );
                 node.set_taint(rule.key, true);
             }

@@ -191,7 +191,11 @@ impl World {
             Effect::AbandonCatchUp => self.replicas[id].watches.abandon_catch_up(),
             Effect::WatchAfresh => self.list_and_watch(id),
             Effect::ReadRules { after } if self.replicas[id].rule_reads.began > Some(after) => {}
-            Effect::ReadRules { .. } | Effect::ReadStatuses { .. } => self.want_rules(id),
+            Effect::ReadRules { .. } => self.want_rules(id),
+            Effect::ReadStatuses { .. } => {
+                self.replicas[id].rule_reads.wants_statuses = true;
+                self.want_rules(id);
+            }
             Effect::Probe => self.want_probe(id),
             Effect::FollowSources(needed) => self.follow(id, &needed),
             Effect::ReconcileRule(name) => self.reconcile_rule(id, name, MILLISECOND),

@@ -32,6 +32,8 @@ pub struct RuleReads {
     pub began: Option<Instant>,
     is_under_way: bool,
     is_wanted: bool,
+    /// Whether the next read takes in the statuses, even if no spec has changed.
+    pub wants_statuses: bool,
     count: u32,
     last: (Vec<Rule>, Arc<RuleSet>),
     /// Since when the fleet has had each rule's status held back, by name.
@@ -180,6 +182,7 @@ impl World {
 
     fn read_rules(&mut self, id: Id) {
         let (as_of, took, rules) = (self.instant(), 2 * self.latency(), self.store.rules.clone());
+        let observed = self.store.observed.clone();
         let reads = &mut self.replicas[id].rule_reads;
         let is_probe = !std::mem::take(&mut reads.is_wanted);
         (reads.began, reads.count) = (if is_probe { reads.began } else { Some(as_of) }, reads.count + 1);
@@ -192,8 +195,12 @@ impl World {
                 return world.on_replica(id, SECOND, move |world| world.read_rules(id));
             }
             let reads = &mut world.replicas[id].rule_reads;
-            if reads.last.0 != rules && !is_probe {
-                reads.last.1 = Arc::new(RuleSet::new(rules.iter().map(translate::rule).collect()));
+            if !is_probe && (std::mem::take(&mut reads.wants_statuses) || reads.last.0 != rules) {
+                let compile = |rule: &Rule| policy::rule::Rule {
+                    has_unobserved_edit: observed.get(&rule.uid).is_some_and(|observed| *observed < rule.generation),
+                    ..translate::rule(rule)
+                };
+                reads.last.1 = Arc::new(RuleSet::new(rules.iter().map(compile).collect()));
                 reads.last.0 = rules;
             }
             reads.is_under_way = false;
@@ -215,12 +222,20 @@ impl World {
                 |stored: &&Rule| *stored.uid == *rule.uid && stored.generation.cast_signed() == rule.generation;
             let Some(stored) = world.store.rules.iter().find(is_this) else { return };
             let Some(fleet) = replica.fleet.overview() else { return };
-            let previous = RuleStatus { observed_generation: Some(rule.generation), ..RuleStatus::default() };
+            let observed = world
+                .store
+                .observed
+                .get(&stored.uid)
+                .filter(|_| stored.has_check)
+                .map(|observed| observed.cast_signed());
+            let previous =
+                RuleStatus { observed_generation: observed.or(Some(rule.generation)), ..RuleStatus::default() };
             let since = replica.rule_reads.held_back_since.get(&name).copied().unwrap_or(world.now);
             let patience = Time::try_from(fleet.status_patience(rule, &previous).as_micros()).unwrap();
             let patience_left = (since + patience).checked_sub(world.now).filter(|left| *left > 0);
             let summary = if patience_left.is_none() { fleet.status(rule, &previous, 0) } else { None };
-            let summary = summary.and_then(|(status, _)| status.summary);
+            let (observed, summary) =
+                summary.map(|(status, _)| (status.observed_generation, status.summary)).unwrap_or_default();
             // Only a status that has changed is sent. What becomes of it tells the fleet whether there is an outage.
             let sent = summary.map(|summary| serde_json::to_string(&summary).unwrap());
             let sent = sent.filter(|sent| world.store.summaries.get(&stored.uid) != Some(sent));
@@ -241,6 +256,7 @@ impl World {
                 world.replicas[id].rule_reads.held_back_since.remove(&name);
                 let status = Status { matched: summary.matched, held: summary.held, failed: summary.failed };
                 world.oracle.note_status(stored, status);
+                world.store.observed.extend(observed.map(|observed| (stored.uid.clone(), observed.cast_unsigned())));
                 if let Some(sent) = sent {
                     world.store.summaries.insert(stored.uid.clone(), sent);
                     world.feed(id, Input::WriteLanded);

@@ -15,7 +15,7 @@ use crate::{
     api::PodState,
     fleet::Input,
     policy::requirements::{
-        check::CHECK_LABEL,
+        check_pod::CHECK_LABEL,
         csi_driver::{CsiNode, CsiNodes},
         device::{PoolId, Slice, SliceUpdate, Slices},
         known_daemon_set::{DaemonSet, Filter, Query},

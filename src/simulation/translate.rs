@@ -14,8 +14,10 @@ use crate::{
     cluster::rules::StoredRule,
     fleet::Refusal,
     policy::{
-        self, fixtures,
-        node::{self as product, Began, Disposal, Id, MarkerKind, TaintId, boot::Boot, passes::Passes},
+        self,
+        digest::Digest,
+        fixtures,
+        node::{self as product, Began, Disposal, Id, MarkerKind, TaintId, boot::Boot},
         time::Moment,
     },
 };
@@ -24,7 +26,8 @@ const DEVICE: &str = "example.com/device";
 const RECORD: &str = "readiness.k8s.io/held-by-";
 const BOOT: &str = "readiness.k8s.io/boot-";
 const TIMED_OUT: &str = "readiness.k8s.io/timed-out";
-const CHECKED: &str = "readiness.k8s.io/checked-";
+pub const RESULT: &str = "readiness.k8s.io/check-";
+pub const RECHECK: &str = "readiness.k8s.io/recheck";
 const SERVED: &str = "readiness.k8s.io/served-";
 const MARKER: &str = "readiness.k8s.io/bootstrap-completed-";
 const PASSED: &str = "readiness.k8s.io/passed-";
@@ -46,10 +49,11 @@ fn time(stored: &Value) -> Time {
 
 /// This one skips the JSON, because it is called for every heartbeat.
 pub fn node(node: &Node) -> product::Node {
-    let record = |Record { rule, key, since, began }: &Record| product::Record {
+    let record = |Record { rule, key, since, began, is_cordoned }: &Record| product::Record {
         rule: rule.as_str().into(),
         taint: TaintId { key: key.as_str().into(), effect: serde_json::from_value(effect_of(key).into()).unwrap() },
         timeout: None,
+        cordoned: *is_cordoned,
         remove_only: key == VENDOR_KEY && rule != FORGER,
         since: Some(moment(*since)),
         began: match began.as_str() {
@@ -95,7 +99,8 @@ pub fn node(node: &Node) -> product::Node {
             .into_iter()
             .chain(node.has_timeout_condition.then(|| fixtures::condition("ReadinessTimedOut", true)))
             .collect(),
-        passes: node.checked.iter().map(|(uid, stored)| (uid.as_str().into(), Passes::parse(stored))).collect(),
+        is_cordoned: node.is_cordoned,
+        machine: Some(Digest::of(&node.machine.to_string())),
         disposal: match (node.is_karpenters, node.is_protected) {
             (false, _) => Disposal::Unmanaged,
             (true, false) => Disposal::Terminates,
@@ -108,7 +113,9 @@ pub fn node(node: &Node) -> product::Node {
             .collect(),
         exempt_from: node.is_exempt.then(|| "*".into()),
         boot_id: Id::parse(&node.boot.to_string()),
-        ..product::Node::default()
+        ..product::Node::from_annotations(
+            &node.checked.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
+        )
     };
     node.boots.iter().for_each(|(uid, stored)| made.boots.insert(uid.as_str().into(), Boot::parse(&stored.annotation)));
     made.date_settling();
@@ -148,9 +155,9 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
             }
             continue;
         }
-        if let Some(uid) = key.strip_prefix(CHECKED) {
-            node.checked.remove(uid);
-            node.checked.extend(value.as_str().map(|annotation| (uid.to_owned(), annotation.into())));
+        if key.starts_with(RESULT) || key.starts_with(RECHECK) {
+            node.checked.remove(key);
+            node.checked.extend(value.as_str().map(|annotation| (key.clone(), annotation.into())));
             continue;
         }
         let lists = [(MARKER, &mut node.markers), (PASSED, &mut node.passes), (SERVED, &mut node.served)];
@@ -160,14 +167,14 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
             list.extend(value.as_str().map(|_| uid.to_owned()));
             continue;
         }
-        let uid = key.strip_prefix(RECORD).expect("only boots, passes, markers and records are written");
+        let uid = key.strip_prefix(RECORD).expect("only boots, results, markers and records are written");
         node.records.remove(uid);
         node.records.extend(value.as_str().map(|record| {
             let record: Value = serde_json::from_str(record).unwrap();
             let since = time(&record["since"]);
             let [rule, key, began] = ["rule", "key", "began"].map(|field| text(&record[field]));
             assert!((record["removeOnly"] == true) == (key == VENDOR_KEY) || rule == FORGER, "{record}");
-            (uid.to_owned(), Record { rule, key, since, began })
+            (uid.to_owned(), Record { rule, key, since, began, is_cordoned: record["cordoned"] == true })
         }));
     }
     Some(node)
@@ -219,7 +226,7 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
         }),
         "holdTimeout": rule.hold_timeout.map(duration),
         "timeoutAction": rule.releases_on_timeout.then_some("Release").or(rule.labels_on_timeout.then_some("Label")).or(rule.action),
-        "checks": rule.has_check.then(|| json!([{"name": "burn-in", "namespace": "checks", "podTemplate": "t", "parallelism": 2}])),
+        "checks": rule.has_check.then(|| json!([{"name": "burn-in", "namespace": "checks", "podTemplate": "t", "parallelism": 2, "timeout": "15s"}])),
         "disruptionBudgetPer": rule.has_budget_per_zone.then_some("zone"),
         "rejoinOn": rule.rejoins.then_some(["Reboot"]),
         "fromNewerCrd": rule.has_unknown_field.then_some(true),

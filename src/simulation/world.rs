@@ -167,6 +167,7 @@ impl World {
         if let Some(same) = self.store.nodes.get(node.name).filter(|stored| ***stored == node) {
             return same.clone();
         }
+        self.note_interruption(&node);
         let node = Rc::new(Node { version: self.store.next_version(), ..node });
         self.tell(format_args!("stored {node:?}"));
         self.oracle.note_node(self.store.nodes.get(node.name).map(|old| &**old), &node);

@@ -13,15 +13,16 @@ const CNI_KEY: &str = "readiness.k8s.io/cni";
 const CNI_CONDITION: &str = "example.com/CNIReady";
 const GPU_KEY: &str = "readiness.k8s.io/gpu-driver";
 
-struct Guide<'a> {
+pub struct Guide<'a> {
     cluster: &'a Cluster,
     /// The blocks of commands that have yet to be run.
     blocks: VecDeque<String>,
 }
 
 impl<'a> Guide<'a> {
-    fn open(cluster: &'a Cluster, name: &str) -> Self {
-        let text = std::fs::read_to_string(format!("{ROOT}/docs/guides/{name}.md")).unwrap();
+    /// `name` is the page's path in `docs`, without its ending.
+    pub fn open(cluster: &'a Cluster, name: &str) -> Self {
+        let text = std::fs::read_to_string(format!("{ROOT}/docs/{name}.md")).unwrap();
         // This links `config` into the scratch directory, where the commands run.
         cluster.overlay(&[]);
         let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned());
@@ -29,7 +30,7 @@ impl<'a> Guide<'a> {
     }
 
     #[track_caller]
-    fn run_next(&mut self) -> String {
+    pub fn run_next(&mut self) -> String {
         let kubectl = tool("kubectl").get_program().display().to_string();
         let script = format!("kubectl() {{ command {kubectl} \"$@\"; }}\n{}", self.blocks.pop_front().unwrap());
         run(self.cluster.command("sh").current_dir(self.cluster.scratch.path("")).args(["-ec", &script]), b"").ok()
@@ -79,7 +80,7 @@ fn hold_a_worker(cluster: &Cluster) {
 #[test]
 fn several_gates_on_one_pool() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "several-gates"), cluster.controller());
+    let (mut guide, _controller) = (Guide::open(&cluster, "guides/several-gates"), cluster.controller());
     let agents = [
         add_agent(&cluster, ("kube-system", "cilium"), "readiness.k8s.io/cilium"),
         add_agent(&cluster, ("gpu-operator", "nvidia-driver"), ""),
@@ -103,7 +104,7 @@ fn several_gates_on_one_pool() {
 #[test]
 fn a_driver_upgrade() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "driver-upgrade"), cluster.controller());
+    let (mut guide, _controller) = (Guide::open(&cluster, "guides/driver-upgrade"), cluster.controller());
     let driver = add_agent(&cluster, ("gpu-operator", "nvidia-driver"), GPU_KEY);
     add_gpu_node(&cluster, "n");
     start_pod(&cluster, &driver, "n");
@@ -124,7 +125,7 @@ fn a_driver_upgrade() {
 #[test]
 fn a_bad_night() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "a-bad-night"), cluster.controller());
+    let (mut guide, _controller) = (Guide::open(&cluster, "guides/a-bad-night"), cluster.controller());
     hold_a_worker(&cluster);
     cluster.add_node(node("worker-2", "").tainted(&[CNI_KEY]));
     cluster.kubectl("run web --image=web").ok();
@@ -143,7 +144,7 @@ fn a_bad_night() {
 #[test]
 fn renaming_a_rule() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "renaming-a-rule"), cluster.controller());
+    let (mut guide, _controller) = (Guide::open(&cluster, "guides/renaming-a-rule"), cluster.controller());
     hold_a_worker(&cluster);
     let history = History::start(&cluster.api);
     assert_has(&guide.run_next(), &["No node's taints would change", "conflicts with existing rule 'cni'"]);
@@ -154,7 +155,8 @@ fn renaming_a_rule() {
 #[test]
 fn moving_from_a_vendors_controller() {
     let cluster = Cluster::new();
-    let (mut guide, key) = (Guide::open(&cluster, "from-a-vendors-controller"), "ebs.csi.aws.com/agent-not-ready");
+    let (mut guide, key) =
+        (Guide::open(&cluster, "guides/from-a-vendors-controller"), "ebs.csi.aws.com/agent-not-ready");
     let driver = add_agent(&cluster, ("kube-system", "ebs-csi-node"), key);
     guide.run_next();
     let _controller = run_as_deployed(&cluster, NAMESPACE, ACCOUNT);

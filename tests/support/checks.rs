@@ -4,7 +4,7 @@ use super::*;
 
 pub const CHECK_PODS: &str = "/api/v1/namespaces/node-checks/pods";
 pub const TEMPLATES: &str = "/api/v1/namespaces/node-checks/podtemplates";
-pub const CHECKED: &str = "readiness.k8s.io/checked-";
+pub const RESULT: &str = "readiness.k8s.io/check-";
 
 /// An entry of `checks` that uses the template of [`Cluster::allow_checks`].
 pub fn check(name: &str) -> Value {
@@ -41,6 +41,30 @@ impl Cluster {
     pub fn allow_checks(&self) {
         self.add_components(&["checks"]);
         self.api.create(TEMPLATES, &pod_template(json!({})));
+    }
+
+    /// All that the Node stores of checks.
+    pub fn results(&self, node: &str) -> Vec<Value> {
+        let node = self.node(node);
+        let parse =
+            |key| serde_json::from_str(node["metadata"]["annotations"][format!("{RESULT}{key}")].text()).unwrap();
+        node.annotated(RESULT).into_iter().map(parse).collect()
+    }
+
+    /// The result of the node's only check, or null.
+    pub fn result(&self, node: &str) -> Value {
+        self.results(node).pop().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn wait_result(&self, node: &str, state: &str) -> Value {
+        let mut result = Value::Null;
+        let read = || {
+            result = self.result(node);
+            if result["state"] == state { state.to_owned() } else { format!("{node}: {result}") }
+        };
+        wait_eq(read, state);
+        result
     }
 
     /// The pods of checks that were made for this node, scheduled or not.

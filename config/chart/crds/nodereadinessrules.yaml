@@ -1097,7 +1097,7 @@ spec:
                           type:
                             description: >-
                               The condition's type, or daemonset/NAMESPACE/NAME, daemonsets/NAME, pods/NAME,
-                              resource/NAME, devices/DRIVER, csi/NAME or label/KEY.
+                              resource/NAME, devices/DRIVER, csi/NAME, label/KEY or check/NAME.
                             type: string
                         required:
                         - currentStatus
@@ -1168,7 +1168,9 @@ spec:
                 description: Exact counts of nodes, however few the lists name.
                 properties:
                   deferred:
-                    description: Failing nodes that wait for room in disruptionBudget.
+                    description: >-
+                      Failing nodes that wait for room in disruptionBudget, or that owe a check under
+                      a NoExecute taint.
                     minimum: 0.0
                     type: integer
                   exempt:
@@ -1201,6 +1203,12 @@ spec:
                     type: integer
                   timedOut:
                     description: Nodes held for longer than holdTimeout.
+                    minimum: 0.0
+                    type: integer
+                  untested:
+                    description: >-
+                      Matched nodes that have no result for one of the checks, because they were in
+                      service before it applied to them.
                     minimum: 0.0
                     type: integer
                 type: object

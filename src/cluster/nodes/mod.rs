@@ -92,9 +92,10 @@ pub async fn delete(client: &Client, node: &Node) -> Result<(), Error> {
     api(client).delete(&node.name, &params).await.map(drop).map_err(cannot("delete the node"))
 }
 
-/// A pod on the node that is not a DaemonSet's, a static one or a check's, as its namespace and name.
+/// A pod on the node that has not finished, and is not a DaemonSet's, a static one or a check's, as its namespace and name.
 pub async fn workload_on(client: &Client, name: &str) -> Result<Option<String>, Error> {
-    let params = ListParams::default().fields(&format!("spec.nodeName={name}")).limit(PAGE);
+    let unfinished = format!("spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed");
+    let params = ListParams::default().fields(&unfinished).limit(PAGE);
     let as_workload = |pod: PartialObjectMeta<Pod>| {
         let belongs_to_node = |owner: &OwnerReference| {
             let kind = (&*owner.api_version, &*owner.kind);

@@ -10,6 +10,7 @@ use crate::{
     api::{ConditionStatus, syntax},
     cluster::metadata::parse_version,
     policy::{
+        digest::Digest,
         node::{Condition, Disposal, Id, Node, Resources, Taint, boot::NamedBoot},
         text::Text,
         time::Moment,
@@ -69,6 +70,8 @@ struct WireStatus {
 struct WireNodeInfo {
     #[serde(rename = "bootID")]
     boot_id: String,
+    #[serde(rename = "systemUUID")]
+    system_uuid: String,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +105,7 @@ impl From<Wire> for SlimNode {
             is_cordoned: spec.unschedulable,
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
             boot_id: Id::parse(boot_id),
+            machine: Digest::unless_empty(&status.node_info.system_uuid),
             ..Node::from_annotations(&metadata.annotations)
         };
         node.date_settling();

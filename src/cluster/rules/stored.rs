@@ -84,6 +84,7 @@ impl StoredRule {
             generation: self.metadata.generation.unwrap_or_default(),
             created: metadata::created(&self.metadata),
             terminating: self.metadata.deletion_timestamp.is_some(),
+            has_unobserved_edit: false,
             spec: decoded.and_then(|spec| ValidSpec::compile(&spec, &unknown_fields)),
             upstream_holds: Arc::default(),
         }
@@ -91,7 +92,10 @@ impl StoredRule {
 
     pub fn compile_with_status(&self) -> (Rule, RuleStatus) {
         let status = self.status();
-        (Rule { upstream_holds: takeover::holds_in(&status).into(), ..self.compile() }, status)
+        let rule = self.compile();
+        let has_unobserved_edit =
+            status.observed_generation.is_some_and(|observed| (1..rule.generation).contains(&observed));
+        (Rule { upstream_holds: takeover::holds_in(&status).into(), has_unobserved_edit, ..rule }, status)
     }
 }
 

@@ -16,9 +16,12 @@ use crate::{
     cluster::{list::list, metadata, now, watch},
     policy::{
         requirements::{
-            check::{MADE_FROM_ANNOTATION, NODE_ANNOTATION},
-            pod_status::{PodStatus, Stage},
-            pods::{Pod, PodUpdate, Pods, Run},
+            check_pod::{
+                CONTAINERS_ANNOTATION, KEY_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, Run, TEMPLATE_ANNOTATION,
+            },
+            pod_outcome::{AsMade, Stage},
+            pod_status::PodStatus,
+            pods::{Pod, PodUpdate, Pods},
             sources::{State, Update},
         },
         text::Text,
@@ -53,6 +56,7 @@ pub struct News {
 
 fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Option<News> {
     let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+    let owner = owner.map(|owner| Text::from(owner.uid.as_str()));
     let name = Text::from(metadata.name.as_deref()?);
     let (created, is_deleting) = (metadata::created(&metadata), metadata.deletion_timestamp.is_some());
     let annotation = |key| Some(metadata.annotations.as_ref()?.get(key)?.as_str());
@@ -61,10 +65,18 @@ fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Optio
         uid: metadata.uid.as_deref().unwrap_or_default().into(),
         node_uid: node_uid.into(),
         is_scheduled: spec.node_name.is_some(),
-        made_from: annotation(MADE_FROM_ANNOTATION).unwrap_or_default().into(),
-        stage: match is_deleting {
-            true => Stage::Deleting,
-            false => status.stage(created, spec.active_deadline_seconds.map(Duration::from_secs)),
+        is_alive: !status.has_ended(),
+        rule_uid: owner.clone(),
+        check_key: annotation(KEY_ANNOTATION).map(Text::from),
+        template: annotation(TEMPLATE_ANNOTATION).and_then(|digits| digits.parse().ok()),
+        made_from: annotation(MADE_FROM_ANNOTATION).and_then(|digits| digits.parse().ok()),
+        stage: match &metadata.deletion_timestamp {
+            Some(deadline) => Stage::Deleting(deadline.0.into()),
+            None => status.stage(&AsMade {
+                created,
+                timeout: spec.active_deadline_seconds.map(Duration::from_secs),
+                containers: annotation(CONTAINERS_ANNOTATION).into_iter().flat_map(|names| names.split(',')).collect(),
+            }),
         },
     });
     let pod = (!is_gone).then(|| Pod {
@@ -77,7 +89,7 @@ fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Optio
     });
     let node = spec.node_name.or_else(|| Some(checked?.0.into()))?;
     let update = PodUpdate { node, name, pod, seen: now().wall };
-    Some(News { owner: owner.map(|owner| owner.uid.as_str().into()), update })
+    Some(News { owner, update })
 }
 
 impl Extend<News> for Pods {

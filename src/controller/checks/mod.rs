@@ -16,6 +16,7 @@ use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, ResourceExt,
+    api::PartialObjectMeta,
     runtime::{
         Controller,
         controller::{self, Action},
@@ -27,6 +28,7 @@ use tokio::sync::broadcast::error::RecvError;
 
 use super::Operator;
 use crate::{
+    api::KIND,
     cluster::{
         Error, RequestError,
         client::WATCH_SECONDS,
@@ -34,7 +36,7 @@ use crate::{
     },
     policy::{
         launches::Launcher,
-        requirements::{Topic, check::CHECK_LABEL},
+        requirements::{Topic, check_pod::CHECK_LABEL},
         rule::RuleSet,
         text::Text,
     },
@@ -74,17 +76,14 @@ async fn run_controller(context: Arc<Context>) {
     let (client, watch) = (&context.operator.watch_client, watcher::Config::default().timeout(WATCH_SECONDS));
     // A rule is reconciled whenever it changes,
     let mut controller = Controller::new(Api::<RuleMetadata>::all(client.clone()), watch.clone());
-    // and whenever a pod changes that names it as its owner,
+    // and whenever one of its pods changes,
     for namespace in BTreeSet::from_iter(context.namespaces.values().flatten()) {
-        controller =
-            controller.owns(Api::<Pod>::namespaced(client.clone(), namespace), watch.clone().labels(CHECK_LABEL));
+        let pods = Api::<PartialObjectMeta<Pod>>::namespaced(client.clone(), namespace);
+        controller = controller.watches(pods, watch.clone().labels(CHECK_LABEL), rule_of);
     }
     controller
         // and whenever the fleet has news of its nodes.
         .reconcile_on(news_of_nodes(&context.operator))
-        // kube runs one reconcile at a time for each object. But it takes a rule that a pod names for another object than
-        // the rule itself, because the pod has a namespace.
-        .with_config(controller::Config::default().concurrency(1))
         .run(reconcile::reconcile, error_policy, context.clone())
         .for_each(async |result| {
             if let Err(controller::Error::QueueError(error)) = result {
@@ -92,6 +91,11 @@ async fn run_controller(context: Arc<Context>) {
             }
         })
         .await;
+}
+
+/// `owns` would look for the owner in the pod's namespace, and a rule has none.
+fn rule_of(pod: PartialObjectMeta<Pod>) -> Option<ObjectRef<RuleMetadata>> {
+    pod.owner_references().iter().find(|owner| owner.kind == KIND).map(|owner| ObjectRef::new(&owner.name))
 }
 
 /// kube calls this when `reconcile` has failed, and it says when to try again.
@@ -106,7 +110,7 @@ fn error_policy(rule: Arc<RuleMetadata>, error: &Error, context: Arc<Context>) -
 /// A namespace stays for as long as its rule does, so that the pods of a check that has been removed are deleted too.
 fn updated(known: &Namespaces, rules: &RuleSet) -> Namespaces {
     let all = rules.iter().map(|rule| {
-        let named = rule.valid().into_iter().flat_map(|spec| &spec.checks).map(|check| &check.namespace);
+        let named = rule.checks().iter().map(|check| &check.namespace);
         (rule.uid.clone(), BTreeSet::from_iter(named.chain(known.get(&rule.uid).into_iter().flatten()).cloned()))
     });
     all.filter(|(_, namespaces)| !namespaces.is_empty()).collect()

@@ -3,24 +3,29 @@
 //! The template is kept as JSON. This crate is built for the oldest Kubernetes that it supports, whose types would drop
 //! the fields that came later.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     api::{API_VERSION, KIND},
     policy::{
-        node::Node,
-        requirements::check::{CHECK_LABEL, Check, MADE_FROM_ANNOTATION, NODE_ANNOTATION, RULE_LABEL},
-        rule::Rule,
+        digest::Digest,
+        launches::Template,
+        node::{Node, Placement},
+        requirements::check_pod::{
+            CHECK_LABEL, CONTAINERS_ANNOTATION, KEY_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, RULE_LABEL,
+            TEMPLATE_ANNOTATION,
+        },
+        rule::{Check, Rule},
         text::Text,
     },
 };
 
 const TERMS: &str = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
+const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 /// All that a check's pods have in common.
-pub struct Mould {
+pub struct PodMaker {
     /// The `template` of the PodTemplate.
     pub template: Value,
     /// The keys of all rules' taints.
@@ -32,11 +37,39 @@ fn items(value: &Value, pointer: &str) -> Vec<Value> {
     value.pointer(pointer).and_then(Value::as_array).cloned().unwrap_or_default()
 }
 
-impl Mould {
-    /// A pod that is stuck is made anew when this changes.
-    pub fn digest(&self) -> Text {
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&self.template, &self.tolerated));
-        format!("{hash:016x}").as_str().into()
+impl PodMaker {
+    /// What decisions need to know of the template.
+    pub fn summary(&self) -> Template {
+        let mut spec = self.template.get("spec").cloned().unwrap_or_default();
+        let changes = json!({"nodeName": null, "tolerations": self.tolerations(&spec)});
+        json_patch::merge(&mut spec, &changes);
+        let placement = Placement::deserialize(&spec).unwrap_or_default();
+        Template { digest: self.digest(), made_from: self.made_from(), placement }
+    }
+
+    /// The keys of a JSON object are written in order, so equal templates have one digest.
+    fn digest(&self) -> Digest {
+        Digest::of(&self.template.to_string())
+    }
+
+    fn made_from(&self) -> Digest {
+        Digest::of(&json!([self.digest(), self.tolerated]).to_string())
+    }
+
+    /// A cordon is tolerated too, because that is the state of every node under repair.
+    fn tolerations(&self, spec: &Value) -> Vec<Value> {
+        let keys = self.tolerated.iter().map(|key| &**key).chain([CORDON]);
+        items(spec, "/tolerations")
+            .into_iter()
+            .chain(keys.map(|key| json!({"key": key, "operator": "Exists"})))
+            .collect()
+    }
+
+    /// A native sidecar is left out, because it is stopped when the test has ended.
+    fn own_containers(&self) -> String {
+        let all = [items(&self.template, "/spec/containers"), items(&self.template, "/spec/initContainers")].concat();
+        let own = all.iter().filter(|container| container.get("restartPolicy") != Some(&json!("Always")));
+        Vec::from_iter(own.filter_map(|container| container.get("name")?.as_str())).join(",")
     }
 
     pub fn pod(&self, name: &str, check: &Check, rule: &Rule, node: &Node) -> Value {
@@ -49,8 +82,14 @@ impl Mould {
         });
         let metadata = json!({
             "name": name,
-            "labels": {CHECK_LABEL: check.id, RULE_LABEL: rule.uid},
-            "annotations": {NODE_ANNOTATION: format!("{}/{}", node.name, node.uid), MADE_FROM_ANNOTATION: self.digest()},
+            "labels": {CHECK_LABEL: check.name, RULE_LABEL: rule.uid},
+            "annotations": {
+                NODE_ANNOTATION: format!("{}/{}", node.name, node.uid),
+                KEY_ANNOTATION: check.key,
+                TEMPLATE_ANNOTATION: self.digest(),
+                MADE_FROM_ANNOTATION: self.made_from(),
+                CONTAINERS_ANNOTATION: self.own_containers(),
+            },
             "ownerReferences": [{"apiVersion": API_VERSION, "kind": KIND, "name": rule.name, "uid": rule.uid, "controller": true}],
         });
         let spec = self.changes_to(&of_template("/spec"), check, node);
@@ -68,9 +107,7 @@ impl Mould {
         }
         terms.iter_mut().for_each(|term| json_patch::merge(term, &by_name));
 
-        let mut tolerations = items(spec, "/tolerations");
-        tolerations.extend(self.tolerated.iter().map(|key| json!({"key": key, "operator": "Exists"})));
-        let with_node_name = |list| {
+        let prepared = |list| {
             let mut containers = items(spec, list);
             for container in &mut containers {
                 // It comes first, so that the other variables can refer to it.
@@ -78,7 +115,8 @@ impl Mould {
                     .into_iter()
                     .filter(|variable| variable.get("name") != Some(&json!("NODE_NAME")));
                 let env = Vec::from_iter([json!({"name": "NODE_NAME", "value": node.name})].into_iter().chain(others));
-                json_patch::merge(container, &json!({"env": env}));
+                // An image for another processor fails like any test, and only the end of its log tells the two apart.
+                json_patch::merge(container, &json!({"env": env, "terminationMessagePolicy": "FallbackToLogsOnError"}));
             }
             containers
         };
@@ -87,11 +125,11 @@ impl Mould {
         json!({
             "nodeName": null,
             "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
-            "tolerations": tolerations,
+            "tolerations": self.tolerations(spec),
             "restartPolicy": "Never",
             "activeDeadlineSeconds": (check.timeout.as_secs_f64().ceil() as u64).min(own_deadline),
-            "initContainers": with_node_name("/initContainers"),
-            "containers": with_node_name("/containers"),
+            "initContainers": prepared("/initContainers"),
+            "containers": prepared("/containers"),
         })
     }
 }

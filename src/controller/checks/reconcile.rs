@@ -14,20 +14,20 @@ use kube::{
     runtime::controller::Action,
 };
 
-use super::{Context, pod::Mould};
+use super::{Context, pod::PodMaker};
 use crate::{
     cluster::{
         self, Error, RequestError, cannot, nodes,
         rules::{self, RuleMetadata},
-        sources::pods,
     },
+    fleet::Input,
     policy::{
-        launches::{Deed, Launches, Order, Stock},
+        launches::{Creation, Launcher, Launches, Order, Step, Templates},
         requirements::{
             Topic,
-            check::{Check, RULE_LABEL},
+            check_facts::{CheckReport, NodeAndPod},
         },
-        rule::Rule,
+        rule::{Check, Rule},
         text::Text,
     },
     process::lock,
@@ -41,7 +41,9 @@ const REQUESTS_AT_ONCE: usize = 8;
 
 pub async fn reconcile(object: Arc<RuleMetadata>, context: Arc<Context>) -> Result<Action, Error> {
     let (uid, operator) = (rules::uid(&object.metadata), &context.operator);
-    let Some(namespaces) = context.namespaces.get(&uid) else { return Ok(Action::await_change()) };
+    if !context.namespaces.contains_key(&uid) {
+        return Ok(Action::await_change());
+    }
     tokio::time::sleep(GATHER).await;
     // The rule cache has the compiled spec. If it is not at this version, one of the two watches is about to bring more.
     let rule = operator.rules.current().and_then(|snapshot| snapshot.rules.by_uid(&uid).cloned());
@@ -49,38 +51,42 @@ pub async fn reconcile(object: Arc<RuleMetadata>, context: Arc<Context>) -> Resu
         return Ok(Action::requeue(GATHER * 5));
     };
 
-    // The pods are listed, and not taken from a cache, because a cache would lack those that have just been made.
-    let (mut stock, selector) = (Stock::default(), format!("{RULE_LABEL}={uid}"));
-    for namespace in namespaces {
-        let listed = pods::read(&operator.client, Some(namespace), &selector, None).await;
-        stock.pods.insert(namespace.clone(), listed.map_err(cannot("list their pods"))?);
-    }
-    let (mut moulds, mut missing) = (BTreeMap::new(), None);
-    for check in rule.valid().filter(|_| !rule.terminating).into_iter().flat_map(|spec| &spec.checks) {
-        match read_mould(check, &context).await? {
-            Ok(mould) => drop(moulds.insert(check.id.clone(), mould)),
-            Err(why) => missing = missing.or(Some(format!("check/{} cannot run: {why}", check.id))),
+    // No pod is listed here. The fleet follows them, so a reconcile costs the same however many failed ones are kept.
+    let (mut makers, mut missing) = (BTreeMap::new(), None);
+    for check in rule.checks().iter().filter(|_| !rule.terminating) {
+        operator.recorder.metrics.of(&rule).declare_check(&check.name);
+        match read_template(check, &context).await? {
+            Ok(maker) => drop(makers.insert(check.key.clone(), maker)),
+            Err(why) => missing = missing.or(Some(format!("{} cannot run: {why}", check.title))),
         }
     }
-    stock.digests = moulds.iter().map(|(name, mould)| (name.clone(), mould.digest())).collect();
+    let templates = Templates::from_iter(makers.iter().map(|(key, maker)| (key.clone(), maker.summary())));
+    let digests = templates.iter().map(|(key, template)| (key.clone(), template.digest)).collect();
 
-    let Some(launches) = decide(rule.clone(), stock, &context).await else { return Ok(Action::requeue(GATHER * 5)) };
+    let Some(launches) = decide(rule.clone(), templates, &context).await else {
+        return Ok(Action::requeue(GATHER * 5));
+    };
     if launches.awaits_rules {
         operator.rules.request(Instant::now());
     }
-    operator.recorder.checked(&rule, &launches);
+    operator.tell(Input::ChecksReported {
+        rule_uid: uid.clone(),
+        report: CheckReport { templates: digests, stuck: launches.stuck },
+    });
     operator.note_inquiry(&uid, Topic::Checks, missing.or(launches.obstacle));
 
     let orders = stream::iter(launches.orders).map(Ok);
-    orders.try_for_each_concurrent(REQUESTS_AT_ONCE, |order| carry_out(order, &rule, &moulds, &context)).await?;
+    orders.try_for_each_concurrent(REQUESTS_AT_ONCE, |order| carry_out(order, &rule, &makers, &context)).await?;
+    let questions = stream::iter(launches.ask_for_work).map(Ok);
+    questions.try_for_each_concurrent(REQUESTS_AT_ONCE, |pod| look_for_work(pod, &rule, &context)).await?;
     Ok(Action::requeue(launches.wake_in.unwrap_or(LOOK_AGAIN).min(LOOK_AGAIN)))
 }
 
-/// The fleet has the nodes. It gives no answer unless it has the same version of the rule.
-async fn decide(rule: Rule, stock: Stock, context: &Context) -> Option<Launches> {
+/// The fleet has the nodes and the pods. It gives no answer unless it has the same version of the rule.
+async fn decide(rule: Rule, templates: Templates, context: &Context) -> Option<Launches> {
     let launchers = context.launchers.clone();
     let answer = context.operator.ask(move |fleet| {
-        fleet.overview()?.launches(&rule, &stock, lock(&launchers).entry(rule.uid.clone()).or_default())
+        fleet.overview()?.launches(&rule, &templates, lock(&launchers).entry(rule.uid.clone()).or_default())
     });
     answer.await
 }
@@ -91,17 +97,17 @@ fn json_api<K: Resource<DynamicType = ()>>(context: &Context, namespace: &str) -
 }
 
 /// The inner error is a cause that only a person can mend, with its remedy.
-async fn read_mould(
+async fn read_template(
     Check { namespace, template, .. }: &Check,
     context: &Context,
-) -> Result<Result<Mould, String>, Error> {
+) -> Result<Result<PodMaker, String>, Error> {
     match json_api::<PodTemplate>(context, namespace).get(template).await {
         Ok(found) => {
             let mut tolerated =
                 context.operator.rules.current().map(|now| now.rules.taint_keys().to_vec()).unwrap_or_default();
             tolerated.sort();
             tolerated.dedup();
-            Ok(Ok(Mould { template: found.data.get("template").cloned().unwrap_or_default(), tolerated }))
+            Ok(Ok(PodMaker { template: found.data.get("template").cloned().unwrap_or_default(), tolerated }))
         }
         Err(error) if error.is_not_found() => Ok(Err(format!("there is no PodTemplate {namespace}/{template}"))),
         Err(error) if error.lacks_permission() => Ok(Err(format!(
@@ -112,31 +118,40 @@ async fn read_mould(
     }
 }
 
-async fn carry_out(order: Order, rule: &Rule, moulds: &BTreeMap<Text, Mould>, context: &Context) -> Result<(), Error> {
+async fn carry_out(
+    order: Order,
+    rule: &Rule,
+    makers: &BTreeMap<Text, PodMaker>,
+    context: &Context,
+) -> Result<(), Error> {
     // The watch of nodes may lag. Without this read, a pod that is still needed could be deleted, or one made a second time.
     let (fresh, pods) =
         (nodes::get(&context.operator.client, &order.node_name).await?, json_api::<Pod>(context, &order.namespace));
-    match order.deed {
+    match order.step {
         _ if !order.stands_for(fresh.as_ref()) => Ok(()),
-        Deed::Make(check) => {
-            let Some((mould, node)) = moulds.get(&check.id).zip(fresh) else { return Ok(()) };
-            let made = match serde_json::from_value(mould.pod(&order.pod, &check, rule, &node)) {
+        Step::Make(key) => {
+            let check = rule.valid().and_then(|spec| spec.check(&key));
+            let (Some(check), Some(maker), Some(node)) = (check, makers.get(&key), fresh) else { return Ok(()) };
+            let made = match serde_json::from_value(maker.pod(&order.pod, check, rule, &node)) {
                 Ok(pod) => pods.create(&PostParams::default(), &pod).await.map(drop),
                 Err(error) => Err(kube::Error::SerdeError(error)),
             };
-            // A name that is taken means that an earlier request has landed after all.
-            let refusal = made.err().filter(|error| error.code() != Some(409)).map(|error| error.describe());
+            let creation = match made {
+                Ok(()) => Creation::Made,
+                Err(error) if error.code() == Some(409) => Creation::NameTaken,
+                Err(error) => Creation::Refused(error.describe()),
+            };
             tracing::info!(
                 node = &*node.name,
                 rule = &*rule.name,
                 pod = &*order.pod,
-                refusal,
+                ?creation,
                 "making the pod of a check"
             );
-            lock(&context.launchers).entry(rule.uid.clone()).or_default().note_try(&order.pod, refusal, cluster::now());
+            remember(rule, context, |launcher| launcher.note_try(&order.pod, creation, cluster::now()));
             Ok(())
         }
-        Deed::Delete(uid) => {
+        Step::Delete(uid) => {
             let only_this = Preconditions { uid: Some(uid.to_string()), resource_version: None };
             match pods.delete(&order.pod, &DeleteParams::default().preconditions(only_this)).await {
                 Err(error) if !error.is_conflict_or_gone() => Err(cannot("delete a pod")(error)),
@@ -144,4 +159,15 @@ async fn carry_out(order: Order, rule: &Rule, moulds: &BTreeMap<Text, Mould>, co
             }
         }
     }
+}
+
+/// A pod that does not fit says something about its machine only if no work is in its way.
+async fn look_for_work((node, pod): NodeAndPod, rule: &Rule, context: &Context) -> Result<(), Error> {
+    let has_work = nodes::workload_on(&context.operator.client, &node).await?.is_some();
+    remember(rule, context, |launcher| launcher.note_work(&pod, has_work, cluster::now()));
+    Ok(())
+}
+
+fn remember(rule: &Rule, context: &Context, note: impl FnOnce(&mut Launcher)) {
+    note(lock(&context.launchers).entry(rule.uid.clone()).or_default());
 }

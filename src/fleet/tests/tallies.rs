@@ -18,7 +18,7 @@ const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
 #[derive(Clone, Debug)]
 enum Happening {
-    Put(&'static str, Node),
+    Put(&'static str, Box<Node>),
     Report(&'static str, bool),
     Delete(&'static str),
     SetRules(Vec<Rule>),
@@ -32,7 +32,7 @@ enum Happening {
 
 fn happenings() -> impl Strategy<Value = Happening> {
     prop_oneof![
-        4 => (select(&NAMES[..]), nodes()).prop_map(|(name, node)| Happening::Put(name, node)),
+        4 => (select(&NAMES[..]), nodes()).prop_map(|(name, node)| Happening::Put(name, node.into())),
         4 => (select(&NAMES[..]), any::<bool>()).prop_map(|(name, up)| Happening::Report(name, up)),
         1 => select(&NAMES[..]).prop_map(Happening::Delete),
         1 => scenes().prop_map(Happening::SetRules),
@@ -47,7 +47,7 @@ fn let_happen(rig: &mut Rig, happening: Happening) {
     match happening {
         Happening::Put(name, node) => {
             let uid = format!("{name} of {:?}", node.created).as_str().into();
-            rig.put(Node { name: name.into(), uid, ..node });
+            rig.put(Node { name: name.into(), uid, ..*node });
         }
         Happening::Report(name, _) | Happening::Delete(name) if !rig.stored.contains_key(name) => {}
         Happening::Report(name, up) => rig.report(name, up),

@@ -41,7 +41,7 @@ pub struct NodeWork {
     /// Records for taints that are on the node without one, by rule UID. Without its record a taint could be stranded, so
     /// these are written before anything else.
     owed_records: Vec<(Text, Record)>,
-    /// Markers that keep new checks from taking the node for one that is joining. These too come before any plan.
+    /// Markers that keep an edited rule from taking the node for one that is joining. These too come before any plan.
     owed_markers: Vec<RuleChange>,
     /// The UIDs of the rules that have given their Warning for a hold that timed out.
     pub timeouts_told: Vec<Text>,
@@ -119,6 +119,10 @@ impl NodeWork {
 
     pub fn owes_record(&self, rule: &Rule) -> bool {
         self.owed_records.iter().any(|(uid, _)| *uid == rule.uid)
+    }
+
+    pub fn owes_marker(&self, rule: &Rule) -> bool {
+        self.owed_markers.iter().any(|owed| owed.uid == rule.uid)
     }
 
     /// Whether something of the rule's is on its way to the node, or is owed to it.

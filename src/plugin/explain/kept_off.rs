@@ -35,8 +35,9 @@ struct Outsider {
 impl KeptOff {
     /// The list is empty unless the node has a taint of ours, and lacks something that an unnamed agent would bring.
     pub async fn read(client: &Client, node: &Node, context: &Context<'_>) -> Self {
-        let lacks_something =
-            |rule| context.findings(rule, node).any(|(one, found)| one.has_unnamed_agent() && !found.is_met());
+        let lacks_something = |rule| {
+            context.requirement_findings(rule, node).any(|(one, found)| one.has_unnamed_agent() && !found.is_met())
+        };
         let waiting = gates(context).find(|(rule, _)| rule.selects(node) && lacks_something(rule));
         let taints = Vec::from_iter(our_taints(node, context));
         let Some((_, spec)) = waiting else { return Self(Some(Vec::new())) };

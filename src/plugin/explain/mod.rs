@@ -1,5 +1,6 @@
 //! `explain`: why a node is held, or why a pod is Pending.
 
+mod check;
 mod exemption;
 mod kept_off;
 mod next_step;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::policy::{
     node::{MarkerKind, Node},
     plan::{
-        Context, Memory,
+        Context, Memory, checks,
         decision::{Decision, ReleaseReason, SkipReason},
         plan_for,
         reboot::BEFORE_BOOT,
@@ -31,7 +31,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
     let is_tainted = node.has_taint(&spec.taint);
     let trouble = || {
         context
-            .trouble(rule)
+            .trouble_for(rule, node)
             .map(|trouble| trouble.message)
             .or_else(|| deadlock(rule, node, &Circles::find(context), context))
     };
@@ -46,7 +46,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         Decision::Keep | Decision::AwaitingRelease | Decision::Undecided if plan.edit == Some(Edit::Add) => {
             format!("The taint has been removed, but the hold goes on. The controller puts it back now. {IF_NOT}")
         }
-        Decision::Undecided => match context.trouble(rule) {
+        Decision::Undecided => match context.trouble_for(rule, node) {
             Some(trouble) => trouble.message,
             None => "Nothing changes until the requirements can be judged.".to_owned(),
         },
@@ -74,9 +74,13 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         Decision::Skip(SkipReason::HoldAfter) => {
             format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
         }
+        Decision::Skip(SkipReason::WouldEvict) => {
+            "The node stays in service, because a check never evicts. To have it tested, drain it and add the rule's taint yourself.".to_owned()
+        }
         Decision::Skip(SkipReason::Budget) => {
             let full = spec.describe_group(&spec.group_of(node)).map(|group| format!(" for {group}, which is full"));
-            format!("The node is tainted when there is room in disruptionBudget{}.", full.unwrap_or_default())
+            let way = if checks::is_in_debt(rule, node, context) && !spec.evicts() { " Cordon it to have it tested without that." } else { "" };
+            format!("The node is tainted when there is room in disruptionBudget{}.{way}", full.unwrap_or_default())
         }
         Decision::Release(reason) if plan.edit == Some(Edit::Remove) => {
             format!("The controller removes the taint now, because {}. {IF_NOT}", reason.describe())
@@ -92,6 +96,9 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
                 reason.describe()
             )
         }
+        Decision::Release(ReleaseReason::Met) if checks::is_untested(rule, node, context) => {
+            "Nothing: the node stays in service, untested.".to_owned()
+        }
         Decision::Release(ReleaseReason::Met)
             if rule.has_marked(node, MarkerKind::Completed) && !spec.rejoins_on_reboot =>
         {
@@ -104,10 +111,10 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
 }
 
 fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> String {
-    let blocker = context.findings(rule, node).find(|(_, finding)| !finding.is_met());
+    let blocker = context.requirement_findings(rule, node).find(|(_, finding)| !finding.is_met());
     // Where an obstacle is known, it has been named, and there is nothing left to find out.
     let blocker = blocker.filter(|(requirement, _)| requirement.obstacles(node, &context.setting(spec)).is_empty());
-    let check = blocker.and_then(|(requirement, finding)| match finding.found {
+    let advice = blocker.and_then(|(requirement, finding)| match finding.found {
         BEFORE_BOOT if requirement.has_reporter() => {
             Some(format!("Check that the reporter of {} runs again.", requirement.name()))
         }
@@ -119,6 +126,10 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
         }
         found => requirement.how_to_meet(found),
     });
+    let advice = advice.or_else(|| {
+        let (check, finding) = context.check_findings(rule, node).find(|(_, finding)| !finding.is_met())?;
+        super::check::how_to_pass(check, finding.found)
+    });
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
@@ -128,5 +139,5 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
         }
         _ => String::new(),
     };
-    format!("{} The taint goes when {wanted} met.{timeout}", check.unwrap_or_default()).trim_start().to_owned()
+    format!("{} The taint goes when {wanted} met.{timeout}", advice.unwrap_or_default()).trim_start().to_owned()
 }

@@ -27,7 +27,7 @@ use crate::{
     },
     policy::{
         node::{Began, Record},
-        plan::{Context, Forecast},
+        plan::{Context, Forecast, checks::Case},
         preview::{self, NodeCopy},
         rule::{Rule, ValidSpec},
         text::{Text, counted, printable},
@@ -107,6 +107,13 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
         for requirement in &mut view.requirements {
             requirement.look_at_pod(client).await;
         }
+        if view.selected || view.held_seconds.is_some() {
+            for (check, finding) in context.check_findings(rule, &copy.node) {
+                let case = Case { check, node: &copy.node, context };
+                view.requirements.push(RequirementView::of_check(client, case, finding).await);
+            }
+        }
+        view.requirements.sort_by_key(|requirement| requirement.met);
     }
     rules.sort_by_key(|rule| (!rule.held, !rule.selected, rule.requirements.iter().all(|requirement| requirement.met)));
     let obeys_exemption =
@@ -148,11 +155,10 @@ impl Subject<'_> {
         let concerning = if selected || record.is_some() { rule.valid() } else { None };
         let mut requirements = Vec::new();
         if let Some(spec) = concerning {
-            let (findings, setting) = (context.findings(rule, node), context.setting_for((rule, spec), node));
+            let (findings, setting) = (context.requirement_findings(rule, node), context.setting(spec));
             requirements
                 .extend(findings.map(|(one, found)| RequirementView::new(one, found, node, self.words, &setting)));
         }
-        requirements.sort_by_key(|requirement| requirement.met);
         let failures = self.facts.status_of(rule).into_iter().flat_map(|status| status.failed_nodes.iter().flatten());
         let mut failures = failures.filter(|failure| failure.node_name == *node.name);
         let is_unrecorded =

@@ -32,7 +32,7 @@ impl RebootView {
         Some(Self {
             seen,
             age_seconds: seen.map(|seen| context.now.wall.since(seen).as_secs()),
-            waiting_for: void.map(|(requirement, _)| requirement.name().clone()).collect(),
+            waiting_for: void.map(|(name, _)| name.clone()).collect(),
         })
     }
 

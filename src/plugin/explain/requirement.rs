@@ -1,14 +1,15 @@
-//! What `explain` says of one requirement on a node.
+//! What `explain` says of one requirement or check on a node.
 
 use kube::Client;
 use serde::{Deserialize, Serialize};
 
-use super::waiting::Waiting;
+use super::{check, waiting::Waiting};
 use crate::{
     api::ConditionStatus,
-    plugin::layout::{BAD, GOOD, PLAIN, Page, age},
+    plugin::layout::{BAD, CAUTION, GOOD, PLAIN, Page, age},
     policy::{
         node::Node,
+        plan::checks::{Case, findings::UNTESTED},
         requirements::{Finding, Requirement, Setting},
         text::{Text, printable, shorten},
         time::Moment,
@@ -79,20 +80,39 @@ impl RequirementView {
         let details = if node.is_dead() { None } else { obstacles.or_else(|| requirement.details(node, setting)) };
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
-        let commands = if finding.is_met() { Vec::new() } else { requirement.commands(node, setting) };
         Self {
-            name: requirement.name().clone(),
-            met: finding.is_met(),
             wanted: requirement.required_status(),
-            found: finding.found.words,
-            counts_as: finding.counts_as,
-            age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
             heartbeat_age_seconds: heartbeat.map(|time| now.since(time).as_secs()),
             reason: words.and_then(|words| clean(&words.reason)),
             message: clean(&details).or_else(|| clean(&words?.message)),
-            commands: commands.into_iter().map(|(purpose, command)| Command { purpose, command }).collect(),
-            waiting: None,
             late_pod: if finding.is_met() || node.is_dead() { None } else { requirement.late_pod(node, setting) },
+            ..Self::of_finding(requirement.name(), finding, now)
+        }
+    }
+
+    pub async fn of_check(client: &Client, case: Case<'_>, finding: Finding) -> Self {
+        let commands = check::commands(case).into_iter().map(|(purpose, command)| Command { purpose, command });
+        Self {
+            message: check::details(client, case).await.as_deref().map(printable),
+            commands: commands.collect(),
+            ..Self::of_finding(&case.check.title, finding, case.context.now.wall)
+        }
+    }
+
+    fn of_finding(name: &Text, finding: Finding, now: Moment) -> Self {
+        Self {
+            name: name.clone(),
+            met: finding.is_met(),
+            wanted: ConditionStatus::True,
+            found: finding.found.words,
+            counts_as: finding.counts_as,
+            age_seconds: finding.transition.map(|transition| now.since(transition).as_secs()),
+            heartbeat_age_seconds: None,
+            reason: None,
+            message: None,
+            commands: Vec::new(),
+            waiting: None,
+            late_pod: None,
         }
     }
 
@@ -107,7 +127,10 @@ impl RequirementView {
         let since = self.age_seconds.map(|seconds| format!(" for {}", age(seconds))).unwrap_or_default();
         let (style, lead) = if self.met { (GOOD, "  Met:    ") } else { (BAD, "  Unmet:  ") };
         let assumed = self.counts_as.map(|status| format!(", which counts as {status:?}")).unwrap_or_default();
-        page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{assumed}{since}"));
+        match *found == UNTESTED.words {
+            true => page.item(CAUTION, "  Note:   ", &format!("{name}: {found}")),
+            false => page.item(style, lead, &format!("{name}: wanted {wanted:?}, found {found}{assumed}{since}")),
+        }
         if let Some(waiting) = &self.waiting {
             page.item(PLAIN, "          ", &format!("The pod is waiting: {waiting}"));
         }

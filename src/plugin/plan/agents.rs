@@ -21,11 +21,10 @@ use crate::{
         plan::Forecast,
         requirements::{
             Blueprint, Interest, Topic,
-            check::Check,
             known_daemon_set::DaemonSet,
             sources::{SourceUpdate, State, Update},
         },
-        rule::Rule,
+        rule::{Check, Rule},
         text::Text,
         tolerations::gates,
     },
@@ -74,7 +73,7 @@ impl Agents {
             agents.apply_daemon_set(client, manifest).await?;
         }
         let planned = input.rules.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)?.valid());
-        for key in Vec::from_iter(planned.flat_map(|spec| &spec.checks).map(|check| template_key(check))) {
+        for key in Vec::from_iter(planned.flat_map(|spec| &spec.checks).map(template_key)) {
             agents.read_template(client, key, input).await?;
         }
         Ok(agents)
@@ -139,8 +138,7 @@ impl Agents {
         }
         // The controller may have said that a check cannot run, for want of the very template that the input brings.
         let is_new = |check: &Check| matches!(self.templates.get(&template_key(check)), Some(TemplateState::New(_)));
-        let gets_template =
-            |rule: &&Rule| rule.valid().is_some_and(|spec| spec.checks.iter().any(|check| is_new(check)));
+        let gets_template = |rule: &&Rule| rule.valid().is_some_and(|spec| spec.checks.iter().any(is_new));
         for rule in facts.rules.iter().filter(gets_template) {
             facts.sources.note_inquiry(&rule.uid, Topic::Checks, None);
         }

@@ -103,7 +103,7 @@ pub async fn ask(client: &Client, input: &Input) -> anyhow::Result<Plan> {
     let context = facts.context(Forecast::AfterDelays);
     let mut after = before.clone();
     for old in stored.iter().map(rules::StoredRule::compile) {
-        preview::spare_from_new_checks(&mut after, &old, &context);
+        preview::spare_from_checks(&mut after, &old, &context);
     }
     preview::run_to_end(&mut after, &context);
     let planned = input.rules.iter().filter_map(|manifest| facts.rules.by_name(&manifest.name)).zip(actions);

@@ -8,8 +8,8 @@ use crate::{
     policy::{
         node::{Node, Placement, Taint},
         plan::{Context, Forecast},
-        requirements::{Interest, check::Check},
-        rule::{Rule, ValidSpec, advice},
+        requirements::Interest,
+        rule::{Check, Rule, ValidSpec, advice},
         status::Counts,
         text::counted,
         time::brief,
@@ -61,7 +61,7 @@ fn missing_templates(spec: &ValidSpec, agents: &Agents) -> impl Iterator<Item = 
         let (namespace, template) = (&check.namespace, &check.template);
         format!(
             "PodTemplate {namespace}/{template} is neither in the cluster nor in the input, so check {} cannot run.",
-            check.id
+            check.name
         )
     })
 }
@@ -75,7 +75,7 @@ fn obstacle_to_check(check: &Check, template: &Placement, node: &Node, context: 
     };
     Some(format!(
         "Check {} cannot run there, because PodTemplate {}/{} {cause}.",
-        check.id, check.namespace, check.template
+        check.name, check.namespace, check.template
     ))
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::{
     api::NodeReadinessRule,
     cluster::{Error, cannot, list::list, nodes::SlimNode, optional, rules::StoredRule},
-    policy::node::Node,
+    policy::node::{Node, check_result::RECHECK_KEY},
 };
 
 /// This is larger than the controller's page, because the plugin has memory to spare and someone is waiting for it.
@@ -49,6 +49,15 @@ where
 pub async fn get_rule(client: &Client, name: &str) -> Result<Option<DynamicObject>, Error> {
     let api = Api::all_with(client.clone(), &ApiResource::erase::<NodeReadinessRule>(&()));
     optional(api.get(name).await).map_err(cannot("read the rule"))
+}
+
+/// Asks for the node to be tested again. One that is gone by now is no error.
+pub async fn ask_for_recheck(client: &Client, node: &str, value: &str) -> Result<(), Error> {
+    let (api, patch) = (
+        Api::<SlimNode>::all(client.clone()),
+        Patch::Merge(json!({"metadata": {"annotations": {RECHECK_KEY: value}}})),
+    );
+    optional(api.patch(node, &PatchParams::default(), &patch).await).map(drop).map_err(cannot("annotate the node"))
 }
 
 /// Sets or removes `bypassUntil`. The answer is `None` if there is no such rule.

@@ -1,4 +1,4 @@
-//! The nodes that `--held`, `--deferred` and `--timed-out` list.
+//! The nodes that `--held`, `--deferred`, `--timed-out` and `--untested` list.
 
 use std::collections::HashSet;
 
@@ -21,6 +21,8 @@ pub enum State {
     Deferred,
     /// A node that has timed out is still held.
     TimedOut,
+    /// A node can be in one of the other states too.
+    Untested,
 }
 
 /// One node under one rule.
@@ -40,11 +42,16 @@ pub fn list(rule: &Rule, tally: &Tally, fleet: &[NodeCopy], states: &[State], co
     let listed = fleet.iter().filter_map(|NodeCopy { node, .. }| {
         let hold = rule.hold_on(node);
         let state = match hold {
-            Some(_) if has_timed_out(rule, node, context) => State::TimedOut,
-            Some(_) => State::Held,
-            None => deferred.contains(&node.name).then_some(State::Deferred)?,
+            Some(_) if has_timed_out(rule, node, context) => Some(State::TimedOut),
+            Some(_) => Some(State::Held),
+            None => deferred.contains(&node.name).then_some(State::Deferred),
         };
-        (states.contains(&state) || (hold.is_some() && states.contains(&State::Held))).then(|| Listed {
+        let is_untested = states.contains(&State::Untested)
+            && tally.get(&node.name).is_some_and(|standing| standing.is_matched && standing.is_untested);
+        let asked_for =
+            state.filter(|state| states.contains(state) || (hold.is_some() && states.contains(&State::Held)));
+        let state = asked_for.or(is_untested.then_some(State::Untested))?;
+        Some(Listed {
             node: node.name.clone(),
             rule: rule.name.clone(),
             state,

@@ -38,13 +38,17 @@ pub struct Question {
     #[arg(long)]
     held: bool,
 
-    /// List the nodes that fail, and are untainted for lack of room in disruptionBudget
+    /// List the nodes that fail and are left in service, as for lack of room in disruptionBudget
     #[arg(long)]
     deferred: bool,
 
     /// List the nodes that have been held for longer than holdTimeout
     #[arg(long)]
     timed_out: bool,
+
+    /// List the nodes that were in service before a check applied to them
+    #[arg(long)]
+    untested: bool,
 }
 
 #[derive(Serialize)]
@@ -104,7 +108,12 @@ pub async fn ask(client: &Client, question: &Question) -> anyhow::Result<Overvie
 
 impl Question {
     fn answer(&self, facts: &Facts, fleet: &[NodeCopy]) -> Overview {
-        let flags = [(self.held, State::Held), (self.deferred, State::Deferred), (self.timed_out, State::TimedOut)];
+        let flags = [
+            (self.held, State::Held),
+            (self.deferred, State::Deferred),
+            (self.timed_out, State::TimedOut),
+            (self.untested, State::Untested),
+        ];
         let states: Vec<_> = flags.into_iter().filter_map(|(is_set, state)| is_set.then_some(state)).collect();
         let (context, with_holds) = (facts.context(Forecast::Now), self.rule.is_some() && states.is_empty());
         let (mut rules, mut listed, mut held) = (Vec::new(), Vec::new(), BTreeSet::new());

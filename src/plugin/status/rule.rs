@@ -37,6 +37,10 @@ pub struct RuleOverview {
     deferred: usize,
     timed_out: usize,
     exempt: usize,
+    untested: usize,
+    /// How many of the deferred nodes are so because of `NoExecute`, and not for lack of room.
+    #[serde(skip)]
+    spared_eviction: usize,
     /// Nodes that the controller has yet to write.
     pub pending: usize,
     oldest_hold_seconds: u64,
@@ -89,6 +93,8 @@ impl RuleOverview {
             deferred: summary.deferred,
             timed_out: summary.timed_out,
             exempt: summary.exempt,
+            untested: summary.untested,
+            spared_eviction: tally.count(|standing| standing.is_spared_eviction),
             pending: tally.count(|standing| standing.has_work),
             oldest_hold_seconds: oldest_hold(rule, fleet.iter().map(|copy| &copy.node), context.now.wall).as_secs(),
             blockers: blockers
@@ -109,7 +115,9 @@ impl RuleOverview {
         let notes = [
             (self.pending, &*format!("yet to be written{guess}")),
             (self.timed_out, "held for longer than holdTimeout"),
-            (self.deferred, "failing, and untainted for lack of room in disruptionBudget"),
+            (self.deferred - self.spared_eviction, "failing, and untainted for lack of room in disruptionBudget"),
+            (self.spared_eviction, "owing or failing a check, and untainted because the taint is NoExecute"),
+            (self.untested, "untested, having been in service before a check applied"),
             (self.exempt, "exempt"),
         ];
         let has_message = !self.ready || self.reason == "Bypassed";

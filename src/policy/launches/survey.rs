@@ -1,47 +1,45 @@
-//! One look at every node that a rule's checks are for: which pods it needs, and whether it is in line for a new one.
+//! One look at every node that a rule holds for a check: how its pod is doing, or whether it is in line for one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
-use super::{Deed, Order, Stock, tries::Tries};
+use super::{
+    Launcher, Launches, Order, Step, Templates, cleanup,
+    stuck::{self, Cause, Suspect},
+    tries::{self, Fate, Tries},
+};
 use crate::policy::{
-    node::{Id, Node},
-    plan::{Context, checks::is_newcomer},
-    requirements::{
-        Verdict,
-        check::{Attempt, BETWEEN_ATTEMPTS, Check, Progress},
-        pod_status::Stage,
+    node::{
+        Node,
+        check_result::{CheckResult, CheckState},
     },
-    rule::{Rule, ValidSpec},
-    text::{Text, counted},
+    plan::{
+        Context, Evidence,
+        checks::{Case, gates, notes::has_witness, trial::LASTING},
+    },
+    requirements::{Trouble, Verdict, check_pod::Attempt, pod_outcome::Stage},
+    rule::{Check, Rule},
+    text::Text,
     time::{Moment, sooner},
 };
 
-/// A pod that has been stuck for this long makes its rule `Ready=False`.
-const LASTING: Duration = Duration::from_secs(20);
-/// After this long it also gives up its slot, if another node is waiting for one.
+/// A pod that has not started after this long gives up its slot, if another node is waiting for one.
 const GIVES_WAY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Survey<'a> {
     rule: &'a Rule,
-    stock: &'a Stock,
+    templates: &'a Templates,
     context: Context<'a>,
-    /// The tries of nodes that have not been visited yet. Those that are left at the end are of no more use.
-    earlier_tries: BTreeMap<String, Tries>,
-    /// By the name of the check.
+    /// What is remembered of the nodes that have not been visited yet. What is left at the end is of no more use.
+    earlier: Launcher,
+    kept: Launcher,
+    /// By the key of the check.
     lines: BTreeMap<&'a Text, Line<'a>>,
-    pub tries: BTreeMap<String, Tries>,
-    /// The names of the pods that are still needed, and of those that have failed but do not count.
-    pub needed: BTreeSet<Text>,
-    pub void: BTreeSet<Text>,
-    pub orders: Vec<Order>,
-    pub obstacle: Option<String>,
-    pub wake_in: Option<Duration>,
-    /// Each with the UID of the last pod.
-    pub failures: Vec<(Id, (Node, String))>,
+    /// The names of the pods that have not started, and are not to.
+    withdrawn: BTreeSet<Text>,
+    launches: Launches,
 }
 
 /// Who has one of a check's `parallelism` slots, and who waits for one.
@@ -49,220 +47,203 @@ pub(super) struct Survey<'a> {
 struct Line<'a> {
     /// The nodes that keep their slot between two pods.
     pausing: usize,
-    /// The pods that would give way.
-    stuck: Vec<Text>,
+    /// The pods that would give way, each with what is wrong with it, if something is.
+    stuck: Vec<(Text, Option<String>)>,
     /// Each node with the name of its pod, after what decides its place: how often it has tried, and since when it is held.
     waiting: Vec<((u32, Moment), &'a Node, Text)>,
 }
 
-/// What the requirements that are no checks say.
-#[derive(Clone, Copy, PartialEq)]
-enum Others {
-    Met,
-    NotKnown,
-    /// The time is when the first of them stopped being met, if it has one.
-    Unmet(Option<Moment>),
+/// The check that the node is to pass next under the rule, if it owes that one and has not failed it.
+fn next_debt<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a>) -> Option<(&'a Check, CheckResult)> {
+    let mut results = Case::all(rule, node, context).filter_map(|case| Some((case.check, case.current()?.result)));
+    let (check, result) = results.find(|(_, result)| result.state != CheckState::Passed)?;
+    (result.state == CheckState::Owed).then(|| (check, result.into_owned()))
+}
+
+/// Whether the rule holds the node now and is not about to let go of it, and nothing but this check stands in the way.
+fn may_start(rule: &Rule, check: &Check, node: &Node, context: &Context) -> bool {
+    rule.live().is_some_and(|spec| spec.bypassed_for(context.now.wall).is_none() && spec.selector.matches(node))
+        && !node.is_exempt_from(&rule.name)
+        && rule.hold_on(node).is_some()
+        && Evidence::of_requirements(rule, node, context).actionable() == Verdict::Met
+        && next_debt(rule, node, context).is_some_and(|(next, _)| next.key == check.key)
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(rule: &'a Rule, stock: &'a Stock, earlier_tries: BTreeMap<String, Tries>, context: Context<'a>) -> Self {
-        let (lines, tries, needed, void, orders, obstacle, wake_in, failures) = Default::default();
-        Self { rule, stock, context, earlier_tries, lines, tries, needed, void, orders, obstacle, wake_in, failures }
+    pub fn new(rule: &'a Rule, templates: &'a Templates, earlier: Launcher, context: Context<'a>) -> Self {
+        let (kept, lines, withdrawn, launches) = Default::default();
+        Self { rule, templates, context, earlier, kept, lines, withdrawn, launches }
     }
 
-    pub fn visit(&mut self, node: &'a Node) {
-        let (rule, now) = (self.rule, self.context.now.wall);
-        let Some(spec) = rule.valid() else { return };
-        if rule.terminating || rule.record_on(node).is_none() || !is_newcomer((rule, spec), node, &self.context) {
+    /// `peers` are all the nodes.
+    pub fn visit(&mut self, node: &'a Node, peers: impl Iterator<Item = &'a Node> + Clone) {
+        let (rule, context) = (self.rule, self.context);
+        if rule.terminating || rule.record_on(node).is_none() {
             return;
         }
-        let others = self.others(spec, node);
-        for check in spec.checks.iter().filter(|check| node.pass(&rule.uid, &check.id).is_none()) {
-            let Some(pods) = self.stock.pods.get(&check.namespace) else { return };
-            let attempts = check.attempts_on(&rule.uid, node, pods);
-            self.needed.extend(attempts.iter().map(|attempt| attempt.pod.name.clone()));
-            let prefix = check.pod_prefix(&rule.uid, node);
-            let tries = self.earlier_tries.remove(&prefix);
-            let tries = match (check.progress(&rule.uid, node, pods, now), others) {
-                (Progress::Passed(_), _) => continue,
-                (progress, Others::Unmet(since)) if !matches!(progress, Progress::Failed(last) if self.stands(last, since)) =>
-                {
-                    self.call_off(&attempts, since);
-                    // The pause stays, so that a requirement that flaps makes no storm of pods.
-                    tries.map(|tries| Tries { count: 0, cause: None, ..tries })
-                }
-                (Progress::Failed(last), _) => {
-                    self.note_failure(check, node, last, attempts.len());
-                    None
-                }
-                (Progress::UnderWay(attempt), _) => self.under_way(check, node, attempt, tries),
-                (Progress::Due { pod, wait }, _) => {
-                    let tries = tries.filter(|tries| tries.pod == pod);
-                    let may_start = others == Others::Met && self.gates(spec, node);
-                    self.due(check, node, may_start.then_some((pod, wait)), tries)
-                }
-            };
-            self.tries.extend(tries.map(|tries| (prefix, tries)));
-            return;
-        }
-    }
-
-    fn others(&self, spec: &'a ValidSpec, node: &'a Node) -> Others {
-        let findings =
-            self.context.findings(self.rule, node).take(spec.requirements.len().saturating_sub(spec.checks.len()));
-        let unmet = Vec::from_iter(findings.map(|(_, finding)| finding).filter(|finding| !finding.is_met()));
-        let failing = unmet.iter().filter(|finding| matches!(finding.verdict, Verdict::Unmet | Verdict::Excused));
-        if !self.context.is_current(spec) {
-            Others::NotKnown
-        } else if unmet.is_empty() {
-            Others::Met
-        } else if failing.clone().next().is_some() {
-            Others::Unmet(failing.filter_map(|finding| finding.transition).min())
-        } else {
-            Others::NotKnown
-        }
-    }
-
-    /// Whether the rule holds the node now, and is not about to let go of it.
-    fn gates(&self, spec: &ValidSpec, node: &Node) -> bool {
-        spec.is_enforced()
-            && spec.bypassed_for(self.context.now.wall).is_none()
-            && spec.selector.matches(node)
-            && !node.is_exempt_from(&self.rule.name)
-            && self.rule.hold_on(node).is_some()
-    }
-
-    /// Whether the attempt had failed well before another requirement did. A driver that dies takes the check down with it,
-    /// and the check is often the first to show that.
-    fn stands(&self, attempt: Attempt, unmet_since: Option<Moment>) -> bool {
-        let now = self.context.now.wall;
-        attempt.failure(now).is_some_and(|(failed_at, _)| match unmet_since {
-            Some(since) => failed_at.plus(BETWEEN_ATTEMPTS) <= since,
-            None => attempt.left_since_failure(BETWEEN_ATTEMPTS, now).is_zero(),
-        })
-    }
-
-    fn call_off(&mut self, attempts: &[Attempt], unmet_since: Option<Moment>) {
-        for attempt in attempts {
-            if !self.stands(*attempt, unmet_since) {
-                self.needed.remove(&attempt.pod.name);
-                self.void.insert(attempt.pod.name.clone());
+        let Some((check, result)) = next_debt(rule, node, &context) else { return };
+        let open = check.open_attempt(&result, node, context.sources).map(|(_, attempt)| attempt);
+        let pod = open.map_or_else(|| check.next_pod_name(&result), |attempt| attempt.pod.name.clone());
+        self.kept.tries.extend(self.earlier.tries.remove_entry(&pod));
+        match open {
+            Some(attempt) if cleanup::looks_after(rule, attempt, &context) => {
+                self.under_way(check, node, &result, attempt, peers)
             }
-        }
-    }
-
-    fn note_failure(&mut self, check: &Check, node: &Node, last: Attempt, attempts: usize) {
-        let Some((_, exit)) = last.failure(self.context.now.wall) else { return };
-        let note = format!(
-            "The node has failed check '{}' of rule '{}' in {}. Pod {}/{} {}",
-            check.id,
-            self.rule.name,
-            counted(attempts, "attempt"),
-            check.namespace,
-            last.pod.name,
-            check.describe(exit)
-        );
-        self.failures.push((last.run.uid.clone(), (node.clone(), note)));
-    }
-
-    fn under_way(&mut self, check: &'a Check, node: &Node, attempt: Attempt, tries: Option<Tries>) -> Option<Tries> {
-        let (now, name) = (self.context.now, &attempt.pod.name);
-        let mut tries = tries.filter(|tries| tries.pod == *name);
-        let age = now.wall.since(attempt.pod.created);
-        let is_forgotten = attempt.run.stage == Stage::Pending(None) && age >= check.timeout.max(GIVES_WAY_AFTER);
-        let obstacle = attempt.obstacle().or(is_forgotten.then_some("its pod has not started"));
-        if let Some(tries) = &mut tries {
-            let is_running = matches!(attempt.run.stage, Stage::Running { .. });
-            tries.cause = if is_running { None } else { obstacle.map(str::to_owned).or(tries.cause.take()) };
-        }
-        let is_pending = matches!(attempt.run.stage, Stage::Pending(_));
-        let lasting = if is_pending && age >= LASTING { obstacle } else { None };
-        self.note_obstacle(check, node, lasting.or(tries.as_ref().and_then(Tries::lasting_cause)));
-
-        let pause_left = tries.as_ref().map(|tries| tries.pause_left(now)).unwrap_or_default();
-        let is_outdated = self.stock.digests.get(&check.id).is_some_and(|digest| *digest != attempt.run.made_from);
-        let line = self.lines.entry(&check.id).or_default();
-        line.pausing += usize::from(matches!(attempt.run.stage, Stage::Aborted(_)));
-        match attempt.run.stage {
-            // The pod stays until the next is due, so that people can see what became of it.
-            Stage::Aborted(_) if pause_left.is_zero() => drop(self.needed.remove(name)),
-            Stage::Aborted(_) => self.wake(pause_left),
-            Stage::Pending(Some(_)) if is_outdated => drop(self.needed.remove(name)),
-            Stage::Pending(_) => {
-                if obstacle.is_some() && age >= GIVES_WAY_AFTER {
-                    line.stuck.push(name.clone());
-                }
-                self.wake(LASTING / 4);
+            Some(_) => {}
+            // Of several rules with this check, the first that can makes the pod.
+            None if context
+                .rules
+                .iter()
+                .find(|rule| may_start(rule, check, node, &context))
+                .is_some_and(|first| first.uid == rule.uid) =>
+            {
+                self.due(check, node, &result, pod);
             }
-            _ => self.wake_in = sooner(self.wake_in, attempt.overdue_in(now.wall)),
+            None => {}
         }
-        tries
     }
 
-    /// `next` has the name of the next pod and the wait for it, unless no pod may start on the node now.
-    fn due(
+    fn under_way(
         &mut self,
         check: &'a Check,
         node: &'a Node,
-        next: Option<(Text, Duration)>,
-        tries: Option<Tries>,
-    ) -> Option<Tries> {
-        let Some((pod, wait)) = next else { return tries };
-        let tries = tries.map(|tries| {
-            let vanished = (tries.count > 0).then(|| "its pod was deleted before it ended".to_owned());
-            Tries { cause: tries.cause.or(vanished), ..tries }
-        });
-        self.note_obstacle(check, node, tries.as_ref().and_then(Tries::lasting_cause));
-        let pause_left = tries.as_ref().map(|tries| tries.pause_left(self.context.now)).unwrap_or_default();
-        let line = self.lines.entry(&check.id).or_default();
-        // A node keeps its slot through the pause, which bounds how fast pods are made that come to nothing.
-        line.pausing += usize::from(!pause_left.is_zero());
-        if pause_left.max(wait).is_zero() {
-            let held_since = self.rule.record_on(node).map(|record| node.held_since(record)).unwrap_or_default();
-            line.waiting.push(((tries.as_ref().map_or(0, |tries| tries.count), held_since), node, pod));
-        } else {
-            self.wake(pause_left.max(wait));
+        result: &CheckResult,
+        attempt @ Attempt { pod, run }: Attempt<'a>,
+        peers: impl Iterator<Item = &'a Node> + Clone,
+    ) {
+        let (now, template) = (self.context.now, self.templates.get(&check.key));
+        if let Some(Tries { fate: fate @ (Fate::Awaited | Fate::Refused(_)), .. }) = self.kept.tries.get_mut(&pod.name)
+        {
+            *fate = Fate::Seen;
         }
-        tries
+        let has_got_going = matches!(run.stage, Stage::Running { started, .. } if now.wall.since(started) >= LASTING);
+        if !has_got_going {
+            self.note_wasted_pods(check, node, result);
+        }
+        let Stage::Pending(obstacle) = &run.stage else { return };
+        self.wake(LASTING / 4);
+        let is_outdated =
+            obstacle.is_some() && template.is_some_and(|template| Some(template.made_from) != run.made_from);
+        let requirements = Evidence::of_requirements(self.rule, node, &self.context).actionable();
+        if is_outdated || matches!(requirements, Verdict::Unmet | Verdict::Excused) {
+            return self.withdraw(pod.name.clone(), None);
+        }
+        let age = now.wall.since(pod.created);
+        let fault = match obstacle.as_ref().zip(template) {
+            Some((obstacle, template)) => {
+                let has_witness = || has_witness(check, run.template, node, peers.clone());
+                match stuck::cause(obstacle, template, node, has_witness, &self.context) {
+                    Cause::Waiting => None,
+                    Cause::NotTheMachine(words) => (age >= LASTING).then_some(words),
+                    // With a witness the pod is about to cost an attempt, and the rule is not at fault.
+                    cause => {
+                        (self.has_lasted(cause, node, attempt) && !has_witness()).then(|| obstacle.words.to_string())
+                    }
+                }
+            }
+            None => (age >= check.timeout.max(GIVES_WAY_AFTER)).then(|| "its pod has not started".to_owned()),
+        };
+        self.note_obstacle(check, node, fault.as_deref());
+        if age >= GIVES_WAY_AFTER && (obstacle.is_some() || fault.is_some()) {
+            self.lines.entry(&check.key).or_default().stuck.push((pod.name.clone(), fault));
+        }
+    }
+
+    /// Whether the pod has been stuck in this way for long, with no work on the node to explain it.
+    fn has_lasted(&mut self, cause: Cause, node: &Node, Attempt { pod, run }: Attempt) -> bool {
+        let known = self.earlier.suspects.remove(&pod.name).filter(|suspect| suspect.pod_uid == run.uid);
+        let (mut suspect, now) = (known.unwrap_or_else(|| Suspect::new(run.uid.clone())), self.context.now);
+        if cause == Cause::CannotStart {
+            suspect.note_work(false, now);
+        } else if suspect.wants_a_look(now) {
+            self.launches.ask_for_work.push((node.name.clone(), pod.name.clone()));
+        }
+        let has_lasted = suspect.has_lasted();
+        if has_lasted {
+            self.launches.stuck.insert((node.name.clone(), pod.name.clone()));
+        }
+        self.kept.suspects.insert(pod.name.clone(), suspect);
+        has_lasted
+    }
+
+    fn due(&mut self, check: &'a Check, node: &'a Node, result: &CheckResult, pod: Text) {
+        let (context, tries) = (self.context, self.kept.tries.get(&pod).cloned());
+        self.note_wasted_pods(check, node, result);
+        self.note_obstacle(check, node, tries.as_ref().and_then(Tries::lasting_cause));
+        let gate = result.last.as_ref().and_then(|last| last.gate.as_ref());
+        let has_opened = gate
+            .is_some_and(|name| context.rules.by_name(name).is_none_or(|gate| !gates::is_closed(gate, node, &context)));
+        let after_last_pod = if has_opened { Duration::ZERO } else { tries::pause_left(result, context.now) };
+        let wait = after_last_pod.max(tries.as_ref().map(|tries| tries.pause_left(context.now)).unwrap_or_default());
+        let line = self.lines.entry(&check.key).or_default();
+        if wait.is_zero() {
+            // A pod that the watch has yet to show may be running, so its node is the first to get a slot.
+            let held_since = self.rule.record_on(node).map(|record| node.held_since(record)).unwrap_or_default();
+            let place = match tries {
+                Some(Tries { fate: Fate::Awaited, .. }) => Default::default(),
+                tries => (result.wasted.saturating_add(tries.map_or(0, |tries| tries.count)), held_since),
+            };
+            line.waiting.push((place, node, pod));
+        } else {
+            // A node keeps its slot through the pause, which bounds how fast pods are made that come to nothing.
+            line.pausing += usize::from(tries.is_some() || (result.wasted > 0 && gate.is_none()));
+            self.wake(wait);
+        }
+    }
+
+    /// One pod that comes to nothing can be bad luck, and one that another rule's hold explains is no fault of this rule.
+    fn note_wasted_pods(&mut self, check: &Check, node: &Node, result: &CheckResult) {
+        if let Some(last) = result.last.as_ref().filter(|last| result.wasted > 1 && last.gate.is_none()) {
+            self.note_obstacle(check, node, Some(&format!("its pod {}", last.describe())));
+        }
     }
 
     /// No pod can run on a node that is not Ready, and that says nothing about the rule.
     fn note_obstacle(&mut self, check: &Check, node: &Node, cause: Option<&str>) {
         if let Some(cause) = cause
             && node.is_ready()
-            && self.obstacle.is_none()
+            && self.launches.obstacle.is_none()
         {
-            self.obstacle = Some(format!("check/{} cannot run on {}: {cause}", check.id, node.name));
+            self.launches.obstacle = Some(Trouble::words_for_node(&check.title, &node.name, cause));
         }
     }
 
-    fn wake(&mut self, wait: Duration) {
-        self.wake_in = sooner(self.wake_in, Some(wait));
+    fn withdraw(&mut self, pod: Text, fault: Option<String>) {
+        if let Some(tries) = self.kept.tries.get_mut(&pod) {
+            tries.fate = Fate::Withdrawn(fault);
+        }
+        self.withdrawn.insert(pod);
     }
 
-    /// Gives each free slot to the next node in line. This comes after all the visits.
-    pub fn fill_slots(&mut self) {
-        let checks = self.rule.valid().into_iter().flat_map(|spec| &spec.checks);
-        for check in checks.filter(|check| self.stock.digests.contains_key(&check.id)) {
-            let Line { pausing, stuck, mut waiting } = self.lines.remove(&check.id).unwrap_or_default();
+    fn wake(&mut self, wait: Duration) {
+        self.launches.wake_in = sooner(self.launches.wake_in, Some(wait));
+    }
+
+    /// Gives each free slot to the next node in line. Returns what to remember, what to do, and which pods to withdraw.
+    pub fn finish(mut self) -> (Launcher, Launches, BTreeSet<Text>) {
+        let (rule, templates, context) = (self.rule, self.templates, self.context);
+        for check in rule.checks().iter().filter(|check| templates.contains_key(&check.key)) {
+            let Line { pausing, stuck, mut waiting } = self.lines.remove(&check.key).unwrap_or_default();
             // A pod that is no longer needed has its slot until it has been deleted.
-            let is_active = |(_, (_, attempt)): &(_, (_, Attempt))| {
+            let is_active = |attempt: &Attempt| {
                 matches!(attempt.run.stage, Stage::Pending(_) | Stage::Running { .. })
-                    && attempt.failure(self.context.now.wall).is_none()
-                    && Check::id_in(&attempt.pod.name).as_ref() == Some(&check.id)
+                    && !attempt.has_outstayed(context.now.wall)
+                    && check.has_made(*attempt)
             };
-            let free = check.parallelism.saturating_sub(pausing + self.stock.attempts().filter(is_active).count());
-            for pod in stuck.iter().take(waiting.len().saturating_sub(free)) {
-                self.needed.remove(pod);
+            let active = cleanup::pods_of(rule, &context).map(|(.., attempt)| attempt).filter(is_active).count();
+            let free = check.parallelism.saturating_sub(pausing + active);
+            for (pod, fault) in stuck.into_iter().take(waiting.len().saturating_sub(free)) {
+                self.withdraw(pod, fault);
             }
             waiting.sort_by_key(|(place, ..)| *place);
-            self.orders.extend(waiting.into_iter().take(free).map(|(_, node, pod)| Order {
+            self.launches.orders.extend(waiting.into_iter().take(free).map(|(_, node, pod)| Order {
                 node_name: node.name.clone(),
                 node: Some(node.clone()),
                 namespace: check.namespace.clone(),
                 pod,
-                deed: Deed::Make(Arc::clone(check)),
+                step: Step::Make(check.key.clone()),
             }));
         }
+        (self.kept, self.launches, self.withdrawn)
     }
 }

@@ -15,7 +15,7 @@ pub struct Marker {
 pub enum MarkerKind {
     /// The node has completed a `bootstrap-only` rule, which does not taint it again.
     Completed,
-    /// The node has met a `continuous` rule while it was joining, so `holdAfter` already covers it.
+    /// The node is in service, though it is younger than `joinWindow`. So `holdAfter` covers it, and it owes no check.
     Passed,
     /// The node has been open to pods under a rule with `timeoutAction: Replace`, which therefore never deletes it.
     Served,

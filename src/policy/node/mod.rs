@@ -1,6 +1,7 @@
 //! A Node, cut down to what decisions read.
 
 pub mod boot;
+pub mod check_result;
 mod id;
 mod labels;
 mod marker;
@@ -18,6 +19,7 @@ use std::{
 };
 
 use boot::{BOOT_PREFIX, Boot, Boots, NamedBoot};
+use check_result::{CheckResult, RECHECK_KEY, RECHECK_SEEN_KEY, RESULT_PREFIX};
 pub use id::Id;
 pub use labels::Labels;
 pub use marker::{Marker, MarkerKind};
@@ -30,6 +32,7 @@ use shared::SharedList;
 pub use taint::{Taint, TaintId};
 
 use super::{
+    digest::Digest,
     text::Text,
     time::{Moment, Now, Tick},
 };
@@ -57,10 +60,16 @@ pub struct Node {
     /// The `held-by` annotations, each with its rule's UID. The record is `None` if the annotation is malformed.
     pub records: SharedList<(Text, Option<Record>)>,
     pub markers: SharedList<Marker>,
+    /// The `check` annotations, each with its check's key. The result is `None` if the annotation is malformed.
+    pub results: SharedList<(Text, Option<CheckResult>)>,
+    /// The request to test the node again, and the last such request that has been acted on.
+    pub recheck: Option<Digest>,
+    pub recheck_seen: Option<Digest>,
+    /// The digest of the `systemUUID`, which tells one machine from another.
+    pub machine: Option<Digest>,
     /// The `checked` annotations, each with its rule's UID. The passes are `None` if the annotation is malformed.
     pub passes: SharedList<(Text, Option<Passes>)>,
     pub disposal: Disposal,
-    /// Only the plugin reads this, to say where a pod can go.
     pub is_cordoned: bool,
     /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
     pub has_full_annotations: bool,
@@ -136,6 +145,9 @@ impl Node {
         Self {
             records: under(RECORD_PREFIX).map(|(uid, value)| (uid.into(), Record::parse(value))).collect(),
             markers: annotations.keys().filter_map(|key| Marker::from_key(key)).collect(),
+            results: under(RESULT_PREFIX).map(|(key, value)| (key.into(), CheckResult::parse(value))).collect(),
+            recheck: annotations.get(RECHECK_KEY).and_then(|request| Digest::unless_empty(request)),
+            recheck_seen: annotations.get(RECHECK_SEEN_KEY).and_then(|digits| digits.parse().ok()),
             passes: under(PASSES_PREFIX).map(|(uid, value)| (uid.into(), Passes::parse(value))).collect(),
             has_full_annotations: bytes > FULL_ANNOTATION_BYTES,
             exempt_from: annotations.get(EXEMPT_KEY).map(|rules| rules.as_str().into()),
@@ -193,6 +205,10 @@ impl Node {
             && self.records == other.records
             && self.markers == other.markers
             && self.passes == other.passes
+            && self.results == other.results
+            && (self.recheck, self.recheck_seen) == (other.recheck, other.recheck_seen)
+            && self.machine == other.machine
+            && self.is_cordoned == other.is_cordoned
             && self.disposal == other.disposal
             && self.boot_id == other.boot_id
             && self.boots.annotations() == other.boots.annotations()
@@ -242,6 +258,7 @@ impl Node {
         self.labels.share_keys(others.clone().map(|other| &other.labels));
         self.taints.share_with(others.clone().map(|other| &other.taints));
         self.records.share_with(others.clone().map(|other| &other.records));
+        self.results.share_with(others.clone().map(|other| &other.results));
         self.passes.share_with(others.clone().map(|other| &other.passes));
         self.markers.share_with(others.clone().map(|other| &other.markers));
         if let Some(other) = others.find(|other| other.resources == self.resources) {

@@ -30,6 +30,9 @@ pub struct Record {
     /// Whether the taint is someone else's, and so stays if the rule is gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub remove_only: bool,
+    /// Whether the hold began for a check on a cordoned node. It takes no place in the budget while the cordon lasts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cordoned: bool,
 }
 
 /// How much of `holdTimeout` a hold has used: the time between `from` and `paused_at`, or else between `from` and now.
@@ -65,7 +68,15 @@ impl Began {
 impl Record {
     /// The record of a hold that begins now.
     pub fn new(rule: &Text, taint: &TaintId, began: Began, now: Moment) -> Self {
-        Self { rule: rule.clone(), taint: taint.clone(), since: Some(now), began, timeout: None, remove_only: false }
+        Self {
+            rule: rule.clone(),
+            taint: taint.clone(),
+            since: Some(now),
+            began,
+            timeout: None,
+            remove_only: false,
+            cordoned: false,
+        }
     }
 
     /// A node can write its own annotations, so the rule's name is checked before it can reach a log or an event.
@@ -92,6 +103,8 @@ mod tests {
         assert_eq!(serde_json::to_string(&Record::parse(&paused).unwrap()).unwrap(), paused);
         let lifting = Record { remove_only: true, ..record };
         assert_eq!(serde_json::to_string(&lifting).unwrap(), stored.replace('}', r#","removeOnly":true}"#));
+        let cordoned = stored.replace('}', r#","cordoned":true}"#);
+        assert_eq!(serde_json::to_string(&Record::parse(&cordoned).unwrap()).unwrap(), cordoned);
     }
 
     #[test]

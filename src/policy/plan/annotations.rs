@@ -3,7 +3,7 @@
 use super::{
     Context,
     change::{RuleChange, TaintChange},
-    checks,
+    checks::edits::{self, CheckEdit},
     decision::{Decision, ReleaseReason},
     reboot, replacement,
     sharing::{self, RuleDecision},
@@ -20,6 +20,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
         own.valid()
             .map_or(!own.terminating, |spec| spec.rejoins_on_reboot && (own.live().is_some() || rule.will_hold()))
     };
+    let checks = rule.rule.map(|own| edits::of_rule(own, node, context)).unwrap_or_default();
     let change = RuleChange {
         drop_boot: node.boots.has_annotation(rule.uid) && rule.rule.is_some_and(|own| !keeps_boot(own)),
         set_record: rule.offered.filter(|_| rule.will_hold()).map(|old| Record {
@@ -27,6 +28,8 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
             remove_only: rule.is_remove_only(),
             ..old.clone()
         }),
+        rests_on_wait: checks.iter().any(CheckEdit::rests_on_wait),
+        checks,
         ..RuleChange::for_rule(rule.uid, rule.name)
     };
     if rule.ruling.decision == Decision::Frozen {
@@ -52,12 +55,10 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
         mark: earned.filter(|kind| own.markers_on(node).all(|marker| marker.kind != *kind)),
         marks_served: replacement::shows_service(own, rule, node, context),
         drop_markers: own.markers_on(node).filter(is_dropped).cloned().collect(),
-        set_passes: checks::passes_to_store(own, node, context).map(Box::new),
-        drop_passes: own.terminating && node.has_passes_annotation(&own.uid),
         rejoined: set_boot.as_ref().filter(|_| stores_reboot).map_or(Rejoined::No, |boot| boot.rejoined),
         set_boot,
         adds_label: needs_label && is_current,
-        rests_on_wait: rule.ruling.rests_on_wait,
+        rests_on_wait: change.rests_on_wait || rule.ruling.rests_on_wait,
         ..change
     }
 }
@@ -70,7 +71,11 @@ fn own_record(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Conte
         (None, Decision::Hold(began)) => began,
         (None, _) => Began::Adopted,
     };
-    Some(Record { remove_only: rule.is_remove_only(), ..Record::new(rule.name, taint, began, context.now.wall) })
+    Some(Record {
+        remove_only: rule.is_remove_only(),
+        cordoned: rule.ruling.relies_on_cordon,
+        ..Record::new(rule.name, taint, began, context.now.wall)
+    })
 }
 
 /// Removes those annotations of deleted rules that name no taint. A marker under a name stays while no rule has that
@@ -80,7 +85,7 @@ pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let of_invalid_rules = unplaced.map(|rule| RuleChange {
         drop_record: node.has_record_annotation(&rule.uid),
         drop_boot: node.boots.has_annotation(&rule.uid),
-        drop_passes: node.has_passes_annotation(&rule.uid),
+        checks: edits::of_rule(rule, node, context),
         drop_markers: rule.markers_on(node).cloned().collect(),
         ..RuleChange::for_rule(&rule.uid, &rule.name)
     });
@@ -92,9 +97,12 @@ pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
     let markers = node.markers.iter().filter(is_orphan).map(RuleChange::dropping);
     let of_gone_rules = node.boots.annotations().iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
     let boots = of_gone_rules.map(|(uid, _)| RuleChange { drop_boot: true, ..RuleChange::for_rule(uid, uid) });
-    let of_gone_rules = node.passes.iter().filter(|(uid, _)| context.rules.by_uid(uid).is_none());
-    let passes = of_gone_rules.map(|(uid, _)| RuleChange { drop_passes: true, ..RuleChange::for_rule(uid, uid) });
-    let rules =
-        of_invalid_rules.chain(records).chain(markers).chain(boots).chain(passes).filter(|change| !change.is_empty());
+    let of_checks = edits::leftovers(node, context);
+    let rules = of_invalid_rules
+        .chain(records)
+        .chain(markers)
+        .chain(boots)
+        .chain(of_checks)
+        .filter(|change| !change.is_empty());
     TaintChange::of_annotations(rules)
 }

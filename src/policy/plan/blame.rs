@@ -3,11 +3,7 @@
 use std::time::Duration;
 
 use super::{Context, checks, timeout};
-use crate::policy::{
-    node::Node,
-    requirements::{Verdict, pod_status::Stage},
-    rule::Rule,
-};
+use crate::policy::{node::Node, requirements::Verdict, rule::Rule};
 
 /// After an outage, kubelets and agents that have been backing off get this long to be heard from again.
 const RECOVERY: Duration = Duration::from_secs(120);
@@ -54,32 +50,35 @@ pub fn excuse(rule: &Rule, node: &Node, context: &Context) -> Option<Excuse> {
     let Some(spec) = rule.live().filter(|spec| gates_node && spec.bypassed_for(context.now.wall).is_none()) else {
         return Some(Excuse::RuleNotLive);
     };
-    let findings = Vec::from_iter(context.findings(rule, node).map(|(_, finding)| finding));
-    let (others, of_checks) = findings.split_at(findings.len().saturating_sub(spec.checks.len()));
+    let others = Vec::from_iter(context.requirement_findings(rule, node).map(|(_, finding)| finding));
     let is_locked_out = context.awaited(spec, node).any(|agent| agent.placement().is_kept_off_by(&spec.whole_taint));
-    let has_excused = findings.iter().any(|finding| finding.verdict == Verdict::Excused);
+    let has_excused = others.iter().any(|finding| finding.verdict == Verdict::Excused);
     let fails_another = match spec.any_of {
         true => others.iter().all(|finding| finding.verdict == Verdict::Unmet),
         false => others.iter().any(|finding| finding.verdict == Verdict::Unmet),
     };
-    if context.trouble(rule).is_some() || is_locked_out || has_excused || timeout::stands_still(spec, node, context) {
+    if context.trouble_for(rule, node).is_some()
+        || is_locked_out
+        || has_excused
+        || timeout::stands_still(spec, node, context)
+    {
         Some(Excuse::RuleAtFault)
     } else if !context.knows_sources(spec) || context.awaits_inquiry(rule) {
         Some(Excuse::NotKnown)
-    } else if let Some((check, last)) = checks::failure(rule, node, context) {
-        let has_ended = matches!(last.run.stage, Stage::Failed(..));
-        unless_recovered(if has_ended { Duration::ZERO } else { check.timeout }, context)
+    } else if checks::has_stored_failure(rule, node, context) {
+        left_to_recover(Duration::ZERO, context).map(Excuse::Outage)
     } else if fails_another {
-        unless_recovered(spec.hold_timeout.unwrap_or_default(), context)
-    } else if of_checks.iter().any(|finding| !finding.is_met()) {
+        left_to_recover(spec.hold_timeout.unwrap_or_default(), context).map(Excuse::Outage)
+    } else if checks::is_in_debt(rule, node, context) {
         Some(Excuse::CheckHasNoVerdict)
     } else {
         Some(Excuse::NotKnown)
     }
 }
 
-/// A node gets no more time to recover than the `timeout` that it had in the first place.
-fn unless_recovered(timeout: Duration, context: &Context) -> Option<Excuse> {
+/// How much longer a node's silence may be due to the last outage. It gets no more time to recover than the `timeout`
+/// that it had in the first place.
+pub(super) fn left_to_recover(timeout: Duration, context: &Context) -> Option<Duration> {
     let left = timeout.clamp(SHORTEST_RECOVERY, RECOVERY).saturating_sub(context.watched_for);
-    (!left.is_zero()).then_some(Excuse::Outage(left))
+    (!left.is_zero()).then_some(left)
 }

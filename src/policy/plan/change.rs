@@ -2,12 +2,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{decision::ReleaseReason, timeout_condition::ConditionEdit, timeout_label};
+use super::{checks::edits::CheckEdit, decision::ReleaseReason, timeout_condition::ConditionEdit, timeout_label};
 use crate::policy::{
     node::{
         Marker, MarkerKind, Node, Record, Taint, TaintId,
         boot::{BOOT_PREFIX, Boot, Rejoined},
-        passes::{PASSES_PREFIX, Passes},
         record::RECORD_PREFIX,
     },
     requirements::sources::SourceId,
@@ -45,8 +44,7 @@ pub struct RuleChange {
     pub mark: Option<MarkerKind>,
     pub marks_served: bool,
     pub drop_markers: Vec<Marker>,
-    pub set_passes: Option<Box<Passes>>,
-    pub drop_passes: bool,
+    pub checks: Vec<CheckEdit>,
     pub set_boot: Option<Box<Boot>>,
     pub drop_boot: bool,
     /// Whether to add the label of a hold that has timed out.
@@ -97,8 +95,7 @@ impl RuleChange {
             mark: None,
             marks_served: false,
             drop_markers: Vec::new(),
-            set_passes: None,
-            drop_passes: false,
+            checks: Vec::new(),
             set_boot: None,
             drop_boot: false,
             adds_label: false,
@@ -118,7 +115,7 @@ impl RuleChange {
     /// The same change without what would make the annotations larger. Markers are smaller than the record that they replace.
     pub(super) fn without_growth(self) -> Self {
         let (mark, marks_served) = if self.drop_record { (self.mark, self.marks_served) } else { (None, false) };
-        Self { mark, marks_served, set_boot: None, set_passes: None, rejoined: Rejoined::No, ..self }
+        Self { mark, marks_served, set_boot: None, checks: Vec::new(), rejoined: Rejoined::No, ..self }
     }
 
     fn new_markers(&self) -> impl Iterator<Item = Marker> {
@@ -139,8 +136,7 @@ impl RuleChange {
             && self.mark.is_none()
             && !self.marks_served
             && self.drop_markers.is_empty()
-            && self.set_passes.is_none()
-            && !self.drop_passes
+            && self.checks.is_empty()
             && self.set_boot.is_none()
             && !self.drop_boot
             && !self.adds_label
@@ -188,10 +184,7 @@ impl TaintChange {
             node.records.extend(rule.set_record.clone().map(|record| (rule.uid.clone(), Some(record))));
             let kept = node.markers.iter().filter(|marker| !rule.drop_markers.contains(marker));
             node.markers = kept.cloned().chain(rule.new_markers()).collect();
-            if rule.drop_passes || rule.set_passes.is_some() {
-                node.passes.retain(|(uid, _)| *uid != rule.uid);
-                node.passes.extend(rule.set_passes.clone().map(|passes| (rule.uid.clone(), Some(*passes))));
-            }
+            rule.checks.iter().for_each(|edit| edit.apply_to(node));
             if rule.drop_boot {
                 node.boots.remove(&rule.uid);
             }
@@ -222,8 +215,7 @@ impl TaintChange {
                     && !(rule.drop_record && node.has_record_annotation(&rule.uid))
                     && rule.set_boot.as_deref().is_none_or(|boot| node.boots.stored(&rule.uid) == Some(boot))
                     && !(rule.drop_boot && node.boots.has_annotation(&rule.uid))
-                    && rule.set_passes.as_deref().is_none_or(|passes| node.stored_passes(&rule.uid) == Some(passes))
-                    && !(rule.drop_passes && node.has_passes_annotation(&rule.uid))
+                    && rule.checks.iter().all(|edit| edit.is_applied_to(node))
                     && rule.new_markers().all(|marker| node.markers.contains(&marker))
                     && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
             })
@@ -251,10 +243,7 @@ pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
             let boot = rule.set_boot.as_ref().and_then(|boot| serde_json::to_string(boot).ok());
             annotations.insert(format!("{BOOT_PREFIX}{}", rule.uid), boot.into());
         }
-        if rule.drop_passes || rule.set_passes.is_some() {
-            let passes = rule.set_passes.as_ref().and_then(|passes| serde_json::to_string(passes).ok());
-            annotations.insert(format!("{PASSES_PREFIX}{}", rule.uid), passes.into());
-        }
+        annotations.extend(rule.checks.iter().map(CheckEdit::annotation).map(|(key, value)| (key, value.into())));
         annotations.extend(rule.new_markers().map(|marker| (marker.key(), Marker::value(&rule.name).into())));
         annotations.extend(rule.drop_markers.iter().map(|marker| (marker.key(), Value::Null)));
     }

@@ -59,6 +59,7 @@ mod tests {
             began: Began::InService,
             timeout: None,
             remove_only: false,
+            cordoned: false,
         };
         node.taints = vec![taint("other", "NoSchedule"), taint(KEY, "NoSchedule")].into();
         node.records = vec![(rule.uid.clone(), Some(record))].into();

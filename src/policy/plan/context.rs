@@ -6,8 +6,8 @@ use super::{checks, reboot};
 use crate::api::validation::message::REJOIN_ON_DRIVERS;
 use crate::policy::{
     node::Node,
-    requirements::{Agent, Finding, Requirement, Setting, Trouble, Turn, sources::Sources},
-    rule::{Rule, RuleSet, ValidSpec},
+    requirements::{Agent, Finding, Requirement, Setting, Trouble, sources::Sources},
+    rule::{Check, Rule, RuleSet, ValidSpec},
     text::Text,
     time::Now,
 };
@@ -44,47 +44,53 @@ impl<'a> Context<'a> {
             sources,
             now,
             watched_for,
-            turn: None,
         }
     }
 
-    /// The setting in which one node is examined.
-    pub fn setting_for(&self, (rule, spec): (&'a Rule, &'a ValidSpec), node: &Node) -> Setting<'a> {
-        let turn = (!spec.checks.is_empty()).then(|| Turn {
-            rule_uid: &rule.uid,
-            is_newcomer: checks::is_newcomer((rule, spec), node, self),
-            earlier_are_met: true,
-        });
-        Setting { turn, ..self.setting(spec) }
-    }
-
     /// What the node shows for each of the rule's requirements. An invalid rule has none.
-    pub fn findings(
+    pub fn requirement_findings(
         &self,
         rule: &'a Rule,
         node: &'a Node,
     ) -> impl Iterator<Item = (&'a dyn Requirement, Finding)> + use<'a> {
-        let (boot, mut setting) =
-            (reboot::present_boot(rule, node, self), rule.valid().map(|spec| self.setting_for((rule, spec), node)));
+        let (boot, setting) = (reboot::present_boot(rule, node, self), rule.valid().map(|spec| self.setting(spec)));
         rule.valid().into_iter().flat_map(|spec| &spec.requirements).filter_map(move |requirement| {
-            let (requirement, setting) = (&**requirement, setting.as_mut()?);
-            let mut finding = requirement.examine(node, setting);
-            if let Some(boot) = &boot
-                && requirement.can_outlive_a_boot()
-            {
-                finding = reboot::unless_void(finding, requirement, boot, node, setting);
-            }
-            if let Some(turn) = &mut setting.turn {
-                turn.earlier_are_met &= finding.is_met();
-            }
-            Some((requirement, finding))
+            let (requirement, setting) = (&**requirement, setting.as_ref()?);
+            let finding = requirement.examine(node, setting);
+            Some(match &boot {
+                Some(boot) => (requirement, reboot::unless_void(finding, requirement, boot, node, setting)),
+                None => (requirement, finding),
+            })
         })
     }
 
-    /// The requirements that the node does not meet, each as `name (what was found)`.
+    /// Where the node stands with each of the rule's checks. Each has its turn once all that comes before it is met.
+    pub fn check_findings(
+        &self,
+        rule: &'a Rule,
+        node: &'a Node,
+    ) -> impl Iterator<Item = (&'a Check, Finding)> + use<'a> {
+        let (context, mut earlier_are_met) = (*self, true);
+        checks::Case::all(rule, node, self).map(move |case| {
+            let has_its_turn =
+                || earlier_are_met && context.requirement_findings(rule, node).all(|(_, finding)| finding.is_met());
+            let finding = checks::findings::of(case, has_its_turn);
+            earlier_are_met &= finding.is_met();
+            (case.check, finding)
+        })
+    }
+
+    /// The findings of the requirements and then of the checks, each under its name.
+    pub fn findings(&self, rule: &'a Rule, node: &'a Node) -> impl Iterator<Item = (&'a Text, Finding)> + use<'a> {
+        let of_requirements =
+            self.requirement_findings(rule, node).map(|(requirement, finding)| (requirement.name(), finding));
+        of_requirements.chain(self.check_findings(rule, node).map(|(check, finding)| (&check.title, finding)))
+    }
+
+    /// The requirements and checks that the node does not meet, each as `name (what was found)`.
     pub fn blockers(&self, rule: &Rule, node: &Node) -> Vec<String> {
         let unmet = self.findings(rule, node).filter(|(_, finding)| !finding.is_met());
-        unmet.map(|(requirement, finding)| format!("{} ({})", requirement.name(), finding.found.words)).collect()
+        unmet.map(|(name, finding)| format!("{name} ({})", finding.found.words)).collect()
     }
 
     /// The agents that the rule waits for on the node, and that are meant for it.
@@ -117,7 +123,17 @@ impl<'a> Context<'a> {
 
     /// The worst trouble with the rule's spec or among its requirements.
     pub fn trouble(&self, rule: &Rule) -> Option<Trouble> {
-        let spec = rule.valid()?;
+        self.troubles(rule).into_iter().min()
+    }
+
+    /// The same, without what only keeps a check from running on another node.
+    pub fn trouble_for(&self, rule: &Rule, node: &Node) -> Option<Trouble> {
+        self.troubles(rule).into_iter().filter(|trouble| trouble.concerns(&node.name)).min()
+    }
+
+    fn troubles(&self, rule: &Rule) -> Vec<Trouble> {
+        let Some(spec) = rule.valid() else { return Vec::new() };
+        let of_checks = spec.checks.iter().filter_map(|check| self.sources.trouble(&check.source, "PodsUnreadable"));
         let of_inquiries = spec.topics().filter_map(|topic| self.sources.trouble_on(&rule.uid, topic));
         let of_requirements =
             spec.requirements.iter().filter_map(|requirement| requirement.trouble(&self.setting(spec)));
@@ -126,6 +142,6 @@ impl<'a> Context<'a> {
             reason: "UnsafeRejoin",
             message: format!("The rule is enforced, but it must be edited: {REJOIN_ON_DRIVERS}."),
         });
-        of_requirements.chain(of_inquiries).chain(of_spec).min()
+        of_requirements.chain(of_checks).chain(of_inquiries).chain(of_spec).collect()
     }
 }

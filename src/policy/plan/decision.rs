@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{
-    Context, Evidence, Forecast, Memory,
+    Context, Evidence, Forecast, Memory, checks,
     life::{Life, joining_for},
     timeout::time_left,
 };
@@ -44,6 +44,8 @@ pub enum SkipReason {
     DaemonSetAtFault,
     HoldAfter,
     Budget,
+    /// Only a check calls for the taint, and that never evicts the pods of a node in service.
+    WouldEvict,
     /// The rule never adds its taint, and the node does not have it.
     RemoveOnly,
 }
@@ -100,11 +102,13 @@ pub struct Ruling {
     pub earns_marker: bool,
     /// Whether the decision comes from time passing with no news of a source. A watch that lags would look the same.
     pub rests_on_wait: bool,
+    /// Whether a hold that begins needs no place in the budget, because the node is cordoned.
+    pub relies_on_cordon: bool,
 }
 
 impl From<Decision> for Ruling {
     fn from(decision: Decision) -> Self {
-        Self { decision, wake_in: None, earns_marker: false, rests_on_wait: false }
+        Self { decision, wake_in: None, earns_marker: false, rests_on_wait: false, relies_on_cordon: false }
     }
 }
 
@@ -182,6 +186,7 @@ impl Case<'_> {
             (Joining, Undecided) => Ruling::from(Decision::Undecided).waking_in(self.joining_for()),
             (Joining, _) => Ruling::from(Decision::Hold(Began::Joining)).waking_in(self.joining_for()),
 
+            (Serving { .. } | Completed, Unmet) if self.is_wanted_for_a_check() => self.take_out_for_a_check(),
             (Serving { is_young }, Unmet) => self.take_out_of_service(is_young).waking_in(self.joining_for()),
             (Serving { .. }, Excused) => Decision::Skip(SkipReason::DaemonSetAtFault).into(),
             (Serving { .. }, Unproven | Undecided) => Decision::Skip(SkipReason::NotKnown).into(),
@@ -220,12 +225,12 @@ impl Case<'_> {
             // The taint may be one that goes by itself, and then the DaemonSet is meant for the node after all.
             true if basis == Basis::Taint => (joining_for.is_none(), joining_for),
             true => (true, None),
-            // Without the marker, a reboot would have a young node checked again, though the rule has no `rejoinOn`.
+            // Without the marker, a young node that came to owe a check would be held as joining, with no budget.
             false if !self.spec.checks.is_empty() => (joining_for.is_some(), None),
             false => (joining_for.is_some() && basis >= Basis::Waited && !self.spec.hold_after.is_zero(), None),
         };
         let decision = Decision::Release(ReleaseReason::Met);
-        Ruling { decision, wake_in, earns_marker, rests_on_wait: self.evidence.has_waited }
+        Ruling { wake_in, earns_marker, rests_on_wait: self.evidence.has_waited, ..decision.into() }
     }
 
     fn after_release_delay(&self, meanwhile: Decision) -> Ruling {
@@ -236,10 +241,32 @@ impl Case<'_> {
         }
     }
 
+    /// Whether the node is in debt, and no requirement would have it held in the usual way. A cordon makes it easier to hold.
+    fn is_wanted_for_a_check(&self) -> bool {
+        let Self { rule, spec, node, context, .. } = self;
+        let fails_otherwise =
+            || self.life != Life::Completed && Evidence::of_requirements(rule, node, context).verdict == Verdict::Unmet;
+        checks::is_in_debt(rule, node, context) && ((node.is_cordoned && !spec.evicts()) || !fails_otherwise())
+    }
+
+    /// However young the node is, it has been let in, and so the budget protects it.
+    fn take_out_for_a_check(&self) -> Ruling {
+        if self.spec.evicts() {
+            Decision::Skip(SkipReason::WouldEvict).into()
+        } else if self.node.is_cordoned && !self.would_lock_out_an_agent() {
+            Ruling { relies_on_cordon: true, ..Decision::Hold(Began::InService).into() }
+        } else {
+            self.take_out_of_service(false)
+        }
+    }
+
+    /// Whether the taint would keep away an agent that the node needs in order to pass again.
+    fn would_lock_out_an_agent(&self) -> bool {
+        self.context.awaited(self.spec, self.node).any(|agent| agent.placement().is_kept_off_by(&self.spec.whole_taint))
+    }
+
     fn take_out_of_service(&self, is_young: bool) -> Ruling {
-        let mut awaited = self.context.awaited(self.spec, self.node);
-        if awaited.any(|agent| agent.placement().is_kept_off_by(&self.spec.whole_taint)) {
-            // The taint would lock out an agent that the node needs in order to pass again.
+        if self.would_lock_out_an_agent() {
             Decision::Skip(SkipReason::DaemonSetAtFault).into()
         } else if let Some(left) = self.left_of(self.spec.hold_after) {
             Ruling::from(Decision::Skip(SkipReason::HoldAfter)).waking_in(Some(left))

@@ -1,11 +1,11 @@
-//! What a rule's requirements together say of one node.
+//! What a rule's requirements and checks together say of one node.
 
 use std::time::Duration;
 
 use super::Context;
 use crate::policy::{
     node::Node,
-    requirements::{Basis, Presence, Verdict},
+    requirements::{Basis, Finding, Presence, Verdict},
     rule::Rule,
     time::sooner,
 };
@@ -26,6 +26,15 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn of<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a>) -> Self {
+        Self::sum(rule, context.findings(rule, node).map(|(_, finding)| finding), context)
+    }
+
+    /// The same without the rule's checks.
+    pub fn of_requirements<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a>) -> Self {
+        Self::sum(rule, context.requirement_findings(rule, node).map(|(_, finding)| finding), context)
+    }
+
+    fn sum(rule: &Rule, findings: impl Iterator<Item = Finding>, context: &Context) -> Self {
         let any_of = rule.valid().is_some_and(|spec| spec.any_of);
         let mut whole = Self {
             verdict: if any_of { Verdict::Unmet } else { Verdict::Met },
@@ -35,7 +44,7 @@ impl Evidence {
             expires_in: None,
         };
         let (mut is_unknowable, mut has_undecided) = (false, false);
-        for (_, finding) in context.findings(rule, node) {
+        for finding in findings {
             if !any_of {
                 (whole.verdict, whole.basis) = (whole.verdict.min(finding.verdict), whole.basis.min(finding.basis));
             } else if finding.is_met() {

@@ -4,8 +4,8 @@
 
 use super::Context;
 use crate::policy::{
-    node::{Began, MarkerKind, Node, Record},
-    rule::{Rule, ValidSpec},
+    node::{Began, MarkerKind, Node, Record, check_result::CheckState},
+    rule::{Check, Rule, ValidSpec},
     text::Text,
 };
 
@@ -35,7 +35,10 @@ fn passes_to(
     node: &Node,
     context: &Context,
 ) -> bool {
-    let gates_node = || !spec.dry_run && spec.selector.matches(node) && !heir.has_marked(node, MarkerKind::Completed);
+    let has_passed =
+        |check: &Check| node.stored_result(&check.key).is_none_or(|result| result.state == CheckState::Passed);
+    let is_done_with_node = || heir.has_marked(node, MarkerKind::Completed) && spec.checks.iter().all(has_passed);
+    let gates_node = || !spec.dry_run && spec.selector.matches(node) && !is_done_with_node();
     // A rule that asks for something else takes over only what would otherwise be dropped.
     let fills_gap = || !spec.suspend && heir.record_on(node).is_none();
     let Some(owner) = context.rules.by_uid(uid) else {
@@ -49,5 +52,5 @@ fn passes_to(
 }
 
 fn share_a_requirement(one: &ValidSpec, other: &ValidSpec) -> bool {
-    one.requirements.iter().any(|this| other.requirements.iter().any(|that| this.name() == that.name()))
+    one.names().any(|this| other.names().any(|that| this == that))
 }

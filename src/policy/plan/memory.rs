@@ -33,6 +33,8 @@ struct Streak {
     verdict: Verdict,
     /// A node that comes back from the dead starts a new streak, because its agents could not recover until then.
     is_dead: bool,
+    /// A debt keeps the verdict the same, and must not make a requirement that has just gone look as if it had gone long ago.
+    fails_only_a_check: bool,
     since: Tick,
     /// The sum of the requirements' transition times, which changes when any of them does.
     transitions: i64,
@@ -57,12 +59,18 @@ impl Streaks {
         let spec = rule.valid().filter(|spec| !spec.hold_after.is_zero() || !spec.release_after.is_zero())?;
         let verdict = spec.selector.matches(node).then(|| Evidence::of(rule, node, context).verdict)?;
         let is_dead = node.is_dead();
-        let so_far = self.find(rule, verdict).filter(|streak| is_dead || !streak.is_dead);
+        let fails_only_a_check = verdict == Verdict::Unmet
+            && !spec.checks.is_empty()
+            && Evidence::of_requirements(rule, node, context).verdict != Verdict::Unmet;
+        let goes_on =
+            |streak: &&Streak| (is_dead || !streak.is_dead) && (fails_only_a_check || !streak.fails_only_a_check);
+        let so_far = self.find(rule, verdict).filter(goes_on);
         let since = so_far.map_or(context.now.instant.into(), |streak| streak.since);
         Some(Streak {
             rule_uid: rule.uid.clone(),
             verdict,
             is_dead,
+            fails_only_a_check,
             since,
             transitions: transitions(rule, node, context),
         })
@@ -84,6 +92,7 @@ impl Streaks {
             rule_uid: rule.uid.clone(),
             verdict: Verdict::Unmet,
             is_dead: false,
+            fails_only_a_check: false,
             since: since.into(),
             transitions: 0,
         };

@@ -147,7 +147,7 @@ fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting:
             _ => is_unchanged(report) || is_dated_before(*date),
         },
     };
-    let needs_kubelet = voidable(spec).any(|requirement| !requirement.has_reporter());
+    let needs_kubelet = spec.requirements.iter().any(|requirement| !requirement.has_reporter());
     Boot {
         id: id.clone(),
         seen: seen.map_or(now, |seen| seen.at),
@@ -157,14 +157,10 @@ fn after_reboot(id: &Id, earlier: &Boot, spec: &ValidSpec, node: &Node, setting:
     }
 }
 
-fn voidable(spec: &ValidSpec) -> impl Iterator<Item = &dyn Requirement> {
-    spec.requirements.iter().map(|requirement| &**requirement).filter(|requirement| requirement.can_outlive_a_boot())
-}
-
 fn snapshot(spec: &ValidSpec, node: &Node, setting: &Setting, is_void: impl Fn(&Report) -> bool) -> Vec<StoredReport> {
     let store =
         |report: Report| StoredReport { name: report.name().clone(), stamp: report.stamp(), void: is_void(&report) };
-    let reports = voidable(spec).flat_map(|requirement| match requirement.source() {
+    let reports = spec.requirements.iter().flat_map(|requirement| match requirement.source() {
         // What comes in once the source is known again would look new, though it may be from before the boot.
         Some(source) if !setting.sources.is_known(&source) => {
             vec![StoredReport { name: requirement.name().clone(), stamp: None, void: true }]

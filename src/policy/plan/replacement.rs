@@ -5,14 +5,12 @@ use std::time::Duration;
 use super::{
     Context,
     blame::{self, Excuse},
-    checks,
     sharing::RuleDecision,
 };
 use crate::{
     api::TimeoutAction,
     policy::{
         node::{Began, Disposal, MarkerKind, Node},
-        requirements::check::BETWEEN_ATTEMPTS,
         rule::{Rule, ValidSpec},
     },
 };
@@ -28,8 +26,6 @@ pub enum Reprieve {
     DoNotDisrupt,
     AlreadyDeleted,
     HasServed,
-    /// A check has only just failed, and another requirement may be about to show why. The reprieve lasts this much longer.
-    JustFailed(Duration),
 }
 
 impl Reprieve {
@@ -40,15 +36,6 @@ impl Reprieve {
             Self::DoNotDisrupt => "it has the annotation karpenter.sh/do-not-disrupt",
             Self::AlreadyDeleted => "it is being deleted already",
             Self::HasServed => "it has been in service, or may have been",
-            Self::JustFailed(_) => "its check failed less than 10s ago",
-        }
-    }
-
-    pub fn ends_in(self) -> Option<Duration> {
-        match self {
-            Self::Excused(excuse) => excuse.ends_in(),
-            Self::JustFailed(left) => Some(left),
-            _ => None,
         }
     }
 }
@@ -56,17 +43,13 @@ impl Reprieve {
 /// This is `None` if all that is known of the node calls for its replacement. Its pods and the breaker have yet to be asked.
 pub fn reprieve((rule, spec): (&Rule, &ValidSpec), node: &Node, context: &Context) -> Option<Reprieve> {
     let excuse = blame::excuse(rule, node, context);
-    let too_soon = || {
-        let (_, last) = checks::failure(rule, node, context)?;
-        Some(last.left_since_failure(BETWEEN_ATTEMPTS, context.now.wall)).filter(|left| !left.is_zero())
-    };
     match node.disposal {
         _ if spec.on_timeout != TimeoutAction::Replace => Some(Reprieve::Excused(Excuse::RuleNotLive)),
         Disposal::UnderWay => Some(Reprieve::AlreadyDeleted),
         Disposal::Unmanaged => Some(Reprieve::NotKarpenters),
         Disposal::Protected => Some(Reprieve::DoNotDisrupt),
         Disposal::Terminates if !is_held_from_the_start((rule, spec), node) => Some(Reprieve::HasServed),
-        Disposal::Terminates => excuse.map(Reprieve::Excused).or_else(|| too_soon().map(Reprieve::JustFailed)),
+        Disposal::Terminates => excuse.map(Reprieve::Excused),
     }
 }
 

@@ -1,7 +1,8 @@
 //! `holdTimeout`: how much of it a hold has used.
 //!
-//! It starts anew when the node reboots. It stands still while another rule's taint keeps a required DaemonSet off the
-//! node, because that agent has then had no chance to start. A check that fails ends it at once.
+//! It starts anew when the node reboots, and with each new round of a check. It stands still while another rule's taint
+//! keeps a required DaemonSet off the node, because that agent has then had no chance to start. A check that fails ends
+//! it at once.
 
 use std::time::Duration;
 
@@ -59,7 +60,8 @@ fn stopwatch(rule: &Rule, record: &Record, node: &Node, context: &Context) -> Op
     let stored =
         record.timeout.as_deref().copied().unwrap_or(Stopwatch { from: node.held_since(record), paused_at: None });
     let reboot = reboot::present_boot(rule, node, context).filter(|boot| boot.rejoined != Rejoined::No);
-    let from = reboot.map_or(stored.from, |boot| boot.seen.max(stored.from));
+    let rounds = checks::Case::all(rule, node, context).filter_map(|case| case.current()?.result.since);
+    let from = rounds.chain(reboot.map(|boot| boot.seen)).fold(stored.from, Moment::max);
     Some(match (stored.paused_at, kept_away_since(spec, node, stored.paused_at, context)) {
         (None, since) => Stopwatch { from, paused_at: since.map(|since| since.max(from)) },
         (Some(paused_at), Some(_)) => Stopwatch { from, paused_at: Some(paused_at) },

@@ -54,11 +54,6 @@ pub trait Explain {
         None
     }
 
-    /// Commands for a node that does not meet the requirement, each after what it is for.
-    fn commands(&self, _node: &Node, _setting: &Setting) -> Vec<(&'static str, String)> {
-        Vec::new()
-    }
-
     /// A sign, taken from the whole fleet, that the requirement is written wrongly.
     fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
         None

@@ -96,7 +96,7 @@ impl Finding {
     }
 
     /// Adds the time of the last transition. The epoch stands for a time that is missing, and is left out.
-    pub(super) fn since(self, transition: Moment) -> Self {
+    pub fn since(self, transition: Moment) -> Self {
         Self { transition: Some(transition).filter(|moment| *moment != Moment::default()), ..self }
     }
 

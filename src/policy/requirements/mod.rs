@@ -5,7 +5,8 @@
 
 mod agent;
 mod blueprint;
-pub mod check;
+pub mod check_facts;
+pub mod check_pod;
 mod condition;
 pub mod csi_driver;
 mod daemon_set;
@@ -15,6 +16,7 @@ mod explain;
 mod finding;
 pub mod known_daemon_set;
 mod label;
+pub mod pod_outcome;
 mod pod_selector;
 pub mod pod_status;
 pub mod pods;
@@ -43,7 +45,7 @@ use crate::{
 
 /// Every requirement of a spec, in the order in which status and the plugin show them.
 pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requirement>> {
-    let (mut all, mut checks) = (Vec::new(), Vec::<Arc<dyn Requirement>>::new());
+    let mut all = Vec::new();
     for list in spec.lists() {
         match list {
             List::Conditions(entries) => all.extend(entries.iter().map(|entry| condition::compile(entry, spec))),
@@ -54,12 +56,11 @@ pub fn from_spec(spec: &RuleSpec, unknown_fields: &[String]) -> Vec<Arc<dyn Requ
             List::Devices(entries) => all.extend(entries.iter().map(device::compile)),
             List::CsiDrivers(entries) => all.extend(entries.iter().map(csi_driver::compile)),
             List::Labels(entries) => all.extend(entries.iter().map(label::compile)),
-            List::Checks(entries) => checks.extend(entries.iter().map(|entry| check::compile(entry) as _)),
+            // A check is no requirement: it is run, and its result is stored. `ValidSpec` has them in a list of their own.
+            List::Checks(_) => {}
         }
     }
     all.extend(unknown_field::from_paths(unknown_fields));
-    // The checks come last, because each starts only once all the requirements before it are met.
-    all.extend(checks);
     all
 }
 
@@ -84,11 +85,6 @@ pub trait Requirement: Explain + Debug + Send + Sync {
     /// else comes from the kubelet, or is corrected by it after a boot.
     fn has_reporter(&self) -> bool {
         false
-    }
-
-    /// Whether what met the requirement before a reboot could seem to meet it afterwards, so that `rejoinOn` must void it.
-    fn can_outlive_a_boot(&self) -> bool {
-        true
     }
 
     /// Every agent that the requirement waits for on some node.
@@ -126,16 +122,4 @@ pub struct Setting<'a> {
     pub now: Now,
     /// How long nodes have been watched without a break.
     pub watched_for: Duration,
-    /// This is worked out only for one node under a rule with checks.
-    pub turn: Option<Turn<'a>>,
-}
-
-/// Where a node is on its way through a rule, for a requirement that has to wait its turn.
-#[derive(Clone, Copy)]
-pub struct Turn<'a> {
-    pub rule_uid: &'a Text,
-    /// Whether the node has yet to enter service in this boot.
-    pub is_newcomer: bool,
-    /// Whether the node meets each requirement that comes before this one.
-    pub earlier_are_met: bool,
 }

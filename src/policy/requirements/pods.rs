@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
-use super::{Basis, Finding, Found, Report, Verdict, pod_status::Stage};
+use super::{Basis, Finding, Found, Report, Verdict, check_pod::Run, pod_outcome::Stage};
 use crate::{
     api::{ConditionStatus, PodState},
     policy::{
-        node::{CLOCK_SKEW, Id, Node},
+        node::{CLOCK_SKEW, Node},
         text::Text,
         time::Moment,
     },
@@ -19,8 +19,8 @@ const POD_READY: Found = Found::present("pod Ready", ConditionStatus::True);
 pub(super) const POD_NOT_READY: Found = Found::present("pod not Ready", ConditionStatus::False);
 pub(super) const OLD_POD: Found = Found::present("pod older than the Node", ConditionStatus::Unknown);
 pub(super) const NO_POD: Found = Found::absent("no pod scheduled");
-pub(super) const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
-pub(super) const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
+pub const PODS_UNREADABLE: Found = Found::unknowable("pods not loaded");
+pub const PODS_NOT_LOADED: Found = Found::not_loaded("pods not loaded");
 
 pub(super) const OLD_POD_ADVICE: &str = "The pod may be left from a machine that had this name. It counts once it turns Ready anew, or the node has been Ready for 20s.";
 
@@ -40,17 +40,6 @@ pub struct Pod {
     pub since: Moment,
     /// This is there only for the pod of a check.
     pub run: Option<Box<Run>>,
-}
-
-/// What more is kept of a check's pod. It counts as being on its node from the start, before it has been scheduled.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Run {
-    pub uid: Id,
-    pub node_uid: Id,
-    pub is_scheduled: bool,
-    /// A digest of all that the pod was made from.
-    pub made_from: Text,
-    pub stage: Stage,
 }
 
 /// News of one pod. `pod` is `None` if the pod is gone.
@@ -126,7 +115,8 @@ impl Pods {
     pub(super) fn agree_on(&self, other: &Self, node: &Text) -> bool {
         let reading = |pods: &Self| {
             let all = pods.on(node).iter().filter(|pod| pod.run.as_ref().is_none_or(|run| run.is_scheduled));
-            BTreeSet::from_iter(all.map(|pod| (pod.name.clone(), pod.state, pod.transition)))
+            let has_outcome = |pod: &Pod| pod.run.as_ref().is_some_and(|run| matches!(run.stage, Stage::Ended(_)));
+            BTreeSet::from_iter(all.map(|pod| (pod.name.clone(), pod.state, pod.transition, has_outcome(pod))))
         };
         reading(self) == reading(other)
     }

@@ -7,6 +7,8 @@ use std::{
 
 use super::{
     Topic, Trouble,
+    check_facts::CheckFacts,
+    check_pod::CHECK_LABEL,
     csi_driver::{CsiNodeUpdate, CsiNodes},
     device::{SliceUpdate, Slices},
     known_daemon_set::{DaemonSet, Filter, Query},
@@ -68,6 +70,7 @@ pub struct Sources {
     given_up: BTreeMap<SourceId, State>,
     /// What has been found out on each topic, by the rule's UID. `None` means that all is well.
     inquiries: BTreeMap<(Text, Topic), Option<Trouble>>,
+    pub checks: CheckFacts,
 }
 
 /// The nodes for which an update may change a verdict.
@@ -147,6 +150,7 @@ impl Sources {
         outdated: BTreeMap::new(),
         given_up: BTreeMap::new(),
         inquiries: BTreeMap::new(),
+        checks: CheckFacts::NONE,
     };
 
     /// This is `None` while the source is loading.
@@ -198,6 +202,16 @@ impl Sources {
         }
     }
 
+    /// The pods of checks in each namespace in which they are followed.
+    pub fn check_pods(&self) -> impl Iterator<Item = (&SourceId, &Text, &Pods)> {
+        self.states.iter().filter_map(|(source, state)| match (source, state) {
+            (SourceId::Pods { namespace, selector }, State::Pods(pods)) if &**selector == CHECK_LABEL => {
+                Some((source, namespace, pods))
+            }
+            _ => None,
+        })
+    }
+
     pub fn keep_only(&mut self, needed: &BTreeSet<SourceId>) {
         self.outdated.retain(|source, _| needed.contains(source));
         self.given_up.retain(|source, _| needed.contains(source));
@@ -222,7 +236,7 @@ impl Sources {
     }
 
     /// The trouble that a rule has, under this reason, if the source cannot be read.
-    pub(super) fn trouble(&self, source: &SourceId, reason: &'static str) -> Option<Trouble> {
+    pub fn trouble(&self, source: &SourceId, reason: &'static str) -> Option<Trouble> {
         let State::Unreadable(why) = self.get(source)? else { return None };
         let message = format!(
             "{source} cannot be read. A controller that cannot read them holds joining nodes, and changes no other: {why}"

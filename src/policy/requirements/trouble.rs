@@ -10,7 +10,20 @@ pub struct Trouble {
     pub message: String,
 }
 
+/// A message about a check that cannot run on one node has the node's name between this and a colon.
+const CANNOT_RUN_ON: &str = " cannot run on ";
+
 impl Trouble {
+    pub fn words_for_node(check: &str, node: &str, cause: &str) -> String {
+        format!("{check}{CANNOT_RUN_ON}{node}: {cause}")
+    }
+
+    /// Whether the trouble is the whole rule's, or this node's own. The plugin has only the message to tell that from.
+    pub fn concerns(&self, node: &str) -> bool {
+        let named = self.message.split_once(':').and_then(|(head, _)| head.split_once(CANNOT_RUN_ON));
+        self.reason != Topic::Checks.reason() || named.is_none_or(|(_, named)| named == node)
+    }
+
     pub fn missing_toleration(message: String) -> Self {
         Self { rank: 2, reason: "MissingToleration", message }
     }

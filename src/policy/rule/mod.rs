@@ -2,6 +2,7 @@
 
 pub mod advice;
 mod budget;
+mod check;
 mod invalid;
 mod revision;
 mod spec;
@@ -12,6 +13,7 @@ use std::{
 };
 
 pub use budget::{Budget, Claim, Group, Shares, Usage};
+pub use check::Check;
 pub use invalid::Invalid;
 pub use revision::Revision;
 pub use spec::ValidSpec;
@@ -30,6 +32,8 @@ pub struct Rule {
     pub generation: i64,
     pub created: Moment,
     pub terminating: bool,
+    /// Whether the rule's status, when this was read, described an earlier spec.
+    pub has_unobserved_edit: bool,
     pub spec: Result<ValidSpec, Invalid>,
     /// The nodes that the rule's status lists as tainted by upstream, each with the time of its entry.
     pub upstream_holds: Arc<HashMap<Text, Moment>>,
@@ -45,6 +49,7 @@ impl Rule {
             generation: 1,
             created,
             terminating: false,
+            has_unobserved_edit: false,
             spec,
             upstream_holds: Arc::default(),
         }
@@ -71,6 +76,11 @@ impl Rule {
     /// The spec of a live rule: one that is valid, and not in dry run, suspended or being deleted.
     pub fn live(&self) -> Option<&ValidSpec> {
         self.valid().filter(|spec| spec.is_enforced() && !self.terminating)
+    }
+
+    /// An invalid rule has none.
+    pub fn checks(&self) -> &[Check] {
+        self.valid().map_or(&[], |spec| &spec.checks)
     }
 
     pub fn has_live_budget(&self) -> bool {
@@ -100,10 +110,10 @@ impl Rule {
         self.valid().map(|spec| if spec.is_bootstrap_only() { MarkerKind::Completed } else { MarkerKind::Passed })
     }
 
-    /// Whether the node has the rule's marker, and that is of this kind. A reboot voids a marker from the moment that
-    /// it shows, and before the marker has been removed.
+    /// Whether the node has this marker of the rule's. Only a `bootstrap-only` rule can be completed. A reboot voids a
+    /// marker from the moment that it shows, and before the marker has been removed.
     pub fn has_marked(&self, node: &Node, kind: MarkerKind) -> bool {
-        self.marker_kind() == Some(kind)
+        self.marker_kind().is_some_and(|own| own == kind || kind == MarkerKind::Passed)
             && self.markers_on(node).any(|marker| marker.kind == kind)
             && !self.has_unrecorded_reboot(node)
     }
@@ -160,6 +170,11 @@ impl RuleSet {
                 && self.by_uid(uid).is_none_or(|rule| rule.record_on(node).is_some())
         };
         node.has_taint(taint) && !node.records.iter().any(claims)
+    }
+
+    /// Whether a rule that is staying has the check with this key. An invalid one may, for all that is known.
+    pub fn may_have_check(&self, key: &Text) -> bool {
+        self.iter().any(|rule| !rule.terminating && rule.valid().is_none_or(|spec| spec.check(key).is_some()))
     }
 
     pub fn minds_outages(&self) -> bool {

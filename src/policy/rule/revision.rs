@@ -10,8 +10,8 @@ pub struct Revision {
     pub edited: Vec<Text>,
     /// The rules that have a new generation, even if they act as they did. Each needs a new status.
     pub rewritten: Vec<Text>,
-    /// Whether a rule has come or gone, or has another taint. That can matter to every other rule, and can leave
-    /// annotations behind on any node.
+    /// Whether a rule has come or gone, or has another taint or other checks. That can matter to every other rule, and
+    /// can leave annotations behind on any node.
     pub concerns_all: bool,
 }
 
@@ -22,10 +22,17 @@ impl Revision {
         let edited = Vec::from_iter(pairs.clone().filter(|(before, after)| !before.acts_like(after)));
         let rewritten = pairs.filter(|(before, after)| before.generation != after.generation);
         let taint = |rule: &Rule| rule.valid().map(|spec| spec.taint.clone());
+        let checks = |rule: &Rule| Vec::from_iter(rule.checks().iter().map(|check| check.key.clone()));
+        // Rules with the same check share its results, so an edit of one can put a node in debt to the others.
+        let shares_a_check = |rule: &Rule| {
+            let mut others = new.iter().filter(|other| other.uid != rule.uid).flat_map(Rule::checks);
+            others.any(|other| rule.checks().iter().any(|own| own.key == other.key))
+        };
+        let matters_to_others = |(before, after): &(&Rule, &Rule)| {
+            taint(before) != taint(after) || checks(before) != checks(after) || shares_a_check(after)
+        };
         Self {
-            concerns_all: !added.is_empty()
-                || kept.len() < old.iter().len()
-                || edited.iter().any(|(before, after)| taint(before) != taint(after)),
+            concerns_all: !added.is_empty() || kept.len() < old.iter().len() || edited.iter().any(matters_to_others),
             added: added.iter().map(|rule| rule.uid.clone()).collect(),
             edited: edited.iter().map(|(_, rule)| rule.uid.clone()).collect(),
             rewritten: rewritten.map(|(_, rule)| rule.uid.clone()).collect(),

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use super::{Budget, Group, Invalid};
+use super::{Budget, Check, Group, Invalid};
 use crate::{
     api::{
         ConditionPolicy, EnforcementMode, List, RejoinCause, RuleSpec, TaintEffect, TimeoutAction, syntax,
@@ -14,11 +14,7 @@ use crate::{
     },
     policy::{
         node::{Node, Selector, Taint, TaintId},
-        requirements::{
-            self, Requirement, Topic,
-            check::{self, Check},
-            sources::SourceId,
-        },
+        requirements::{self, Requirement, Topic, sources::SourceId},
         text::{Text, shorten},
         time::Moment,
     },
@@ -43,8 +39,7 @@ pub struct ValidSpec {
     pub remove_only: bool,
     pub selector: Selector,
     pub requirements: Vec<Arc<dyn Requirement>>,
-    /// These are also the last of the requirements.
-    pub checks: Vec<Arc<Check>>,
+    pub checks: Vec<Check>,
     pub any_of: bool,
     pub mode: EnforcementMode,
     pub dry_run: bool,
@@ -96,7 +91,7 @@ impl ValidSpec {
         let duration = |text: &Option<String>| text.as_deref().and_then(syntax::parse_duration);
         let taint = TaintId { key: spec.taint.key.as_str().into(), effect: spec.taint.effect };
         let requirements = requirements::from_spec(spec, unknown_fields);
-        let checks = Vec::from_iter(spec.checks.iter().flatten().map(check::compile));
+        let checks = Vec::from_iter(spec.checks.iter().flatten().map(Check::from));
         let has_labels = spec.labels.iter().flatten().next().is_some();
         let can_lapse = !unknown_fields.is_empty() || spec.lists().into_iter().any(lapses_in_a_restart);
         let default_hold_after = match taint.effect {
@@ -201,6 +196,19 @@ impl ValidSpec {
     }
 
     pub fn sources(&self) -> impl Iterator<Item = SourceId> {
-        self.requirements.iter().filter_map(|requirement| requirement.source())
+        let of_checks = self.checks.iter().map(|check| check.source.clone());
+        self.requirements.iter().filter_map(|requirement| requirement.source()).chain(of_checks)
+    }
+
+    /// What the requirements and then the checks are called, in the order of a node's findings.
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.requirements
+            .iter()
+            .map(|requirement| requirement.name())
+            .chain(self.checks.iter().map(|check| &check.title))
+    }
+
+    pub fn check(&self, key: &Text) -> Option<&Check> {
+        self.checks.iter().find(|check| check.key == *key)
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     api::{Replacements, TimeoutAction},
     policy::{
         node::Node,
-        plan::{Context, Evidence, replacement::is_held_from_the_start},
+        plan::{Context, Evidence, checks, replacement::is_held_from_the_start},
         requirements::Verdict,
         rule::Rule,
         time::Moment,
@@ -37,9 +37,9 @@ pub fn still_counted<'a>(
 ) -> Option<Replacements> {
     let (counted, Some(spec)) = (counted?, rule.valid()) else { return counted.cloned() };
     let has_passed = |node: &Node| {
-        // A node that got into service by a bypass or an exemption needs no check, which shows nothing about it.
+        // A node that has not been tested shows nothing about new machines.
         rule.selects(node)
-            && spec.checks.iter().all(|check| node.pass(&rule.uid, &check.id).is_some())
+            && !checks::is_untested(rule, node, context)
             && Evidence::of(rule, node, context).actionable() == Verdict::Met
     };
     let is_over = spec.on_timeout != TimeoutAction::Replace

@@ -92,7 +92,7 @@ fn readiness_of_valid(
         answer(true, "DryRun", "The rule changes no node. See dryRunResults.")
     } else if spec.suspend {
         answer(true, "Suspended", "The rule neither taints nor releases. Its holds stay.")
-    } else if summary.deferred > 0 && spec.budget.is_some_and(|budget| !budget.gates_new_nodes_only()) {
+    } else if !counts.full_groups.is_empty() && spec.budget.is_some_and(|budget| !budget.gates_new_nodes_only()) {
         let sentences = counts.full_groups.iter().map(|(group, usage)| {
             let place = spec.describe_group(group).map(|group| format!(" for {group}")).unwrap_or_default();
             let (limit, left) = (usage.limit, counted(usage.deferred(), "node"));

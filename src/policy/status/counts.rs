@@ -46,6 +46,7 @@ impl Counts {
     pub fn of(rule: &Rule, tally: &Tally) -> Self {
         let full_groups = tally.usages(rule).filter(|(_, usage)| usage.deferred() > 0);
         let matched = |is_wanted: fn(&Standing) -> bool| tally.count(|node| node.is_matched && is_wanted(node));
+        let over_budget: usize = tally.usages(rule).map(|(_, usage)| usage.deferred()).sum();
         Self {
             summary: Summary {
                 matched: matched(|_| true),
@@ -54,9 +55,10 @@ impl Counts {
                 released: matched(|node| !node.is_held),
                 failed: tally.count(|node| node.has_failed),
                 omitted: 0,
-                deferred: tally.usages(rule).map(|(_, usage)| usage.deferred()).sum(),
+                deferred: over_budget + matched(|node| node.is_spared_eviction),
                 timed_out: tally.count(|node| node.is_timed_out),
                 exempt: matched(|node| node.is_exempt),
+                untested: matched(|node| node.is_untested),
             },
             tainted: matched(|node| node.is_tainted),
             blockers: blockers(rule, tally),
@@ -84,12 +86,10 @@ impl Counts {
 fn blockers(rule: &Rule, tally: &Tally) -> BTreeMap<(Text, &'static str), usize> {
     let mut blockers = BTreeMap::new();
     for (standing, nodes) in tally.groups().filter(|(standing, _)| standing.is_held) {
-        let findings = rule.valid().into_iter().flat_map(|spec| &spec.requirements).zip(&standing.findings);
+        let findings = rule.valid().into_iter().flat_map(ValidSpec::names).zip(&standing.findings);
         // Two requirements on one label have one name, and must not count a node twice.
         let unmet = findings.filter(|(_, (_, is_met))| !is_met);
-        for blocker in
-            BTreeSet::from_iter(unmet.map(|(requirement, (found, _))| (requirement.name().clone(), found.words)))
-        {
+        for blocker in BTreeSet::from_iter(unmet.map(|(name, (found, _))| (name.clone(), found.words))) {
             *blockers.entry(blocker).or_default() += nodes;
         }
     }

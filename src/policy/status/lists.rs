@@ -6,10 +6,11 @@ use serde::Serialize;
 
 use super::{NodeState, Standing, Tally};
 use crate::{
-    api::{ConditionResult, NodeEvaluation, NodeFailure, RuleStatus, TaintStatus},
+    api::{ConditionResult, ConditionStatus, NodeEvaluation, NodeFailure, RuleStatus, TaintStatus},
     policy::{
         node::Node,
         plan::{Context, plan_for},
+        requirements::Finding,
         rule::{Rule, ValidSpec},
         text::Text,
     },
@@ -95,15 +96,22 @@ fn evaluation(
     lists_all: bool,
     context: &Context,
 ) -> NodeEvaluation {
-    let findings = context.findings(rule, node);
-    let listed = findings.filter(|(_, finding)| lists_all || !finding.is_met());
-    let results = listed.map(|(requirement, finding)| ConditionResult {
-        type_: requirement.name().to_string(),
+    let result = |name: &Text, finding: Finding, required_status, default_status| ConditionResult {
+        type_: name.to_string(),
         current_status: finding.found.status,
-        required_status: requirement.required_status(),
-        default_status: Some(requirement.default_status()),
-    });
-    let condition_results: Vec<_> = results.collect();
+        required_status,
+        default_status: Some(default_status),
+    };
+    let is_listed = |finding: &Finding| lists_all || !finding.is_met();
+    let requirements = context.requirement_findings(rule, node).filter(|(_, finding)| is_listed(finding));
+    let checks = context.check_findings(rule, node).filter(|(_, finding)| is_listed(finding));
+    let condition_results: Vec<_> = requirements
+        .map(|(one, finding)| result(one.name(), finding, one.required_status(), one.default_status()))
+        .chain(
+            checks
+                .map(|(check, finding)| result(&check.title, finding, ConditionStatus::True, ConditionStatus::Unknown)),
+        )
+        .collect();
     let taint_status = if node.has_taint(&spec.taint) { TaintStatus::Present } else { TaintStatus::Absent };
     let unchanged =
         earlier.filter(|old| old.taint_status == taint_status && old.condition_results == condition_results);

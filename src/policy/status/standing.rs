@@ -8,6 +8,7 @@ use crate::policy::{
     plan::{
         Context, Forecast, Memory, RulePlan,
         blame::{self, Excuse},
+        checks::findings::UNTESTED,
         decision::{Decision, SkipReason},
         handover, plan_for, reboot, replacement,
         sharing::Edit,
@@ -82,6 +83,10 @@ pub struct Standing {
     pub is_tainted: bool,
     pub is_exempt: bool,
     pub is_dead: bool,
+    /// Whether the node was in service before one of the rule's checks applied to it.
+    pub is_untested: bool,
+    /// Whether the node is in debt, and is left in service because the rule's taint would evict its pods.
+    pub is_spared_eviction: bool,
     pub is_timed_out: bool,
     /// Whether the node is to be replaced, unless it has pods or the breaker has tripped.
     pub is_condemned: bool,
@@ -96,7 +101,7 @@ pub struct Standing {
     pub dry_run_edit: Option<Edit>,
     /// Why the gate can never open on the node.
     pub deadlock: Option<Text>,
-    /// For each of the rule's requirements in order, what was found and whether that meets it.
+    /// For each of the rule's requirements and checks in order, what was found and whether that meets it.
     pub findings: Vec<(Found, bool)>,
 }
 
@@ -133,16 +138,16 @@ impl Standing {
         standing.is_exempt = node.is_exempt_from(&rule.name);
         standing.is_dead = node.is_dead();
         standing.deadlock = deadlock(rule, node, circles, context).as_deref().map(Text::from);
-        standing.findings.reserve_exact(spec.requirements.len());
+        standing.is_spared_eviction = plan.decision == Decision::Skip(SkipReason::WouldEvict);
+        standing.findings.reserve_exact(spec.names().count());
         for (_, finding) in context.findings(rule, node) {
+            standing.is_untested |= finding.found == UNTESTED;
             standing.findings.push((finding.found, finding.is_met()));
             changes_in = sooner(changes_in, finding.expires_in);
         }
         if standing.is_timed_out && spec.condemns_on_timeout() {
-            let reprieve = replacement::reprieve((rule, spec), node, context);
-            standing.is_condemned = reprieve.is_none();
+            standing.is_condemned = replacement::reprieve((rule, spec), node, context).is_none();
             changes_in = sooner(changes_in, blame::excuse(rule, node, context).and_then(Excuse::ends_in));
-            changes_in = sooner(changes_in, reprieve.and_then(replacement::Reprieve::ends_in));
         }
         if spec.dry_run {
             let enforced =
@@ -175,7 +180,9 @@ fn claim(
     let has_failed = state.failure(rule).is_some();
     let hold = handover::hold(rule, node, context);
     let has_unrecorded_taint = context.rules.is_unclaimed(&spec.taint, node);
-    if hold.is_some_and(|record| record.began == Began::InService) {
+    if hold.is_some_and(|record| record.cordoned && node.is_cordoned) {
+        None
+    } else if hold.is_some_and(|record| record.began == Began::InService) {
         Some(if matches!(plan.decision, Decision::Release(_)) { Claim::Returning } else { Claim::Spent })
     } else if rule.record_on(node).is_some_and(|own| own.began == Began::InService) {
         // An older hold that costs no budget is about to take the place of the rule's own.

@@ -127,7 +127,8 @@ impl Tally {
             let (Shares { live, dead }, tally) = (usage.about_to_be_held(), self.budgets.get(group)?);
             Some(tally.waiting_live.iter().skip(live).chain(tally.waiting_dead.iter().skip(dead)))
         };
-        self.usages(rule).filter_map(of_group).flatten().map(|turn| turn.name.clone()).collect()
+        let over_budget = self.usages(rule).filter_map(of_group).flatten().map(|turn| turn.name.clone());
+        over_budget.chain(self.first(usize::MAX, |standing| standing.is_spared_eviction)).collect()
     }
 
     /// The waiting nodes in these groups for which the rule's budget has a place, in name order.

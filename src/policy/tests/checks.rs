@@ -3,17 +3,20 @@
 use serde_json::{Value, json};
 
 use crate::policy::{
+    digest::Digest,
     fixtures::{NOW, Scene, condition, node, rule},
-    launches::{Deed, Launcher, Stock},
-    node::{Began, Node, Record},
-    plan::replacement::is_held_from_the_start,
+    launches::{Launcher, Step, Template},
+    node::{Began, Node, Placement, Record, check_result::CheckState},
+    plan::{checks::Case, replacement::is_held_from_the_start},
+    preview::{NodeCopy, run_to_end},
     requirements::{
-        check::CHECK_LABEL,
-        pod_status::Stage,
-        pods::{Pod, PodUpdate, Pods, Run},
-        sources::{SourceId, SourceUpdate, State, Update},
+        check_pod::Run,
+        pod_outcome::{Obstacle, ObstacleKind, Outcome, OutcomeKind, Stage},
+        pods::{Pod, PodUpdate, Pods},
+        sources::{SourceUpdate, State, Update},
     },
-    rule::Rule,
+    rule::{Invalid, Rule},
+    text::Text,
     time::Moment,
 };
 
@@ -35,10 +38,69 @@ fn held(name: &str, rule: &Rule, began: Began, seconds: i64) -> Node {
     }
 }
 
+fn next_pod_name(scene: &Scene, node: &Node) -> Text {
+    let case = Case::all(scene.rules.iter().next().unwrap(), node, &scene.at(0)).next().unwrap();
+    case.check.next_pod_name(&case.current().unwrap().result)
+}
+
+/// The rule's one check has one pod, which is the node's first and was made at [`NOW`].
+fn with_pod(rule: &Rule, node: &Node, stage: Stage) -> Scene {
+    let (mut scene, mut pods, check) = (Scene::new([rule.clone()]), Pods::default(), &rule.checks()[0]);
+    let run = Run {
+        uid: "p".into(),
+        node_uid: node.uid.clone(),
+        rule_uid: Some(rule.uid.clone()),
+        check_key: Some(check.key.clone()),
+        template: Some(Digest::of("t")),
+        made_from: Some(Digest::of("t")),
+        is_scheduled: false,
+        is_alive: true,
+        stage,
+    };
+    let name = next_pod_name(&scene, node);
+    let pod = Pod { name: name.clone(), state: None, transition: NOW, created: NOW, since: NOW, run: Some(run.into()) };
+    pods.extend([PodUpdate { node: node.name.clone(), name, pod: Some(pod), seen: NOW }]);
+    scene.sources.apply(SourceUpdate { source: check.source.clone(), update: Update::Whole(State::Pods(pods)) });
+    scene
+}
+
 #[test]
-fn the_name_of_a_checks_pod_is_fixed() {
-    let (rule, node) = (checking(json!({})), Node { boot_id: Some("b-1".into()), ..node("n", "a", None) });
-    assert_eq!(rule.valid().unwrap().checks[0].pod_prefix(&rule.uid, &node), "c-a0bc0bfa30cf92d3-");
+fn the_key_of_a_check_and_the_name_of_its_first_pod_are_fixed() {
+    let rule = checking(json!({}));
+    let node = Node { boot_id: Some("b-1".into()), ..held("n", &rule, Began::Joining, 0) };
+    assert_eq!(*rule.checks()[0].key, Digest::of("c/ns/t").to_string());
+    assert_eq!(&*next_pod_name(&Scene::new([rule]), &node), "c-a0bc0bfa30cf92d3-1");
+}
+
+#[test]
+fn a_pod_that_was_made_for_one_request_does_not_answer_the_next_even_if_neither_was_stored() {
+    let rule = checking(json!({}));
+    let (scene, mut fleet) = (Scene::new([rule.clone()]), [NodeCopy::from(held("n", &rule, Began::Joining, 0))]);
+    run_to_end(&mut fleet, &scene.at(0));
+    let asked = |value| next_pod_name(&scene, &Node { recheck: Some(Digest::of(value)), ..fleet[0].node.clone() });
+    assert_ne!(asked("first"), asked("second"));
+}
+
+#[test]
+fn a_pod_that_seems_to_hang_fails_only_once_its_kubelet_has_had_time_to_report() {
+    let rule = checking(json!({"checks": [{"name": "c", "namespace": "ns", "podTemplate": "t", "attempts": 1}]}));
+    let node = held("n", &rule, Began::Joining, 0);
+    let overdue = Outcome { kind: OutcomeKind::Failed, started: Moment(0), ending: Default::default() };
+    let scene = with_pod(&rule, &node, Stage::Running { started: Moment(0), if_overdue: Some(overdue) });
+    let state = |watched_for| Case::all(&rule, &node, &scene.at(watched_for)).next().unwrap().state();
+    assert_eq!([state(119), state(120)], [Some(CheckState::Owed), Some(CheckState::Failed)]);
+}
+
+#[test]
+fn a_result_stays_while_a_rule_that_cannot_be_understood_may_have_its_check() {
+    let rule = checking(json!({}));
+    let mut fleet = [NodeCopy::from(held("n", &rule, Began::Joining, 0))];
+    let invalid = Rule { spec: Err(Invalid::from("a newer CRD".to_owned())), ..rule.clone() };
+    let counts = [vec![rule], vec![invalid], vec![]].map(|rules| {
+        run_to_end(&mut fleet, &Scene::new(rules).at(0));
+        fleet[0].node.results.len()
+    });
+    assert_eq!(counts, [1, 1, 0]);
 }
 
 #[test]
@@ -61,20 +123,15 @@ fn a_hold_that_began_late_may_be_of_a_node_that_has_served() {
 fn a_stuck_pod_is_named_after_20_s_and_gives_way_after_a_minute_if_another_node_waits() {
     let rule = checking(json!({}));
     let nodes = ["stuck", "waiting"].map(|name| held(name, &rule, Began::Joining, 0));
-    let name = format!("{}1", rule.valid().unwrap().checks[0].pod_prefix(&rule.uid, &nodes[0])).as_str().into();
-    let stage = Stage::Pending(Some("no room".to_owned()));
-    let run =
-        Run { uid: "p".into(), node_uid: nodes[0].uid.clone(), is_scheduled: false, made_from: "t".into(), stage };
-    let pod = Pod { name, state: None, transition: NOW, created: NOW, since: NOW, run: Some(run.into()) };
-    let (mut scene, mut pods) = (Scene::new([rule.clone()]), Pods::default());
-    pods.extend([PodUpdate { node: "stuck".into(), name: pod.name.clone(), pod: Some(pod), seen: NOW }]);
-    let source = SourceId::Pods { namespace: "ns".into(), selector: CHECK_LABEL.into() };
-    scene.sources.apply(SourceUpdate { source, update: Update::Whole(State::Pods(pods.clone())) });
-    let stock = Stock { pods: [("ns".into(), pods)].into(), digests: [("c".into(), "t".into())].into() };
+    let obstacle = Obstacle { kind: ObstacleKind::Other, words: "ErrImagePull".into() };
+    let scene = with_pod(&rule, &nodes[0], Stage::Pending(Some(obstacle)));
+    let template = Template { digest: Digest::of("t"), made_from: Digest::of("t"), placement: Placement::default() };
+    let templates = [(rule.checks()[0].key.clone(), template)].into();
     let decided = |seconds, count| {
         let find = |name: &_| nodes.iter().find(|node| node.name == *name);
-        let launches = Launcher::default().decide(&rule, &stock, nodes.iter().take(count), find, &scene.at(seconds));
-        assert!(launches.orders.iter().all(|order| matches!(order.deed, Deed::Delete(_))));
+        let launches =
+            Launcher::default().decide(&rule, &templates, nodes.iter().take(count), find, &scene.at(seconds));
+        assert!(launches.orders.iter().all(|order| matches!(order.step, Step::Delete(_))));
         (launches.obstacle.is_some(), launches.orders.len())
     };
     assert_eq!(

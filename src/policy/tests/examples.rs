@@ -5,11 +5,12 @@ use serde_json::json;
 use crate::{
     api::RuleStatus,
     policy::{
+        digest::Digest,
         fixtures::*,
         node::{Node, Record},
         plan::{Context, change::Action, plan},
         preview::{self, NodeCopy},
-        requirements::sources::State,
+        requirements::sources::{SourceUpdate, State, Update},
         rule::Rule,
         status::{Circles, Failure, NodeState, Standing, Tally, status},
         takeover,
@@ -83,6 +84,22 @@ fn a_break_starts_hold_after_and_release_after_again() {
         (30, true, &[]),
         (31, true, &["removed"]),
     ];
+    for (second, up, actions) in script {
+        set_up(&mut n, up);
+        assert_eq!(step(&mut n, &scene.at(second)), actions, "at {second}s");
+    }
+}
+
+#[test]
+fn a_debt_that_is_spared_an_eviction_does_not_use_up_the_hold_after_of_a_requirement() {
+    let checks = json!([{"name": "c", "namespace": "ns", "podTemplate": "t"}]);
+    let mut scene =
+        Scene::new([rule("r", json!({"holdAfter": "10s", "checks": checks, "taint": {"effect": "NoExecute"}}))]);
+    let source = scene.rules.sources().pop_first().unwrap();
+    scene.sources.apply(SourceUpdate { source, update: Update::Whole(State::Pods(Default::default())) });
+    let mut n = NodeCopy::from(Node { recheck: Some(Digest::of("again")), ..node("n", "a", None) });
+    let script: [(_, _, &[&str]); 5] =
+        [(0, true, &[]), (60, true, &[]), (61, false, &[]), (70, false, &[]), (71, false, &["added"])];
     for (second, up, actions) in script {
         set_up(&mut n, up);
         assert_eq!(step(&mut n, &scene.at(second)), actions, "at {second}s");

@@ -3,4 +3,5 @@
 mod checks;
 mod deadlocks;
 mod examples;
+mod pod_outcomes;
 pub mod properties;

@@ -82,6 +82,7 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             since,
             began,
             timeout: None,
+            cordoned: false,
             remove_only: false,
         };
         let kinds = [MarkerKind::Completed, MarkerKind::Passed];

@@ -1,21 +1,16 @@
-//! What must hold in a pool, worked out from the model alone.
+//! What must hold of a pool's pods and timeout actions, worked out from the model alone. [`super::debts`] judges the results.
 
 use std::rc::Rc;
 
-use serde_json::Value;
-
-use super::{KEY, RULE_UID};
+use super::{RULE_UID, pods::OVERDUE_AFTER};
 use crate::simulation::{
-    model::{CheckPod, Node, Phase, SECOND},
+    model::{CheckPod, KEYS, Node, Phase, SECOND},
     replica::Id,
     world::World,
 };
 
-/// Whether the node's annotation says that it has passed, on this machine and in this boot.
-fn has_stored_pass(node: &Node) -> bool {
-    let stored = node.checked.get(RULE_UID).map(|stored| serde_json::from_str::<Value>(stored).unwrap());
-    stored.is_some_and(|stored| stored["node"] == *node.uid && stored["boot"] == *node.boot.to_string())
-}
+/// The taint of a rule that has a timeout action.
+const KEY: &str = KEYS[0];
 
 /// Whether the rule holds the node as joining, rejoined or adopted.
 fn is_held_as_new(node: &Node) -> bool {
@@ -26,13 +21,9 @@ fn is_held_as_new(node: &Node) -> bool {
 }
 
 impl World {
-    fn has_succeeded(&self, node: &Node) -> bool {
-        self.pool.as_ref().unwrap().successes.contains(&(node.uid.clone(), node.boot))
-    }
-
     pub(super) fn note_who_passes(&mut self) {
         let passes =
-            |node: &&Rc<Node>| node.condition.is_good && (!self.pool_rule().has_check || self.has_succeeded(node));
+            |node: &&Rc<Node>| node.condition.is_good && (!self.pool_rule().has_check || self.has_ever_passed(node));
         let passing = Vec::from_iter(
             self.store.nodes.values().filter(|node| node.created > 0).filter(passes).map(|node| node.uid.clone()),
         );
@@ -44,23 +35,7 @@ impl World {
         self.note_who_passes();
         let (rule, about) = (self.pool_rule().clone(), (before, asked));
         let is_released = before.has_taint(KEY) && !asked.has_taint(KEY);
-        let is_let_off = before.is_exempt || self.oracle.was_bypassed_since(before.changed);
-        if is_released && rule.has_check && is_held_as_new(before) && !is_let_off {
-            self.oracle.ensure(self.has_succeeded(before), "released on no pass of this boot and machine", about);
-            self.oracle.ensure(has_stored_pass(asked), "released before its pass was stored", about);
-            self.trace.count("release on a pass");
-        }
-        let is_true = !has_stored_pass(asked) || self.has_succeeded(before);
-        self.oracle.ensure(is_true, "stored a pass that never was", about);
-        let is_taken_out = !before.records.contains_key(RULE_UID)
-            && asked.records.get(RULE_UID).is_some_and(|record| record.began == "in-service")
-            && !before.has_taint(KEY);
-        let may_be_void = rule.rejoins && before.boot > 0;
-        self.oracle.ensure(
-            !is_taken_out || !before.condition.is_good || may_be_void,
-            "a check tainted a node in service",
-            about,
-        );
+        self.check_debts(before, asked, &mut admitted);
         if asked.has_timeout_condition && !before.has_timeout_condition {
             self.oracle.ensure(
                 rule.action == Some("Condition") && self.has_timed_out(before),
@@ -82,38 +57,25 @@ impl World {
     fn has_timed_out(&self, node: &Node) -> bool {
         let Some(record) = node.records.get(RULE_UID).filter(|_| node.has_taint(KEY)) else { return false };
         self.pool_rule().hold_timeout.is_some_and(|timeout| self.now >= record.since + timeout)
-            || self.pool.as_ref().unwrap().have_failed.contains(&node.uid)
+            || self.may_have_failed(node)
     }
 
     /// `read` is the node as it was when the controller last read it.
     pub(super) fn check_launch(&mut self, read: &Node) {
-        let has_rejoined = self.pool_rule().rejoins && read.boot > 0;
-        self.oracle.ensure(
-            read.has_taint(KEY) && (is_held_as_new(read) || has_rejoined),
-            "a check ran in service",
-            read,
-        );
-        let stored =
-            self.store.nodes.get(read.name).filter(|stored| stored.uid == read.uid && stored.boot == read.boot);
-        self.oracle.ensure(
-            !stored.is_some_and(|stored| has_stored_pass(stored)),
-            "a check that had passed ran again",
-            read,
-        );
+        self.oracle.ensure(read.has_taint(self.pool_rule().key), "a check ran in service", read);
+        self.note_reason_for_test(read);
         let pods = self.store.reports.check_pods.values();
-        let is_active = |pod: &&CheckPod| matches!(pod.phase, Phase::Pending | Phase::Running);
+        // A pod that is past its timeout has no slot. While a rule is being renamed, each of the two has its own slots.
+        let is_active = |pod: &&CheckPod| {
+            let is_in_time = self.now + SECOND < pod.since + OVERDUE_AFTER;
+            (pod.phase == Phase::Pending || (pod.phase == Phase::Running && is_in_time))
+                && self.pool_rule().uid == RULE_UID
+        };
         self.oracle.ensure(
             pods.filter(is_active).count() < 2,
             "more pods than parallelism",
             &self.store.reports.check_pods,
         );
-        if let Some(stored) = read.checked.get(RULE_UID) {
-            self.trace.count(if stored.contains(&read.uid) {
-                "check run again after a reboot"
-            } else {
-                "check on a copied Node"
-            });
-        }
     }
 
     pub(super) fn check_replacement(&mut self, deleter: Id, node: &Node) {
@@ -151,23 +113,26 @@ impl World {
         for pod in pods.values() {
             let node = self.store.nodes.get(pod.node).filter(|node| node.uid == pod.node_uid);
             let is_kept = node.is_some_and(|node| {
-                pod.phase == Phase::Failed || (!rule.is_live() && node.records.contains_key(RULE_UID))
+                // A test that comes to nothing is run again and again, and a rule that is not live leaves things be.
+                let is_still_tested = node.records.contains_key(&rule.uid) && (node.is_faulty || !rule.is_live());
+                let has_a_log = matches!(pod.phase, Phase::Failed | Phase::Hanging | Phase::Refused)
+                    || (pod.phase == Phase::Evicted && self.truth().were_interrupted.contains(&node.uid));
+                has_a_log || is_still_tested || rule.is_dry_run
             });
             self.oracle.ensure(is_kept, "a pod is left over", (pod, node));
         }
         let is_paused = self.store.replacements.as_deref().is_some_and(|stored| stored.contains(r#""count":3"#));
         for node in self.store.nodes.clone().values() {
-            let is_held = node.records.contains_key(RULE_UID);
+            let is_held = node.records.contains_key(&rule.uid);
             self.oracle.ensure(is_held || !node.has_timeout_condition, "the condition is stranded", node);
             if !rule.gates(node) || rule.is_bypassed(self.now) {
                 continue;
             }
+            self.check_debt_at_rest(node);
             let failures = pods.values().filter(|pod| pod.node_uid == node.uid && pod.phase == Phase::Failed).count();
-            let is_sound = node.condition.is_good && node.boot == 0 && failures < 2;
-            self.oracle.ensure(!is_held || !is_sound, "a node that passes is held", node);
             let has_failed =
                 (failures >= 2 && is_held_as_new(node)) || (!node.condition.is_good && rule.hold_timeout.is_some());
-            if is_held && has_failed && node.boot == 0 {
+            if is_held && has_failed && node.boot == 0 && rule.action.is_some() {
                 let began_at_once = node.records[RULE_UID].since < node.created + 20 * SECOND && is_held_as_new(node);
                 let may_go = node.is_karpenters && !node.is_protected && node.served.is_empty() && began_at_once;
                 let is_dealt_with =

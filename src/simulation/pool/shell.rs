@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{RULE_UID, pod_news};
+use super::pods::template_digest;
 use crate::{
     api::{Replacements, RuleStatus},
     fleet::Input,
     policy::{
-        launches::{Deed, Launcher, Order, Stock},
-        node::Node,
-        requirements::{Topic, pods::Pods},
+        launches::{Creation, Launcher, Order, Step, Template},
+        node::{Node, Placement},
+        requirements::{Topic, check_facts::CheckReport},
         rule::Rule,
         status::breaker,
     },
     simulation::{
         faults::Fault,
-        model::{CheckPod, Phase, SECOND},
+        model::{self, CheckPod, Phase, SECOND},
         oracle::Term,
         replica::Id,
         translate,
@@ -26,10 +26,26 @@ use crate::{
 /// What a write of the rule's status is conditional on: its generation, and what the status held.
 type Version = (u64, Option<String>);
 
+/// What the controller for checks remembers: its term, and a launcher for each rule by UID.
+#[derive(Default)]
+struct Memory {
+    term: Term,
+    launchers: BTreeMap<String, Launcher>,
+}
+
+/// The orders of one reconcile that have yet to be carried out, with the rule and the template that they are for.
+struct Errands {
+    rule_uid: String,
+    template: u32,
+    orders: Vec<Order>,
+}
+
 impl World {
     pub fn start_pool_controllers(&mut self, id: Id) {
-        self.later(id, move |world| world.list_pods(id, (world.replicas[id].term, Launcher::default())));
-        self.later(id, move |world| world.look_for_victim(id));
+        self.later(id, move |world| world.reconcile_checks(id, Memory::default()));
+        if self.pool_rule().action.is_some() {
+            self.later(id, move |world| world.look_for_victim(id));
+        }
     }
 
     fn later(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
@@ -47,72 +63,90 @@ impl World {
     }
 
     /// The rule as the replica has it, if it leads and that is the stored version.
-    fn led_rule(&self, id: Id) -> Option<Rule> {
-        let rule = self.replicas[id].fleet.overview()?.context.rules.by_uid(&RULE_UID.into())?;
-        (rule.generation == self.pool_rule().generation.cast_signed() && !self.has(Fault::Outage)).then(|| rule.clone())
+    fn led_rule(&self, id: Id, stored: &model::Rule) -> Option<Rule> {
+        let rule = self.replicas[id].fleet.overview()?.context.rules.by_uid(&stored.uid.as_str().into())?;
+        (rule.generation == stored.generation.cast_signed() && !self.has(Fault::Outage)).then(|| rule.clone())
     }
 
     fn read_node(&self, name: &str) -> Option<Node> {
         self.store.nodes.get(name).map(|node| translate::node(node))
     }
 
-    fn list_pods(&mut self, id: Id, (term, launcher): (Term, Launcher)) {
+    fn reconcile_checks(&mut self, id: Id, memory: Memory) {
         // A replica that has lost the Lease has lost what it remembered too.
-        let mut launcher = if term == self.replicas[id].term { launcher } else { Launcher::default() };
-        let (term, mut pods) = (self.replicas[id].term, Pods::default());
-        let Some(rule) = self.led_rule(id).filter(|_| self.pool_rule().has_check && self.can_read_sources()) else {
-            return self.later(id, move |world| world.list_pods(id, (term, launcher)));
+        let term = self.replicas[id].term;
+        let mut memory = if memory.term == term { memory } else { Memory { term, ..Memory::default() } };
+        let stored = self.pick(&self.store.rules.clone());
+        let Some(rule) = self.led_rule(id, &stored).filter(|_| stored.has_check) else {
+            return self.later(id, move |world| world.reconcile_checks(id, memory));
         };
-        pods.extend(pod_news(&BTreeMap::new(), &self.store.reports.check_pods, self.now));
-        let stock = Stock { pods: [("checks".into(), pods)].into(), digests: [("burn-in".into(), "t".into())].into() };
+        let (template, key) = (self.store.template, rule.checks()[0].key.clone());
+        let digest = template_digest(template);
+        let templates = [(key.clone(), Template { digest, made_from: digest, placement: Placement::default() })].into();
         self.after_request(id, move |world| {
             world.feed(id, Input::TimePassed);
             let fleet = world.replicas[id].fleet.overview().filter(|_| world.replicas[id].term == term);
-            let launches = fleet.and_then(|fleet| fleet.launches(&rule, &stock, &mut launcher)).unwrap_or_default();
+            let launcher = memory.launchers.entry(stored.uid.clone()).or_default();
+            let Some(launches) = fleet.and_then(|fleet| fleet.launches(&rule, &templates, launcher)) else {
+                return world.later(id, move |world| world.reconcile_checks(id, memory));
+            };
             if launches.awaits_rules {
                 world.want_rules(id);
             }
-            let (topic, rule_uid) = (Topic::Checks, rule.uid);
+            let (topic, report) =
+                (Topic::Checks, CheckReport { templates: vec![(key, digest)], stuck: launches.stuck });
+            world.feed(id, Input::ChecksReported { rule_uid: rule.uid.clone(), report });
             world.feed(
                 id,
-                Input::Inquired { rule_uid, topic, trouble: launches.obstacle.map(|why| topic.trouble(why)) },
+                Input::Inquired { rule_uid: rule.uid, topic, trouble: launches.obstacle.map(|why| topic.trouble(why)) },
             );
-            world.follow_orders(id, launches.orders, (term, launcher));
+            world.check_who_is_counted_as_passing(id);
+            world.follow_orders(id, Errands { rule_uid: stored.uid, template, orders: launches.orders }, memory);
         });
     }
 
-    fn follow_orders(&mut self, id: Id, mut orders: Vec<Order>, (term, mut launcher): (Term, Launcher)) {
-        let Some(order) = orders.pop().filter(|_| self.replicas[id].term == term && !self.has(Fault::Outage)) else {
-            return self.later(id, move |world| world.list_pods(id, (term, launcher)));
+    fn follow_orders(&mut self, id: Id, mut errands: Errands, mut memory: Memory) {
+        let term = memory.term;
+        let Some(order) = errands.orders.pop().filter(|_| self.replicas[id].term == term && !self.has(Fault::Outage))
+        else {
+            return self.later(id, move |world| world.reconcile_checks(id, memory));
         };
         let (read, fresh) = (self.store.nodes.get(&*order.node_name).cloned(), self.read_node(&order.node_name));
         let was_restored = self.was_restored;
         self.after_request(id, move |world| {
             let is_sent = world.can_write(id) && world.replicas[id].term == term && world.was_restored == was_restored;
-            match (&order.deed, read) {
+            match (&order.step, read) {
                 _ if !is_sent || !order.stands_for(fresh.as_ref()) => {}
-                (Deed::Make(_), Some(node)) => {
-                    launcher.note_try(&order.pod, None, world.clocks());
-                    if !world.store.reports.check_pods.contains_key(&*order.pod) {
+                (Step::Make(key), Some(node)) => {
+                    let is_taken = world.store.reports.check_pods.contains_key(&*order.pod);
+                    let creation = if is_taken { Creation::NameTaken } else { Creation::Made };
+                    memory.launchers.entry(errands.rule_uid.clone()).or_default().note_try(
+                        &order.pod,
+                        creation,
+                        world.clocks(),
+                    );
+                    if !is_taken {
                         world.check_launch(&node);
-                        let (uid, now) = (format!("pod-{}", world.now), world.now);
                         let pod = CheckPod {
-                            uid,
+                            uid: format!("pod-{}", world.now),
                             node: node.name,
                             node_uid: node.uid.clone(),
-                            created: now,
+                            rule_uid: errands.rule_uid.clone(),
+                            check_key: key.to_string(),
+                            template: errands.template,
+                            created: world.now,
                             phase: Phase::Pending,
-                            since: now,
+                            since: world.now,
                         };
                         world.store.reports.check_pods.insert(order.pod.to_string(), pod);
                     }
                 }
-                (Deed::Make(_), None) => {}
-                (Deed::Delete(uid), _) => world.store.reports.check_pods.retain(|_, pod| pod.uid != uid.to_string()),
+                (Step::Make(_), None) => {}
+                (Step::Delete(uid), _) => world.store.reports.check_pods.retain(|_, pod| pod.uid != uid.to_string()),
             }
-            world.tell(format_args!("{term:?} has had the order {} {:?}", order.pod, order.deed));
+            world.tell(format_args!("{term:?} has had the order {} {:?}", order.pod, order.step));
             world.notify_sources();
-            world.follow_orders(id, orders, (term, launcher));
+            world.follow_orders(id, errands, memory);
         });
     }
 
@@ -131,7 +165,7 @@ impl World {
 
     fn look_for_victim(&mut self, id: Id) {
         let again = move |world: &mut Self| world.later(id, move |world| world.look_for_victim(id));
-        let Some(rule) = self.led_rule(id) else { return again(self) };
+        let Some(rule) = self.led_rule(id, self.pool_rule()) else { return again(self) };
         let topic =
             if self.pool_rule().action == Some("Replace") { Topic::RightToReplace } else { Topic::RightToSetCondition };
         self.feed(id, Input::Inquired { rule_uid: rule.uid.clone(), topic, trouble: None });

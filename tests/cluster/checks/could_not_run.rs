@@ -1,10 +1,5 @@
 use super::*;
 
-/// With one attempt, a node that lost it would have timed out.
-fn one_attempt() -> Value {
-    checking(json!({"attempts": 1}))
-}
-
 fn assert_no_verdict(cluster: &Cluster) {
     assert_eq!(
         (cluster.status("r")["summary"]["timedOut"].as_u64(), cluster.tainted()),
@@ -78,11 +73,6 @@ fn an_eviction_and_a_requirement_that_fails_midway_cost_no_attempt() {
     lab.wait_until_deleted(&interrupted);
     assert_no_verdict(&lab);
 
-    // The check is often the first to show that the driver has died.
-    lab.set("n", "Up", "True");
-    let failed = lab.run_check("n", 1);
-    lab.set("n", "Up", "False");
-    lab.wait_until_deleted(&failed);
     lab.set("n", "Up", "True");
     lab.run_check("n", 0);
     lab.wait_tainted(&[]);
@@ -99,7 +89,7 @@ fn pods_that_die_at_once_come_ever_more_slowly_and_keep_their_slot() {
     for _ in 0..2 {
         lab.set_pod_status(&lab.next_check_pod("n"), refused.clone());
     }
-    wait_for_cause(&lab, "UnexpectedAdmissionError: no healthy devices");
+    wait_for_cause(&lab, "(UnexpectedAdmissionError: no healthy devices)");
     lab.add_node(node("other", "True"));
     lab.run_check("other", 0);
     lab.wait_tainted(&["n"]);

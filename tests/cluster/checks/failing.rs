@@ -2,7 +2,7 @@ use super::*;
 use crate::machines::TIMED_OUT;
 
 #[test]
-fn a_node_that_fails_every_attempt_times_out_at_once_and_deleting_its_pods_tries_again() {
+fn a_node_that_fails_every_attempt_times_out_at_once_and_explain_says_how_to_try_again() {
     let lab = Lab::new();
     let controller = lab.controller();
     lab.add_rule("r", checking(json!({})).with(json!({"timeoutAction": "Label"})));

@@ -1,9 +1,12 @@
 //! Checks, beside the real scheduler.
 
 mod could_not_run;
+mod debts;
 mod exactly_once;
 mod failing;
 mod passing;
+mod rechecks;
+mod verdicts;
 
 use std::ops::Deref;
 
@@ -47,6 +50,11 @@ impl Lab {
 /// The changes that give a rule the one check `burn-in`.
 pub fn checking(changes: Value) -> Value {
     json!({"checks": [check("burn-in").with(changes)]})
+}
+
+/// With one attempt, a node that loses it has failed.
+pub fn one_attempt() -> Value {
+    checking(json!({"attempts": 1}))
 }
 
 /// The same changes, and no condition.

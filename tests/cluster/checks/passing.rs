@@ -9,7 +9,7 @@ fn checks_run_in_order_once_all_else_is_met_and_a_pass_is_stored_before_its_pod_
     let (lab, rule) = (Lab::new(), json!({"checks": [check("first"), check("second")]}));
     let proxy = Proxy::to(&lab);
     let controller = lab.controller_at(&proxy.url, &[]);
-    let uid = lab.add_rule("r", rule);
+    lab.add_rule("r", rule);
     lab.wait_ready("r", "True", "Enforcing");
     let stored = lab.add_node(machine("n").with(json!({"status": {"conditions": [condition("Ready", "True")]}})));
     lab.wait_tainted(&["n"]);
@@ -38,10 +38,11 @@ fn checks_run_in_order_once_all_else_is_met_and_a_pass_is_stored_before_its_pod_
     lab.wait_until_deleted(&second);
     lab.wait_for_a_look();
     assert!(lab.check_pods("n").is_empty());
-    let passes: Value =
-        serde_json::from_str(lab.node("n")["metadata"]["annotations"][format!("{CHECKED}{uid}")].text()).unwrap();
-    assert_eq!((passes["node"].text(), passes["boot"].text()), (stored.uid(), "first"));
-    assert_eq!(passes["passed"].each("name"), ["first", "second"]);
+    let passes = Value::from(lab.results("n"));
+    assert_eq!(
+        [passes.each("state"), passes.each("node"), passes.each("boot")],
+        [["passed"; 2], [stored.uid(); 2], ["first"; 2]]
+    );
 
     controller.wait_metric(r#"check_results_total{check="second",result="passed""#, 1);
     controller.wait_metric(r#"check_duration_seconds_count{check="first",result="passed""#, 1);
@@ -92,7 +93,10 @@ fn the_pod_is_the_template_pinned_to_its_node_and_the_scheduler_gives_it_the_dev
     let terms =
         &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
     assert_eq!(terms, &json!([{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n"]}]}]));
-    assert_eq!(spec["tolerations"].each("key")[..3], ["example.com/gpu", KEY, "readiness.k8s.io/other"]);
+    assert_eq!(
+        spec["tolerations"].each("key")[..4],
+        ["example.com/gpu", KEY, "readiness.k8s.io/other", "node.kubernetes.io/unschedulable"]
+    );
     assert_eq!((&spec["restartPolicy"], &spec["activeDeadlineSeconds"]), (&json!("Never"), &json!(91)));
     assert_eq!(spec["containers"][0]["env"], json!([name, {"name": "A", "value": "b"}]));
     assert_eq!(spec["initContainers"][0]["env"][0], name);
@@ -121,7 +125,7 @@ fn a_check_is_for_joining_and_adopted_nodes_and_never_for_one_in_service() {
     lab.set("failing", "Up", "True");
     lab.wait_tainted(&[]);
     lab.wait_for_a_look();
-    lab.wait_status("old", json!({"summary": {"passing": 2}}));
+    lab.wait_status("old", json!({"summary": {"passing": 2, "untested": 2}}));
     assert_eq!(lab.api.list(CHECK_PODS), [Value::Null; 0]);
     assert!(![history.taints_of("young"), history.taints_of("serving")].concat().contains(&true));
 
@@ -152,7 +156,7 @@ fn dry_run_and_suspend_start_no_pod() {
 }
 
 #[test]
-fn a_pass_is_for_one_boot_of_one_machine_and_only_rejoin_on_runs_the_check_again() {
+fn a_pass_is_for_one_node_and_only_rejoin_on_runs_the_check_again_after_a_reboot() {
     let lab = Lab::new();
     let _controller = lab.controller();
     let only_check = without_conditions(checking(json!({})));
@@ -163,7 +167,7 @@ fn a_pass_is_for_one_boot_of_one_machine_and_only_rejoin_on_runs_the_check_again
         lab.wait_until_deleted(&lab.run_check(name, 0));
     }
     wait_for_boot(&lab, "again", &uid, "first");
-    let annotation = format!("{CHECKED}{uid}");
+    let annotation = format!("{RESULT}{}", lab.node("again").annotated(RESULT)[0]);
     let copied =
         json!({"metadata": {"annotations": {&annotation: lab.node("again")["metadata"]["annotations"][&annotation]}}});
     lab.add_node(machine("copy").in_pool("b").with(copied));
@@ -196,6 +200,27 @@ fn parallelism_bounds_the_pods_and_a_node_costs_one_pod_and_two_writes() {
         ended.iter().for_each(|pod| lab.wait_until_deleted(pod));
     }
     assert_eq!((lab.tainted().len(), proxy.calls(makes_pod).len(), proxy.calls(Call::writes_node).len()), (0, 6, 12));
+}
+
+#[test]
+fn a_new_node_costs_no_list_of_pods_and_no_request_about_an_old_failure() {
+    let lab = Lab::new();
+    let proxy = Proxy::to(&lab);
+    let controller = lab.controller_at(&proxy.url, &[]);
+    lab.add_rule("r", one_attempt());
+    lab.add_node(node("failed", "True"));
+    lab.run_check("failed", 1);
+    lab.wait_result("failed", "failed");
+    controller.wait_until_done();
+    proxy.forget_calls();
+    lab.add_node(node("new", "True"));
+    lab.wait_until_deleted(&lab.run_check("new", 0));
+    controller.wait_until_done();
+    let lists_pods = |call: &Call| {
+        call.method == "GET" && call.path.ends_with("/pods") && !call.is_watch() && !call.checks_version()
+    };
+    let wasted = proxy.calls(|call| lists_pods(call) || call.path.contains("failed"));
+    assert!(wasted.is_empty() && lab.check_pods("failed").len() == 1, "{wasted:?}");
 }
 
 #[test]

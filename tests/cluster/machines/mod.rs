@@ -12,7 +12,7 @@ use crate::support::*;
 pub const BOOT: &str = "readiness.k8s.io/boot-";
 pub const TIMED_OUT: &str = "readiness.k8s.io/timed-out";
 
-fn ago(seconds: i64) -> String {
+pub fn ago(seconds: i64) -> String {
     (Timestamp::now() - SignedDuration::from_secs(seconds)).strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 

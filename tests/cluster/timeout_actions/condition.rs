@@ -19,11 +19,15 @@ fn the_condition_keeps_its_time_while_any_rule_has_the_node_timed_out_and_goes_b
     lab.wait_event("n", "HoldTimedOut");
     assert_has(&explain(&lab, "n"), &["The rule sets the condition ReadinessTimedOut"]);
 
-    let (history, failed) = (History::start(&lab.api), lab.run_check("n", 1));
-    lab.wait_status("checked", json!({"summary": {"timedOut": 1}}));
+    // A failure behind a closed gate is no verdict. So the node meets this rule first, and `releaseAfter` keeps the hold.
+    let history = History::start(&lab.api);
+    lab.edit_rule("r", json!({"releaseAfter": "1h"}));
     lab.set("n", "Up", "True");
+    lab.wait_status("r", json!({"summary": {"passing": 1, "timedOut": 1}}));
+    lab.run_check("n", 1);
+    lab.wait_status("checked", json!({"summary": {"timedOut": 1}}));
+    lab.edit_rule("r", json!({"releaseAfter": null}));
     lab.wait_tainted(&[]);
-    // A new leader does not know of the failed pod at first.
     controller.kill();
     let controller = lab.controller();
     controller.wait_metric("timed_out_nodes", 1);
@@ -32,7 +36,7 @@ fn the_condition_keeps_its_time_while_any_rule_has_the_node_timed_out_and_goes_b
         history.states().iter().filter(|state| state.name() == "n").all(|state| *state.condition(CONDITION) == set)
     );
 
-    lab.api.delete(&format!("{CHECK_PODS}/{}", failed.name())).ok();
+    lab.kubectl("readiness recheck n").ok();
     wait_eq(|| condemned(&lab).len(), 0);
     lab.run_check("n", 1);
     wait_eq(|| condemned(&lab), ["n"]);

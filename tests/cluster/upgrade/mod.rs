@@ -1,6 +1,7 @@
 //! Today's build against each earlier release: what a release stored still opens, and what it offered is still there.
 
 mod build;
+mod checks;
 mod handover;
 mod helm;
 mod interface;
@@ -54,15 +55,21 @@ fn stored_boots_and_the_timeout_label_come_through_the_first_release_whole() {
 
 #[test]
 #[ignore = "builds earlier releases; `make test-upgrade` runs it"]
-fn passes_of_checks_and_the_count_of_replacements_come_through_each_release_whole() {
+fn results_of_checks_and_the_count_of_replacements_come_through_each_release_whole() {
     let (before_checks, with_checks) = RELEASES.split_at(2);
     for commit in before_checks {
         // Such a release takes `timeoutAction: Replace` for an invalid spec, and so it leaves that rule's nodes alone.
-        newer_fields::checks_there_and_back(&Build::release(commit), ("False", "InvalidSpec"));
+        checks::there_and_back(&Build::release(commit), ("False", "InvalidSpec"));
     }
     for commit in with_checks {
-        newer_fields::checks_there_and_back(&Build::release(commit), ("True", "Enforcing"));
+        checks::there_and_back(&Build::release(commit), ("True", "Enforcing"));
     }
+}
+
+#[test]
+#[ignore = "builds earlier releases; `make test-upgrade` runs it"]
+fn a_passed_a_failed_and_a_running_check_of_format_5_become_results() {
+    checks::from_format_5(&Build::release(RELEASES[2]));
 }
 
 #[test]

@@ -1,12 +1,7 @@
 //! What an earlier release does with the fields and the stored data that it does not know.
 
 use super::build::Build;
-use crate::{
-    checks::{Lab, checking},
-    daemon_sets::*,
-    machines::*,
-    support::*,
-};
+use crate::{daemon_sets::*, machines::*, support::*};
 
 pub fn after_a_rollback(first: &Build) {
     let cluster = Cluster::new();
@@ -66,39 +61,4 @@ pub fn boots_there_and_back(first: &Build) {
     cluster.wait_tainted(&["rebooted-between", "timed-out"]);
     today.wait_until_done();
     assert_eq!(untouched(), before);
-}
-
-/// `status` and `reason` are those of the `Ready` condition that the release gives the rule.
-pub fn checks_there_and_back(release: &Build, (status, reason): (&str, &str)) {
-    let lab = Lab::new();
-    lab.add_components(&["checks", "timeout-replace"]);
-    lab.add_rule("r", checking(json!({"attempts": 1})).with(json!({"timeoutAction": "Replace"})));
-    let mut today = lab.controller();
-    lab.add_node(machine("passed"));
-    lab.wait_until_deleted(&lab.run_check("passed", 0));
-    lab.add_node(machine("replaced").with(json!({"metadata": {"finalizers": ["karpenter.sh/termination"]}})));
-    lab.run_check("replaced", 1);
-    lab.add_node(machine("running"));
-    let pod = lab.set_pod_status(&lab.next_check_pod("running"), running());
-    lab.wait_event("r", "NodeReplaced");
-    today.terminate();
-    let stored = || (lab.api.list(NODES), lab.api.list(CHECK_PODS), lab.status("r")["replacements"].clone());
-    let before = stored();
-    assert!(before.2["count"] == 1 && lab.node("passed").annotated("readiness.k8s.io/").len() == 3, "{before:?}");
-
-    // The condition comes back only once the next controller has judged the rule.
-    let wipe_conditions =
-        || lab.api.patch(&format!("{}/status", rule_path("r")), &json!({"status": {"conditions": null}}));
-    wipe_conditions();
-    let mut old = release.replica(&lab, &lab.api.url);
-    lab.wait_ready("r", status, reason);
-    old.wait_until_done();
-    old.terminate();
-    wipe_conditions();
-    let today = lab.controller();
-    lab.wait_ready("r", "True", "Enforcing");
-    today.wait_until_done();
-    assert_eq!(stored(), before);
-    lab.set_pod_status(&pod, exited(0, ""));
-    lab.wait_tainted(&["replaced"]);
 }

@@ -139,7 +139,7 @@ impl Gate {
         self.pending += usize::from(has_work);
         let Some(rule) = rule else { return };
         let unmet = context.findings(rule, node).filter(|(_, finding)| !finding.is_met());
-        let unmet = BTreeSet::from_iter(unmet.map(|(requirement, finding)| (requirement.name(), finding.found.words)));
+        let unmet = BTreeSet::from_iter(unmet.map(|(name, finding)| (name, finding.found.words)));
         self.met += usize::from(unmet.is_empty() && rule.valid().is_some());
         for (requirement, found) in unmet {
             match self.blockers.iter_mut().find(|known| known.requirement == *requirement && known.found == found) {
