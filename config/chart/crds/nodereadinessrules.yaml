@@ -77,7 +77,8 @@ spec:
               checks:
                 description: >-
                   Pods that must succeed on each new node, one after another, once it meets the
-                  other requirements; up to 8. A check never runs on a node in service.
+                  other requirements; up to 8. A node in service is tested only if the annotation
+                  readiness.k8s.io/recheck gets a new value.
                 items:
                   properties:
                     attempts:
