@@ -107,8 +107,11 @@ fn is_worth_reading(attempt: Attempt, result: &CheckResult, context: &Context) -
             && !pause_left(result, context.now).is_zero();
     }
     match attempt.run.stage {
-        // A sidecar that runs on would keep the devices from the next attempt.
-        Stage::Ended(_) => !attempt.run.is_alive || result.state == CheckState::Failed,
+        // A sidecar that runs on would keep the devices from the next attempt. But a kubelet reports the end of the test
+        // a moment before the end of its pod, so the pod gets until then.
+        Stage::Ended(_) => {
+            !attempt.run.is_alive || result.state == CheckState::Failed || !pause_left(result, context.now).is_zero()
+        }
         Stage::Running { .. } => attempt.has_outstayed(context.now.wall),
         Stage::Pending(_) | Stage::Deleting(_) => false,
     }

@@ -7,7 +7,11 @@ fn a_node_that_fails_every_attempt_times_out_at_once_and_explain_says_how_to_try
     let controller = lab.controller();
     lab.add_rule("r", checking(json!({})).with(json!({"timeoutAction": "Label"})));
     lab.add_node(node("n", "True"));
-    let first = lab.run_check("n", 3);
+    // A kubelet reports the end of the container first, and the end of the pod a moment later.
+    let first = lab.set_pod_status(&lab.next_check_pod("n"), exited(3, "").with(json!({"phase": "Running"})));
+    wait_eq(|| lab.result("n")["spent"].items().len(), 1);
+    lab.wait_for_a_look();
+    assert!(lab.set_pod_status(&first, json!({"phase": "Failed"}))["metadata"]["deletionTimestamp"].is_null());
     let second = lab.next_check_pod("n");
     let ended = &first["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"];
     assert!(seconds(&second["metadata"]["creationTimestamp"]) >= seconds(ended) + 10);
