@@ -793,6 +793,8 @@ spec:
                   good. The others warn and keep the hold. Label labels the node
                   readiness.k8s.io/timed-out=true, and Condition sets its condition ReadinessTimedOut. Replace deletes a
                   Node of Karpenter's that has never been in service, which destroys the machine.
+                  Those two act only for the node's own fault, and pause after three nodes with no
+                  new one passing.
                 enum:
                 - Warn
                 - Release
@@ -1060,6 +1062,42 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              history:
+                description: >-
+                  The last 50 failed checks, replacements and conditions, newest first. This is
+                  stored state too.
+                items:
+                  properties:
+                    instanceType:
+                      description: The node's label node.kubernetes.io/instance-type.
+                      type: string
+                    message:
+                      description: What was wrong with the node.
+                      type: string
+                    node:
+                      description: The node's name.
+                      type: string
+                    outcome:
+                      description: CheckFailed, Replaced or ConditionSet.
+                      enum:
+                      - CheckFailed
+                      - ConditionSet
+                      - Replaced
+                      type: string
+                    providerID:
+                      description: The node's spec.providerID, by which its cloud or its vendor knows the machine.
+                      type: string
+                    time:
+                      description: When it happened.
+                      format: date-time
+                      type: string
+                  required:
+                  - node
+                  - outcome
+                  - time
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               nodeEvaluations:
                 description: >-
                   What each node shows. Past the controller's --status-node-limit, only failed
@@ -1136,22 +1174,64 @@ spec:
                 type: integer
               replacements:
                 description: >-
-                  The Nodes that timeoutAction Replace has deleted since a new node last passed.
-                  Unlike the rest of the status, this is stored state, and the controller reads it
-                  back.
+                  The nodes that timeoutAction Condition or Replace has given up since a new node
+                  last passed. This is stored state, and the controller reads it back. Set it to
+                  null to end a pause.
                 properties:
                   count:
                     description: How many there have been. From three on, there is one an hour.
                     minimum: 0.0
                     type: integer
+                  kinds:
+                    description: >-
+                      The same count for each kind of node, of which only a node of that kind ends
+                      it. There are at most 100.
+                    items:
+                      properties:
+                        arch:
+                          description: The label kubernetes.io/arch.
+                          type: string
+                        count:
+                          description: How many there have been. From three on, there is one an hour.
+                          minimum: 0.0
+                          type: integer
+                        instanceType:
+                          description: The label node.kubernetes.io/instance-type.
+                          type: string
+                        lastNode:
+                          description: The name of the last Node.
+                          type: string
+                        lastNodeUID:
+                          description: The UID of the last Node, so that a second try at it is not counted.
+                          type: string
+                        lastTime:
+                          description: When the last one was counted, which is just before the action was taken.
+                          format: date-time
+                          type: string
+                        newAfter:
+                          description: The count ends once a node passes that was created after this time.
+                          format: date-time
+                          type: string
+                        nodePool:
+                          description: The label karpenter.sh/nodepool.
+                          type: string
+                      required:
+                      - count
+                      - lastNode
+                      - lastNodeUID
+                      - lastTime
+                      - newAfter
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   lastNode:
                     description: The name of the last Node.
                     type: string
                   lastNodeUID:
-                    description: The UID of the last Node, so that a second try at deleting it is not counted.
+                    description: The UID of the last Node, so that a second try at it is not counted.
                     type: string
                   lastTime:
-                    description: When the last one was counted, which is just before its Node was deleted.
+                    description: When the last one was counted, which is just before the action was taken.
                     format: date-time
                     type: string
                   newAfter:

@@ -12,7 +12,7 @@ const ORDERS: [(&str, &str); 3] = [
     ),
     (
         "policy",
-        "text time node requirements rule takeover plan launches status preview waits tolerations fixtures tests",
+        "text time node requirements rule takeover plan launches condemn status preview waits tolerations fixtures tests",
     ),
     ("cluster", "error kubeconfig client metadata list watch nodes rights rules rule_cache sources events lease"),
 ];

@@ -157,7 +157,8 @@ pub struct RuleSpec {
     /// What follows holdTimeout or a failed check. Warn (when omitted) gives a HoldTimedOut Warning. Release, for
     /// bootstrap-only rules, also releases the node for good. The others warn and keep the hold. Label labels the node
     /// readiness.k8s.io/timed-out=true, and Condition sets its condition ReadinessTimedOut. Replace deletes a Node of
-    /// Karpenter's that has never been in service, which destroys the machine.
+    /// Karpenter's that has never been in service, which destroys the machine. Those two act only for the node's own
+    /// fault, and pause after three nodes with no new one passing.
     pub timeout_action: Option<TimeoutAction>,
 }
 

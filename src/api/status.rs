@@ -31,25 +31,88 @@ pub struct RuleStatus {
     pub failed_nodes: Option<Vec<NodeFailure>>,
     /// What the rule would do if it were not in dry run.
     pub dry_run_results: Option<DryRunResults>,
-    /// The Nodes that timeoutAction Replace has deleted since a new node last passed. Unlike the rest of the status,
-    /// this is stored state, and the controller reads it back.
+    /// The nodes that timeoutAction Condition or Replace has given up since a new node last passed. This is stored
+    /// state, and the controller reads it back. Set it to null to end a pause.
     pub replacements: Option<Replacements>,
+    /// The last 50 failed checks, replacements and conditions, newest first. This is stored state too.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub history: Option<Vec<HistoryEntry>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Replacements {
+    #[serde(flatten)]
+    pub all: ReplacementCount,
+    /// The same count for each kind of node, of which only a node of that kind ends it. There are at most 100.
+    #[schemars(extend("x-kubernetes-list-type" = "atomic"))]
+    pub kinds: Option<Vec<KindCount>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct KindCount {
+    #[serde(flatten)]
+    pub kind: NodeKind,
+    #[serde(flatten)]
+    pub counted: ReplacementCount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeKind {
+    /// The label node.kubernetes.io/instance-type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_type: Option<String>,
+    /// The label kubernetes.io/arch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arch: Option<String>,
+    /// The label karpenter.sh/nodepool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_pool: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplacementCount {
     /// How many there have been. From three on, there is one an hour.
     pub count: usize,
-    /// When the last one was counted, which is just before its Node was deleted.
+    /// When the last one was counted, which is just before the action was taken.
     pub last_time: Time,
     /// The name of the last Node.
     pub last_node: String,
-    /// The UID of the last Node, so that a second try at deleting it is not counted.
+    /// The UID of the last Node, so that a second try at it is not counted.
     #[serde(rename = "lastNodeUID")]
     pub last_node_uid: String,
     /// The count ends once a node passes that was created after this time.
     pub new_after: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HistoryEntry {
+    /// When it happened.
+    pub time: Time,
+    /// The node's name.
+    pub node: String,
+    /// The node's spec.providerID, by which its cloud or its vendor knows the machine.
+    #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
+    /// The node's label node.kubernetes.io/instance-type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance_type: Option<String>,
+    /// CheckFailed, Replaced or ConditionSet.
+    pub outcome: HistoryOutcome,
+    /// What was wrong with the node.
+    #[serde(default)]
+    pub message: String,
+}
+
+// Within one second, entries are in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum HistoryOutcome {
+    CheckFailed,
+    ConditionSet,
+    Replaced,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer, de};
 use crate::policy::{
     node::Id,
     requirements::check_pod::{
-        CONTAINERS_ANNOTATION, KEY_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, TEMPLATE_ANNOTATION,
+        CONTAINERS_ANNOTATION, KEY_ANNOTATION, LARGE_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION,
+        TEMPLATE_ANNOTATION,
     },
     time::Moment,
 };
@@ -43,6 +44,8 @@ struct OwnAnnotations {
     made_from: Option<String>,
     #[serde(rename = "readiness.k8s.io/containers")]
     containers: Option<String>,
+    #[serde(rename = "readiness.k8s.io/large")]
+    large: Option<String>,
 }
 
 impl OwnAnnotations {
@@ -53,6 +56,7 @@ impl OwnAnnotations {
             (TEMPLATE_ANNOTATION, self.template),
             (MADE_FROM_ANNOTATION, self.made_from),
             (CONTAINERS_ANNOTATION, self.containers),
+            (LARGE_ANNOTATION, self.large),
         ];
         all.into_iter().filter_map(|(key, value)| value.map(|value| (key.to_owned(), value))).collect()
     }

@@ -1,24 +1,25 @@
 //! Turning the fleet's notices into events, log lines and counters.
 
 use std::{
+    fmt::Display,
     sync::Mutex,
     time::{Duration, Instant},
 };
 
 use super::rule_metrics::RuleMetrics;
 use crate::{
-    api::TIMED_OUT_CONDITION,
+    api::{TIMED_OUT_CONDITION, TimeoutAction},
     cluster::events::{Outbox, Reason},
     fleet::{Evaluation, Fleet, Notice, Refusal},
     pacing::RateLimit,
     policy::{
+        condemn::{self, Condemned, Spared},
         node::{Began, MarkerKind, Node, boot::Rejoined, check_result::CheckState},
         plan::{
             Context,
             change::{Action, Operation, RuleChange, TaintChange, TaintEdit},
             checks::{self, attempts::PodResult, edits::CheckEdit},
             decision::ReleaseReason,
-            timeout_condition::ConditionEdit,
             timeout_label,
         },
         requirements::Verdict,
@@ -103,13 +104,42 @@ impl Recorder {
         }
     }
 
-    pub fn replaced(&self, node: &Node, rule: &Rule, context: &Context) {
-        let (reason, blockers) = (Reason::NODE_REPLACED, blockers(node, Some(rule), context));
-        let note = format!("Rule '{}' has deleted {}, which timed out waiting for {blockers}", rule.name, node.name);
-        tracing::warn!(node = &*node.name, rule = &*rule.name, why = blockers, "{}", reason.name);
+    pub fn gave_up(&self, condemned: &Condemned, rule: &Rule, context: &Context) {
+        let (node, reason) = (condemned.node(), Reason::NODE_REPLACED);
+        let (why, machine) = (blockers(node, Some(rule), context), node.provider_id.as_deref());
+        if condemned.action() == condemn::Action::SetCondition {
+            return tracing::warn!(
+                node = &*node.name,
+                rule = &*rule.name,
+                why,
+                machine,
+                "{TIMED_OUT_CONDITION} is set"
+            );
+        }
+        let id = machine.map(|id| format!(". Its machine is {id}")).unwrap_or_default();
+        let note = format!("Rule '{}' has deleted {}, which timed out waiting for {why}{id}", rule.name, node.name);
+        tracing::warn!(node = &*node.name, rule = &*rule.name, why, machine, "{}", reason.name);
         self.outbox.post(node, reason, &note);
         self.outbox.post(rule, reason, &note);
         self.metrics.of(rule).replacements.inc();
+    }
+
+    pub fn spared(&self, node: &Node, rule: &Rule, why: &Spared) {
+        let (reason, note) =
+            (Reason::NODE_SPARED, format!("Rule '{}' does not replace the node, because {why}", rule.name));
+        tracing::warn!(node = &*node.name, rule = &*rule.name, why = note, "{}", reason.name);
+        self.outbox.post(node, reason, &note);
+        self.outbox.summarize(rule, reason, &node.name, &note);
+    }
+
+    pub fn action_failed(&self, node: &Node, rule: &Rule, why: impl Display) {
+        if rule.valid().is_some_and(|spec| spec.on_timeout == TimeoutAction::Replace) {
+            return self.warn_about(rule, Reason::REPLACE_ERROR, &format!("{} is not replaced: {why}", node.name));
+        }
+        let reason = Reason::failed(Operation::Annotate);
+        let note = format!("Cannot set the condition {TIMED_OUT_CONDITION} on {}: {why}", node.name);
+        self.outbox.post(node, reason, &note);
+        self.warn_about(rule, reason, &note);
     }
 
     /// Warns that `rival`, a field manager, keeps undoing the change.
@@ -270,9 +300,8 @@ impl Recorder {
         if change.removes_label {
             tell(Reason::failed(Operation::Annotate), None, format!("remove the label {}", timeout_label::KEY));
         }
-        if let Some(edit) = &change.condition {
-            let verb = if *edit == ConditionEdit::Remove { "remove" } else { "set" };
-            tell(Reason::failed(Operation::Annotate), None, format!("{verb} the condition {TIMED_OUT_CONDITION}"));
+        if change.removes_condition {
+            tell(Reason::failed(Operation::Annotate), None, format!("remove the condition {TIMED_OUT_CONDITION}"));
         }
         for change @ RuleChange { uid, name, .. } in &change.rules {
             let what = match &change.action {

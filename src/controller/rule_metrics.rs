@@ -91,7 +91,7 @@ impl Series {
         let results = opts(rule, "check_results_total", "Pods of checks that have ended, by result.");
         let check = spread("check_duration_seconds", "From the start of a check's pod to its verdict.", &HOLD_BUCKETS);
         let replaced = opts(rule, "replacements_total", "Nodes deleted by timeoutAction Replace.");
-        let paused = opts(rule, "replacements_paused", "1 while the rule replaces only one node an hour, else 0.");
+        let paused = opts(rule, "replacements_paused", "1 while the rule gives up only one node an hour, else 0.");
         let write_errors =
             ["AddTaintError", "RemoveTaintError", "EvaluationError", "StatusUpdateError", "FinalizerError"];
         Self {

@@ -9,10 +9,10 @@ use kube::core::ObjectMeta;
 
 use super::{
     Operator,
-    timeout_actions::{Replacer, Right},
+    timeout_actions::{Actions, Right},
 };
 use crate::{
-    api::{RuleStatus, TimeoutAction},
+    api::RuleStatus,
     cluster::{
         self, Error, RequestError,
         events::Reason,
@@ -21,8 +21,9 @@ use crate::{
     },
     pacing::{LONGEST_RETRY, backoff},
     policy::{
-        rule::Rule,
-        status::{Answer, breaker},
+        condemn::{breaker::Breaker, history, turns::Turns},
+        rule::{Rule, ValidSpec},
+        status::Answer,
         takeover::OldCrd,
         time::sooner,
     },
@@ -43,13 +44,15 @@ pub struct RuleState {
     status: Arc<RuleStatus>,
     /// The digest of the stored status, which shows whether someone else has written it.
     status_digest: u64,
+    /// Whether the stored history has an entry for an action that then failed, which `status` no longer has.
+    has_false_entry: bool,
     status_not_before: Option<Instant>,
     /// How many writes of the status in a row have been refused for what they hold, or for want of a permission.
     status_refusals: u32,
     held_back_since: Option<Instant>,
     old_crd: OldCrd,
     right: Right,
-    replacer: Replacer,
+    turns: Turns,
     /// The reason and the generation of the last Warning about `Ready=False`.
     warned: Option<(&'static str, i64)>,
     /// How many reconciles in a row have failed.
@@ -158,24 +161,30 @@ impl Reconciler<'_> {
     }
 
     async fn take_timeout_action(&mut self) -> Result<AgainAt, Failure> {
-        let (operator, rule) = (self.operator, self.rule);
-        let ask_at = self.state.right.inquire(operator, rule).await;
-        if rule.live().is_some_and(|spec| spec.on_timeout == TimeoutAction::Replace)
-            && let Some((node, counted)) = self.state.replacer.next(operator, rule, &self.state.status).await
+        let ask_at = self.state.right.inquire(self.operator, self.rule).await;
+        let previous = self.state.status.clone();
+        if self.rule.live().is_some_and(ValidSpec::condemns_on_timeout)
+            && let Some((condemned, status)) = self.actions().next(&previous).await
         {
-            // This write fails if the rule has changed at all, so it also shows that the rule still calls for the delete.
-            let status = RuleStatus { replacements: Some(counted), ..RuleStatus::clone(&self.state.status) };
-            match self.write_status(status).await?.replacements {
-                Some(_) => self.state.replacer.delete(&node, operator, rule).await,
-                None => self.state.replacer.give_up(
-                    &node,
-                    "the CRD drops status.replacements. Apply the new one",
-                    operator,
-                    rule,
-                ),
+            // This write fails if the rule has changed at all, so it also shows that the rule still calls for the action.
+            let (written, entry) = (self.write_status(status).await, condemned.entry().clone());
+            let stored = written.inspect_err(|_| self.state.turns.try_again_first(condemned.node()))?;
+            let is_taken = if stored.replacements.is_some() {
+                self.actions().take(condemned).await
+            } else {
+                self.actions().warn(condemned.node(), "the CRD drops status.replacements. Apply the new one");
+                false
+            };
+            if !is_taken {
+                history::remove(&mut Arc::make_mut(&mut self.state.status).history, &entry);
+                self.state.has_false_entry = true;
             }
         }
-        Ok(sooner(ask_at, self.state.replacer.wake_at()))
+        Ok(sooner(ask_at, self.state.turns.wake_at(Instant::now())))
+    }
+
+    fn actions(&mut self) -> Actions<'_> {
+        Actions { operator: self.operator, rule: self.rule, turns: &mut self.state.turns }
     }
 
     async fn keep_status(&mut self) -> Result<AgainAt, Failure> {
@@ -191,9 +200,9 @@ impl Reconciler<'_> {
             return Ok(None);
         };
         self.warn_unless_ready(&ready);
-        let is_paused = status.replacements.as_ref().is_some_and(breaker::has_tripped);
+        let is_paused = Breaker::as_stored(status.replacements.as_ref()).pause().is_some();
         self.operator.recorder.metrics.of(self.rule).replacements_paused.set(is_paused.into());
-        if self.check_for_new_crd().await? || status != *self.state.status {
+        if self.check_for_new_crd().await? || self.state.has_false_entry || status != *self.state.status {
             self.write_status(status).await?;
         }
         Ok(self.state.old_crd.next_check())
@@ -249,7 +258,7 @@ impl Reconciler<'_> {
             WARNED.call_once(|| tracing::warn!("{}", OldCrd::WARNING));
         }
         (self.state.status, self.state.status_digest) = (Arc::new(status), written.status_digest());
-        self.state.metadata = Some(written.metadata);
+        (self.state.metadata, self.state.has_false_entry) = (Some(written.metadata), false);
         Ok(stored)
     }
 

@@ -1,30 +1,26 @@
-//! The requests behind `timeoutAction: Condition` and `Replace`. They are part of a rule's reconcile, because the count
-//! of replacements is in the rule's status, which has one writer.
+//! The requests behind `timeoutAction: Condition` and `Replace`. They are part of a rule's reconcile, because the breaker's
+//! count is in the rule's status, which has one writer. All that is decided here is decided in `policy::condemn`.
 
 use std::{
-    collections::HashMap,
     fmt::Display,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use super::Operator;
+use super::{Operator, checks};
 use crate::{
-    api::{Replacements, RuleStatus},
-    cluster::{Error, RequestError, events::Reason, nodes, rights, sources},
+    api::{RuleStatus, TimeoutAction},
+    cluster::{Error, RequestError, nodes, rights, sources},
+    fleet::Refusal,
     policy::{
-        node::{Id, Node},
+        condemn::{Condemned, Fresh, FreshPods, Spared, turns::Turns},
+        node::Node,
         requirements::Topic,
         rule::Rule,
-        status::breaker,
     },
 };
 
 const ASK_AGAIN: Duration = Duration::from_secs(10);
-/// One node is looked at in this time, so that a whole pool that times out causes no storm of requests.
-const BETWEEN_NODES: Duration = Duration::from_secs(1);
-/// Pods are not watched for this, so a node that has one is looked at again after this long.
-const LOOK_AGAIN: Duration = Duration::from_secs(15);
 
 /// Whether the controller has the right that one rule's action needs.
 #[derive(Default)]
@@ -62,94 +58,75 @@ impl Right {
     }
 }
 
-/// Which of one rule's condemned nodes is next.
-#[derive(Default)]
-pub struct Replacer {
-    not_before: Option<Instant>,
-    /// The nodes that are not to be looked at again before an instant, by UID.
-    put_off: HashMap<Id, Instant>,
+/// Takes one rule's action, on one node at a time.
+pub struct Actions<'a> {
+    pub operator: &'a Operator,
+    pub rule: &'a Rule,
+    pub turns: &'a mut Turns,
 }
 
-impl Replacer {
-    /// When there may be more to do. Otherwise the fleet has the rule reconciled once a node is condemned.
-    pub fn wake_at(&self) -> Option<Instant> {
-        self.not_before.filter(|at| *at > Instant::now())
-    }
-
-    /// The next Node to delete, as it has just been read, and what to store before that.
-    pub async fn next(
-        &mut self,
-        operator: &Operator,
-        rule: &Rule,
-        status: &Arc<RuleStatus>,
-    ) -> Option<(Node, Replacements)> {
-        let now = Instant::now();
-        self.put_off.retain(|_, until| *until > now);
-        if self.wake_at().is_some() {
-            return None;
-        }
-        let (asked_about, stored, put_off) = (rule.clone(), status.clone(), self.put_off.clone());
-        let candidate = operator.ask(move |fleet| {
-            let (fleet, rule) = (fleet.overview()?, &asked_about);
-            let counted = fleet.replacements(rule, &stored);
-            let may_go = |node: &&Node| {
-                !put_off.contains_key(&node.uid) && breaker::allows(node, counted.as_ref(), fleet.context.now.wall)
-            };
-            fleet.condemned(rule).find(may_go).cloned()
-        });
-        let candidate = candidate.await?;
-        self.not_before = Some(now + BETWEEN_NODES);
-        match self.confirm(&candidate, operator, rule, status).await {
-            Ok(confirmed) => confirmed,
-            Err(error) => {
-                self.give_up(&candidate, &error, operator, rule);
-                None
+impl Actions<'_> {
+    /// The next node to give up, and the status to store before that.
+    pub async fn next(&mut self, status: &Arc<RuleStatus>) -> Option<(Condemned, RuleStatus)> {
+        let (rule, stored, mut turns) = (self.rule.clone(), status.clone(), std::mem::take(self.turns));
+        let suspect;
+        (suspect, *self.turns) = self
+            .operator
+            .ask(move |fleet| {
+                (fleet.overview().and_then(|fleet| fleet.next_suspect(&rule, &stored, &mut turns)).cloned(), turns)
+            })
+            .await;
+        let suspect = suspect?;
+        let fresh = self.read_afresh(&suspect).await.inspect_err(|error| self.warn(&suspect, error)).ok()??;
+        let (rule, stored) = (self.rule.clone(), status.clone());
+        match self.operator.ask(move |fleet| Some(fleet.overview()?.condemn(&rule, &stored, &fresh))).await? {
+            Ok(condemned) => return Some(condemned),
+            Err(why @ Spared::HasWork(_)) if self.turns.take_warning(&suspect) => {
+                self.operator.recorder.spared(&suspect, self.rule, &why);
             }
+            Err(Spared::HasWork(_)) => {}
+            Err(_) => self.turns.try_again(&suspect, Instant::now()),
         }
+        None
     }
 
-    async fn confirm(
-        &mut self,
-        candidate: &Node,
-        operator: &Operator,
-        rule: &Rule,
-        status: &Arc<RuleStatus>,
-    ) -> Result<Option<(Node, Replacements)>, Error> {
-        let (client, name) = (&operator.client, &candidate.name);
-        let mut states = Vec::new();
-        for source in rule.valid().into_iter().flat_map(|spec| spec.sources()) {
+    /// This is `None` if the node is gone.
+    async fn read_afresh(&self, Node { name, .. }: &Node) -> Result<Option<Fresh>, Error> {
+        let (client, Some(spec)) = (&self.operator.client, self.rule.valid()) else { return Ok(None) };
+        let (mut sources, mut templates) = (Vec::new(), Vec::new());
+        for source in spec.sources() {
             let state = sources::read(client, &source, Some(name)).await;
-            states.push((source, state));
+            sources.push((source, state));
         }
-        let Some(fresh) = nodes::get(client, name).await? else { return Ok(None) };
-        if nodes::workload_on(client, name).await?.is_some() {
-            self.put_off.insert(candidate.uid.clone(), Instant::now() + LOOK_AGAIN);
-            return Ok(None);
+        for check in &spec.checks {
+            templates.extend(checks::template_digest(client, check).await?.map(|digest| (check.key.clone(), digest)));
         }
-        let (rule, status) = (rule.clone(), status.clone());
-        let approve = operator.ask(move |fleet| {
-            let counted = fleet.overview()?.approve_replacement(&rule, &status, &fresh, &states)?;
-            Some((fresh, counted))
-        });
-        Ok(approve.await)
-    }
-
-    /// The replacement must have been stored by now.
-    pub async fn delete(&mut self, node: &Node, operator: &Operator, rule: &Rule) {
-        match nodes::delete(&operator.client, node).await {
-            Ok(()) => {
-                let (recorder, node, rule) = (operator.recorder.clone(), node.clone(), rule.clone());
-                operator.ask(move |fleet| recorder.replaced(&node, &rule, &fleet.context())).await;
+        let Some(node) = nodes::get(client, name).await? else { return Ok(None) };
+        let pods = match spec.on_timeout {
+            TimeoutAction::Replace => {
+                nodes::workload_on(client, name).await?.map_or(FreshPods::NoWork, FreshPods::Work)
             }
-            // The node has changed since it was judged, and is judged again.
-            Err(error) if error.cause.is_conflict_or_gone() => {}
-            Err(error) => self.give_up(node, &error, operator, rule),
-        }
+            _ => FreshPods::NotRead,
+        };
+        Ok(Some(Fresh { node, sources, templates, pods }))
     }
 
-    /// Leaves the node for now, with a Warning.
-    pub fn give_up(&mut self, node: &Node, why: impl Display, operator: &Operator, rule: &Rule) {
-        self.put_off.insert(node.uid.clone(), Instant::now() + LOOK_AGAIN);
-        operator.recorder.warn_about(rule, Reason::REPLACE_ERROR, &format!("{} is not replaced: {why}", node.name));
+    /// The count must have been stored by now. Returns whether the action has been taken, or may have been.
+    pub async fn take(&mut self, condemned: Condemned) -> bool {
+        let Err(error) = nodes::give_up(&self.operator.client, &condemned).await else {
+            let (recorder, rule) = (self.operator.recorder.clone(), self.rule.clone());
+            self.operator.ask(move |fleet| recorder.gave_up(&condemned, &rule, &fleet.context())).await;
+            return true;
+        };
+        if error.cause.is_conflict_or_gone() {
+            self.turns.try_again_first(condemned.node());
+        } else {
+            self.warn(condemned.node(), &error);
+        }
+        matches!(Refusal::from(&error.cause), Refusal::InDoubt(_))
+    }
+
+    pub fn warn(&self, node: &Node, why: impl Display) {
+        self.operator.recorder.action_failed(node, self.rule, why);
     }
 }

@@ -10,8 +10,10 @@ use std::{
 
 use super::{Effect, view::View};
 use crate::policy::{
+    condemn::fault::FaultClock,
     node::{Id, Node, boot::Sight},
     plan::{Context, Streaks},
+    rule::Rule,
     text::Text,
     time::Tick,
 };
@@ -33,10 +35,17 @@ pub struct Inventory {
 pub struct Entry {
     pub node: Node,
     pub streaks: Streaks,
+    pub fault_clocks: Box<[FaultClock]>,
     /// When something last happened that calls for an evaluation. That needs rules which were read after this.
     pub changed_at: Tick,
     received_at: Tick,
     is_in_latest_list: bool,
+}
+
+impl Entry {
+    pub fn track_faults(&mut self, may_have_missed_a_break: bool, context: &Context) {
+        self.fault_clocks = FaultClock::track(&self.fault_clocks, may_have_missed_a_break, &self.node, context);
+    }
 }
 
 struct CatchUp {
@@ -193,6 +202,7 @@ impl Inventory {
         let (name, at) = (node.name.clone(), Tick::from(now.instant));
         let is_replaced = self.node(&name).is_some_and(|known| known.uid != node.uid);
         let mut news = Vec::from_iter(is_replaced.then(|| self.remove(&name)).flatten());
+        node.note_lifted(self.node(&name), rules.iter().filter_map(Rule::valid).map(|spec| &spec.taint));
         node.share_with(self.entries.range::<Text, _>(..=&name).rev().take(NEIGHBOURS).map(|(_, entry)| &entry.node));
         node.note_settling(self.node(&name), now.wall);
         let change = match self.get_mut(&name) {
@@ -210,8 +220,9 @@ impl Inventory {
             }
             None => {
                 node.note_future_heartbeats(sight == Sight::Consecutive, *now);
-                let streaks = Streaks::default();
-                let entry = Entry { node, streaks, changed_at: at, received_at: at, is_in_latest_list: true };
+                let (streaks, fault_clocks) = Default::default();
+                let entry =
+                    Entry { node, streaks, fault_clocks, changed_at: at, received_at: at, is_in_latest_list: true };
                 self.entries.insert(name.clone(), entry.into());
                 Change::Joined
             }
@@ -225,16 +236,18 @@ impl Inventory {
         for entry in self.entries.values_mut() {
             entry.changed_at = context.now.instant.into();
             entry.streaks.notice_missed_breaks(&entry.node, context);
+            entry.track_faults(true, context);
         }
     }
 
-    /// Updates the node's streaks. `sight` says whether a break in them may have been missed.
+    /// Updates the node's streaks and its fault clocks. `sight` says whether a break in them may have been missed.
     pub fn track(&mut self, name: &Text, sight: Sight, context: &Context) {
-        let Some(Entry { node, streaks, .. }) = self.get_mut(name) else { return };
+        let Some(entry) = self.get_mut(name) else { return };
         if sight != Sight::Consecutive {
-            streaks.notice_missed_breaks(node, context);
+            entry.streaks.notice_missed_breaks(&entry.node, context);
         }
-        streaks.track(node, context);
+        entry.streaks.track(&entry.node, context);
+        entry.track_faults(sight != Sight::Consecutive, context);
     }
 }
 

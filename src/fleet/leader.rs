@@ -247,6 +247,7 @@ impl Leader {
                 true => affected.iter().for_each(|rule| entry.streaks.track_rule(rule, &entry.node, &context)),
                 false => entry.streaks.track(&entry.node, &context),
             }
+            entry.track_faults(false, &context);
             let is_flagged = timeout_label::is_on(&entry.node) || timeout_condition::on(&entry.node).is_some();
             self.review_places(&name, seen);
             let count = self.count(&name, affected.iter().copied(), seen);
@@ -336,6 +337,11 @@ impl Leader {
             if new != *old {
                 if let Some(positions) = rule.valid().and_then(|spec| Decisive::between(spec, old, &new)) {
                     self.work.update(name, |work| work.decisive.set(rule, positions));
+                }
+                if new.has_failed_check
+                    && let Some(node) = seen.inventory.node(name)
+                {
+                    ledger.note_failed_checks(node, seen.view.now.wall);
                 }
                 ledger.set_standing(name, new);
                 self.announcer.announce(&rule.name, now);

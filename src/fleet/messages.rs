@@ -102,7 +102,7 @@ pub struct RulesRead {
 
 #[derive(Debug)]
 pub enum Effect {
-    /// Make the changes in one write, on condition that the node is still at this version. An edit of the timeout
+    /// Make the changes in one write, on condition that the node is still at this version. The removal of the timeout
     /// condition always comes alone.
     PatchNode {
         node: Box<Node>,

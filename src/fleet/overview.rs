@@ -6,14 +6,14 @@ use super::{
     announcer::Announcer, inventory::Inventory, ledger::Ledgers, pace::Pace, queue::Queue, view::View, work::Workload,
 };
 use crate::{
-    api::{Replacements, RuleStatus},
+    api::RuleStatus,
     policy::{
+        condemn::{Condemned, Fresh, Spared, Suspect, breaker::Breaker, condemn, turns::Turns},
         launches::{Launcher, Launches, Step, Templates},
         node::Node,
         plan::{Context, Memory},
-        requirements::sources::{SourceId, State},
         rule::Rule,
-        status::{Answer, NodeState, Tally, awaits_sources, breaker, status},
+        status::{Answer, NodeState, Tally, awaits_sources, status},
         takeover,
         text::Text,
     },
@@ -47,6 +47,7 @@ impl<'a> Overview<'a> {
         Some(NodeState {
             node: &entry.node,
             memory: Memory { streaks: &entry.streaks, places: self.ledgers },
+            fault_clocks: &entry.fault_clocks,
             failures: retries.failures(),
             is_backing_off: retries.is_backing_off(self.context.now.instant),
         })
@@ -138,39 +139,34 @@ impl<'a> Overview<'a> {
         Some(Launches { awaits_rules: launches.orders.len() < all, ..launches })
     }
 
-    /// The replacements in this status that still count towards the breaker.
-    pub fn replacements(self, rule: &Rule, status: &RuleStatus) -> Option<Replacements> {
-        breaker::still_counted(status.replacements.as_ref(), rule, self.nodes(), &self.context)
+    pub fn breaker(self, rule: &Rule, status: &RuleStatus) -> Breaker {
+        Breaker::of(status.replacements.as_ref(), rule, self.nodes(), &self.context)
     }
 
-    /// The nodes that the rule is to replace, unless they have pods or its breaker has tripped.
-    pub fn condemned(self, rule: &Rule) -> impl Iterator<Item = &'a Node> + use<'a> {
-        let names = self.tally_of(rule).map(|tally| tally.first(usize::MAX, |standing| standing.is_condemned));
-        names.into_iter().flatten().filter_map(move |name| self.inventory.node(&name))
+    /// The node to read afresh next, with a view to giving it up.
+    pub fn next_suspect(self, rule: &Rule, status: &RuleStatus, turns: &mut Turns) -> Option<&'a Node> {
+        let (now, names) = (self.context.now, self.tally_of(rule)?.first(usize::MAX, |standing| standing.is_suspect));
+        turns.forget_gone(|name| self.inventory.node(name));
+        let breaker = (!names.is_empty()).then(|| self.breaker(rule, status))?;
+        let suspects = names.iter().filter_map(|name| self.inventory.node(name));
+        turns.next(suspects.filter(|node| breaker.paused_until(node, now.wall).is_none()), now.instant)
     }
 
-    /// What to store before this Node is deleted, or `None` if it may not be. A watch can lag, so the node and its
-    /// sources have been read afresh, and must be as they were judged.
-    pub fn approve_replacement(
-        self,
-        rule: &Rule,
-        status: &RuleStatus,
-        fresh: &Node,
-        sources: &[(SourceId, State)],
-    ) -> Option<Replacements> {
-        let judged = self.condemned(rule).find(|node| node.name == fresh.name)?;
-        let agrees = |(source, read): &(SourceId, State)| {
-            self.context.sources.get(source).is_some_and(|watched| watched.agrees_on(read, &fresh.name))
-        };
-        // A heartbeat that the watch has not brought yet could make a stale condition count again.
-        let is_as_judged = fresh.version == judged.version && fresh.uid == judged.uid && sources.iter().all(agrees);
-        let counted = is_as_judged.then(|| self.replacements(rule, status))?;
-        breaker::count_in(fresh, counted.as_ref(), rule, self.nodes(), self.context.now.wall)
+    /// Judges a node that has been read afresh. If it is to be given up, this also returns the status to store before that.
+    pub fn condemn(self, rule: &Rule, status: &RuleStatus, fresh: &Fresh) -> Result<(Condemned, RuleStatus), Spared> {
+        let known = self.ledgers.get(rule).zip(self.state(&fresh.node.name)).filter(|_| self.has(rule));
+        let (ledger, state) = known.ok_or(Spared::HasChanged)?;
+        let suspect = Suspect::of(rule, state.node, state.fault_clocks, &self.context)?;
+        let condemned = condemn(suspect, fresh, &self.breaker(rule, status), self.nodes(), &self.context)?;
+        let mut status = status.clone();
+        ledger.add_failed_checks_to(&mut status.history);
+        condemned.enter_in(&mut status);
+        Ok((condemned, status))
     }
 
     /// The rule's status and its `Ready` answer, unless the rule has been edited since the caller read it.
     pub fn status(self, rule: &'a Rule, previous: &RuleStatus, node_limit: usize) -> Option<(RuleStatus, Answer)> {
-        let replacements = self.replacements(rule, previous);
+        let replacements = self.breaker(rule, previous).into_stored();
         let previous = match replacements == previous.replacements {
             true => previous,
             false => &RuleStatus { replacements, ..previous.clone() },
@@ -181,6 +177,7 @@ impl<'a> Overview<'a> {
         if !rule.checks().is_empty() && self.work.iter().any(|(_, work)| work.owes_marker(rule)) {
             status.observed_generation = previous.observed_generation;
         }
+        self.ledgers.get(rule)?.add_failed_checks_to(&mut status.history);
         takeover::keep_evidence(rule, &mut status, self.not_taken_over(rule));
         Some((status, ready))
     }

@@ -144,7 +144,7 @@ impl Cleanup {
         loop {
             let all = erase(&node, &self.facts.context(Forecast::Now));
             // The condition takes a request of its own.
-            let (of_status, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.condition.is_some());
+            let (of_status, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|change| change.removes_condition);
             let changes = if of_status.is_empty() { &others } else { &of_status };
             match nodes::patch(client, &node, changes).await {
                 Ok(written) => {

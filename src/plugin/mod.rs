@@ -6,6 +6,7 @@ mod connection;
 mod explain;
 mod facts;
 mod follow;
+mod history;
 mod kubeconfig;
 mod layout;
 mod leader;
@@ -23,7 +24,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
 use connection::Connection;
-use explain::Target;
+use explain::{Target, node::About};
 use output::{Answer, Format};
 
 use crate::{api::syntax, process};
@@ -189,7 +190,10 @@ impl Arguments {
             },
             _ if wants_names => refuse("only status takes -o name"),
             Command::Explain { node, name } => match Target::parse(node, name.as_deref()) {
-                Ok(Target::Node(name)) => self.show(&explain::node::ask(&connection.client()?, name).await?),
+                Ok(Target::Node(name)) => match explain::node::ask(&connection.client()?, name).await? {
+                    About::Present(node) => self.show(&*node),
+                    About::Gone(node) => self.show(&node),
+                },
                 Ok(Target::Pod(name)) => self.show(&explain::pod::ask(&connection.client()?, name).await?),
                 Err(problem) => refuse(&problem),
             },

@@ -9,11 +9,13 @@
 //! 5. [`takeover`] turns the taints that upstream left behind into records.
 //! 6. [`plan`] decides what to write to one node.
 //! 7. [`launches`] decides which pods of checks to make and to delete.
-//! 8. [`status`] counts the nodes and reports on one rule.
-//! 9. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
-//! 10. [`waits`] says how long a node waited for each requirement, and which came last.
-//! 11. [`tolerations`] says which DaemonSets a rule's taint keeps off its nodes.
+//! 8. [`condemn`] decides which machines to give up.
+//! 9. [`status`] counts the nodes and reports on one rule.
+//! 10. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
+//! 11. [`waits`] says how long a node waited for each requirement, and which came last.
+//! 12. [`tolerations`] says which DaemonSets a rule's taint keeps off its nodes.
 
+pub mod condemn;
 pub mod digest;
 #[cfg(test)]
 pub mod fixtures;

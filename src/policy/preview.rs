@@ -47,7 +47,7 @@ impl NodeCopy {
     }
 
     pub fn state(&self) -> NodeState<'_> {
-        NodeState { node: &self.node, memory: self.memory(), failures: &[], is_backing_off: false }
+        NodeState { node: &self.node, memory: self.memory(), fault_clocks: &[], failures: &[], is_backing_off: false }
     }
 
     /// Whether it takes the rest of the fleet to say what becomes of this node.

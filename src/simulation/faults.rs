@@ -134,6 +134,8 @@ impl World {
     fn meddle(&mut self, fault: Fault) {
         let gap = match fault {
             _ if !self.has(fault) => return,
+            // A taint that goes and comes back while no controller looks leaves no trace of the work that ran meanwhile.
+            Fault::Rival(.., true) if self.gives_machines_up() => return,
             Fault::Rival(name, key, adds) => {
                 self.edit_node(name, |node| node.set_taint(key, adds));
                 if adds && let Some(node) = self.store.nodes.get(name) {

@@ -26,7 +26,7 @@ use std::{
     },
 };
 
-use world::{Trace, World};
+use world::{Script, Trace, World};
 
 /// The seeds up to this one are run twice. That is enough for many of every kind, pools with checks included.
 const LAST_REPEATED: u64 = 300;
@@ -35,17 +35,26 @@ fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.parse().expect(variable))
 }
 
-fn run_and_repeat(seed: u64) -> Trace {
-    let trace = World::run(seed, false);
-    assert!(seed > LAST_REPEATED || World::run(seed, false).digest() == trace.digest(), "seed {seed} does not repeat");
-    trace
+/// Every third seed has a second story, about giving machines up.
+fn scripts(seed: u64) -> &'static [Script] {
+    if seed.is_multiple_of(3) { &[Script::Machines, Script::Usual] } else { &[Script::Usual] }
+}
+
+fn run_and_repeat(seed: u64) -> Vec<Trace> {
+    let run = |script: &Script| {
+        let trace = World::run(seed, *script, false);
+        let repeats = || World::run(seed, *script, false).digest() == trace.digest();
+        assert!(seed > LAST_REPEATED || repeats(), "seed {seed} does not repeat");
+        trace
+    };
+    scripts(seed).iter().map(run).collect()
 }
 
 #[test]
 #[ignore = "needs an optimized build; `make simulate` runs it, and `make test` runs that"]
 fn many_seeds() {
     if let Some(seed) = number("SIMULATION_SEED") {
-        return drop(World::run(seed, true));
+        return scripts(seed).iter().for_each(|script| drop(World::run(seed, *script, true)));
     }
     let (next, last) = (AtomicU64::new(1), number("SIMULATION_SEEDS").unwrap_or(1000));
     let (failed, happened) = (Mutex::new(Vec::new()), Mutex::new(BTreeMap::<_, u64>::new()));
@@ -53,7 +62,7 @@ fn many_seeds() {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed <= last && failed.lock().unwrap().len() < 10) {
             match catch_unwind(|| run_and_repeat(seed)) {
-                Ok(trace) => trace.counts.into_iter().for_each(|(what, count)| {
+                Ok(traces) => traces.into_iter().flat_map(|trace| trace.counts).for_each(|(what, count)| {
                     *happened.lock().unwrap().entry(what).or_default() += count;
                 }),
                 Err(_) => failed.lock().unwrap().push(seed),
@@ -114,7 +123,12 @@ fn many_seeds() {
         "node spared by a wider joinWindow",
         "timeout condition",
         "replacement",
-        "third replacement by a later leader",
+        "machine given up by a later leader",
+        "dead machine given up",
+        "machine given up after a rename",
+        "machine given up for a broken agent",
+        "machine given up for a broken template",
+        "machine spared for its work",
         "replacement after a reset",
         "served node spared",
     ] {
@@ -124,7 +138,7 @@ fn many_seeds() {
 
 #[test]
 fn a_seed_repeats_exactly() {
-    let digests = || [1, 2, 3].map(|seed| World::run(seed, false).digest());
+    let digests = || [1, 2, 3].map(|seed| World::run(seed, scripts(seed)[0], false).digest());
     let first = digests();
     assert!(first == digests() && first[0] != first[1]);
 }

@@ -13,10 +13,12 @@ pub const DAEMON_SET_CREATED: Time = 100 * SECOND;
 pub const YEAR: i64 = 365 * 86_400 * SECOND.cast_signed();
 pub const NODE_NAMES: [&str; 6] = ["n0", "n1", "n2", "n3", "n4", "n5"];
 pub const SHARED_KEY: &str = "readiness.k8s.io/shared";
-/// This taint has the effect NoExecute, and every other has NoSchedule.
+/// This taint has the effect NoExecute. Most have NoSchedule.
 pub const EVICTING_KEY: &str = "readiness.k8s.io/evicts";
 /// A vendor adds and removes this taint. A rule that has it has `removeOnly`.
 pub const VENDOR_KEY: &str = "example.com/vendor";
+/// This taint has the effect PreferNoSchedule, so it keeps no work away.
+pub const SOFT_KEY: &str = "readiness.k8s.io/soft";
 pub const KEYS: [&str; 4] = ["readiness.k8s.io/alone", EVICTING_KEY, SHARED_KEY, VENDOR_KEY];
 /// The name of the rule in a record that a node has written on itself.
 pub const FORGER: &str = "forged";
@@ -30,6 +32,8 @@ pub struct Node {
     pub version: u64,
     pub created: Time,
     pub pool: &'static str,
+    /// The instance type, unless this is empty.
+    pub kind: &'static str,
     /// The value of a label that no rule reads.
     pub noise: u32,
     pub is_exempt: bool,
@@ -83,6 +87,43 @@ pub struct Node {
     pub needs_test_since: Option<Time>,
     /// Whether anything has happened to the node for which it could come to owe a test.
     pub may_owe: bool,
+}
+
+/// The truth about one machine in a pool whose rule gives machines up.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub flaw: Option<Flaw>,
+    pub network_at: Time,
+    /// When its agent will be up, if that is starting.
+    pub agent_at: Option<Time>,
+    /// Whether its agent is down because all agents have been crashing.
+    pub has_crashed_agent: bool,
+    pub was_interrupted: bool,
+    pub was_interrupted_twice: bool,
+    pub has_passed: bool,
+    pub was_held: bool,
+    pub has_work: bool,
+    pub has_lasting_work: bool,
+    pub has_run_work: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    NoAgent,
+    FailsTest,
+    Dies,
+    /// The machine is sound, and every pod of its check is evicted.
+    CannotTest,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Agents {
+    #[default]
+    Sound,
+    /// The DaemonSet does not tolerate the pool's taint, which a controller can see.
+    Intolerant,
+    /// The image is broken, which looks the same as a broken machine.
+    Crashing,
 }
 
 /// The pod of a check.
@@ -146,6 +187,8 @@ pub struct Record {
     pub since: Time,
     pub began: String,
     pub is_cordoned: bool,
+    pub is_never_open: bool,
+    pub has_met: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -154,6 +197,7 @@ pub struct Rule {
     pub uid: String,
     /// This is the version at which the rule was last edited, so no two specs share one.
     pub generation: u64,
+    pub created: Time,
     pub is_being_deleted: bool,
     pub key: &'static str,
     pub pool: &'static str,
@@ -242,6 +286,7 @@ pub struct Reports {
     pub slices: BTreeMap<&'static str, (Rc<str>, Signal)>,
     /// These are by their own names.
     pub check_pods: BTreeMap<String, CheckPod>,
+    pub agents: Agents,
 }
 
 impl Reports {
@@ -264,12 +309,14 @@ pub struct Store {
     pub nodes: BTreeMap<&'static str, Rc<Node>>,
     pub rules: Vec<Rule>,
     pub reports: Reports,
-    /// How often the template of a pool's check has been edited.
+    /// How often the template of a pool's check has been edited. Where machines are given up, each odd one is broken.
     pub template: u32,
     /// The `observedGeneration` in each rule's status, by the rule's UID.
     pub observed: BTreeMap<String, u64>,
-    /// The `replacements` in the status of a pool's one rule, as JSON.
-    pub replacements: Option<String>,
+    /// The `replacements` in each rule's status, as JSON, by the rule's UID.
+    pub replacements: BTreeMap<String, String>,
+    /// By the UID of the Node.
+    pub machines: BTreeMap<String, Machine>,
     /// The `summary` in each rule's status, as JSON, by the rule's UID.
     pub summaries: BTreeMap<String, String>,
 }
@@ -293,7 +340,11 @@ pub fn zone_of(node: &str) -> Option<&'static str> {
 }
 
 pub fn effect_of(key: &str) -> &'static str {
-    if key == EVICTING_KEY { "NoExecute" } else { "NoSchedule" }
+    match key {
+        EVICTING_KEY => "NoExecute",
+        SOFT_KEY => "PreferNoSchedule",
+        _ => "NoSchedule",
+    }
 }
 
 impl Node {

@@ -166,7 +166,7 @@ impl World {
         let (uid, since) = (self.new_rule_uid(), self.now / MILLISECOND * MILLISECOND);
         let [rule, key, began] = [FORGER, self.pick(&[FOREIGN_KEYS[0], VENDOR_KEY]), "adopted"].map(str::to_owned);
         self.edit_node(name, |node| {
-            drop(node.records.insert(uid, Record { rule, key, since, began, is_cordoned: false }))
+            drop(node.records.insert(uid, Record { rule, key, since, began, ..Record::default() }))
         });
     }
 
@@ -209,7 +209,7 @@ impl World {
                 let [name, key, began] = [rule.name, rule.key, "joining"].map(str::to_owned);
                 node.records.insert(
                     rule.uid.clone(),
-                    Record { rule: name, key, since: self.now / MILLISECOND * MILLISECOND, began, is_cordoned: false },
+                    Record { rule: name, key, since: self.now / MILLISECOND * MILLISECOND, began, ..Record::default() },
                 );
                 node.set_taint(rule.key, true);
             }

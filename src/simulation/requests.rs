@@ -18,7 +18,10 @@ use crate::{
     fleet::{Input, Refusal, RulesRead},
     policy::{
         self,
-        plan::change::{self, TaintChange},
+        plan::{
+            change::{self, TaintChange},
+            timeout_condition,
+        },
         rule::RuleSet,
         text::Text,
     },
@@ -99,7 +102,7 @@ impl World {
     pub fn patch_node(&mut self, id: Id, node: &policy::node::Node, changes: &[TaintChange]) {
         let (name, term) = (node.name.clone(), self.replicas[id].term);
         let patch = match changes {
-            [TaintChange { condition: Some(edit), .. }] => edit.patch(node),
+            [TaintChange { removes_condition: true, .. }] => timeout_condition::removal_patch(node),
             _ => change::patch(node, changes),
         };
         let input = {

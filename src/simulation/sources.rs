@@ -6,7 +6,7 @@ use serde_json::{from_value, json};
 
 use super::{
     faults::Fault,
-    model::{DAEMON_SET_CREATED, NODE_NAMES, Reports, Signal, Source, Time},
+    model::{Agents, DAEMON_SET_CREATED, NODE_NAMES, Reports, SHARED_KEY, Signal, Source, Time},
     replica::Id,
     translate::moment,
     world::World,
@@ -90,7 +90,7 @@ impl World {
                 self.oracle.note_source_shown(id, source, &self.store.reports, self.now);
                 let (before, had_failed) =
                     (told.reports.replace(self.store.reports.clone()), told.failing_since.take().is_some());
-                match before.filter(|_| !had_failed) {
+                match before.filter(|before| !had_failed && before.agents == self.store.reports.agents) {
                     Some(before) => {
                         let has_changed =
                             |node: &&str| before.written(source, node) != self.store.reports.written(source, node);
@@ -119,8 +119,9 @@ fn whole(source: Source, reports: &Reports, now: Time) -> State {
         let (uid, created, placement) = (uid.into(), moment(DAEMON_SET_CREATED), from_value(pod).unwrap());
         DaemonSet { uid, created, placement, ..DaemonSet::default() }
     };
-    let agent =
-        || daemon_set("", json!({"nodeSelector": {"labelled": "true"}, "tolerations": [{"operator": "Exists"}]}));
+    let tolerated = if reports.agents == Agents::Intolerant { SHARED_KEY } else { "" };
+    let tolerations = json!([{"key": tolerated, "operator": "Exists"}]);
+    let agent = || daemon_set("", json!({"nodeSelector": {"labelled": "true"}, "tolerations": tolerations}));
     let mut state = match source {
         Source::CsiNodes => State::CsiNodes(CsiNodes::default()),
         Source::Slices => State::Slices(Slices::default()),

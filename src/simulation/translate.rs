@@ -49,11 +49,13 @@ fn time(stored: &Value) -> Time {
 
 /// This one skips the JSON, because it is called for every heartbeat.
 pub fn node(node: &Node) -> product::Node {
-    let record = |Record { rule, key, since, began, is_cordoned }: &Record| product::Record {
+    let record = |Record { rule, key, since, began, is_cordoned, is_never_open, has_met }: &Record| product::Record {
         rule: rule.as_str().into(),
         taint: TaintId { key: key.as_str().into(), effect: serde_json::from_value(effect_of(key).into()).unwrap() },
         timeout: None,
         cordoned: *is_cordoned,
+        never_open: *is_never_open,
+        has_met: *has_met,
         remove_only: key == VENDOR_KEY && rule != FORGER,
         since: Some(moment(*since)),
         began: match began.as_str() {
@@ -78,6 +80,7 @@ pub fn node(node: &Node) -> product::Node {
     let labels = [("labelled", labelled), ("noise", &noise), ("pool", node.pool)].into_iter();
     let labels = labels
         .chain(node.has_timeout_label.then_some((TIMED_OUT, "true")))
+        .chain((!node.kind.is_empty()).then_some(("node.kubernetes.io/instance-type", node.kind)))
         .chain(zone_of(node.name).map(|zone| ("zone", zone)));
     let markers = [
         (MarkerKind::Completed, &node.markers),
@@ -174,7 +177,9 @@ pub fn patched(node: &Node, patch: &Value) -> Option<Node> {
             let since = time(&record["since"]);
             let [rule, key, began] = ["rule", "key", "began"].map(|field| text(&record[field]));
             assert!((record["removeOnly"] == true) == (key == VENDOR_KEY) || rule == FORGER, "{record}");
-            (uid.to_owned(), Record { rule, key, since, began, is_cordoned: record["cordoned"] == true })
+            let [is_cordoned, is_never_open, has_met] =
+                ["cordoned", "neverOpen", "hasMet"].map(|flag| record[flag] == true);
+            (uid.to_owned(), Record { rule, key, since, began, is_cordoned, is_never_open, has_met })
         }));
     }
     Some(node)
@@ -238,6 +243,7 @@ pub fn rule(rule: &Rule) -> policy::rule::Rule {
         "uid": rule.uid,
         "resourceVersion": rule.generation.to_string(),
         "generation": rule.generation,
+        "creationTimestamp": moment(rule.created).api_time(),
         "deletionTimestamp": rule.is_being_deleted.then_some("2027-01-01T00:00:00Z"),
     });
     let stored: StoredRule = serde_json::from_str(&json!({"metadata": metadata, "spec": spec}).to_string()).unwrap();

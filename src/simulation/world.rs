@@ -30,6 +30,13 @@ const END: Time = CALM + 230 * SECOND;
 /// The default `holdAfter` of a rule that evicts.
 const LONGEST_DELAY: Time = 300 * SECOND;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Script {
+    Usual,
+    /// The cluster is a pool whose rule gives machines up.
+    Machines,
+}
+
 type Task = Box<dyn FnOnce(&mut World)>;
 
 pub struct World {
@@ -55,7 +62,7 @@ pub struct World {
     pub evicts: bool,
     /// Whether a vendor taints nodes. Unless it evicts, the rule that shares no taint then has the vendor's.
     pub has_vendor: bool,
-    /// In a fifth of the seeds the cluster is a pool with checks and timeout actions, which has its own people and oracle.
+    /// In a fifth of the seeds the cluster is a pool with a check, which has its own people and oracle.
     pub pool: Option<Pool>,
     /// Every replica that was ever started.
     pub replicas: Vec<Replica>,
@@ -85,7 +92,7 @@ impl Trace {
 
 impl World {
     /// Panics if the oracle objects.
-    pub fn run(seed: u64, is_printed: bool) -> Trace {
+    pub fn run(seed: u64, script: Script, is_printed: bool) -> Trace {
         let mut random = Rng::with_seed(seed);
         let mut world = Self {
             now: 0,
@@ -96,7 +103,7 @@ impl World {
             has_faults: random.u8(..6) > 0,
             evicts: random.u8(..3) == 0,
             has_vendor: random.u8(..3) == 0,
-            pool: (random.u8(..5) == 0).then(Pool::default),
+            pool: (random.u8(..5) == 0 || script == Script::Machines).then(Pool::default),
             random,
             store: Store::default(),
             node_log: Vec::new(),
@@ -108,16 +115,17 @@ impl World {
             tasks: BTreeMap::new(),
             tasks_so_far: 0,
         };
-        match world.pool {
-            Some(_) => world.populate_pool(),
-            None => world.populate(),
+        match (script, &world.pool) {
+            (Script::Machines, _) => world.populate_machines(),
+            (Script::Usual, Some(_)) => world.populate_pool(),
+            (Script::Usual, None) => world.populate(),
         }
         world.now = START;
         if world.has_faults {
             world.plan_faults();
         }
         (0..if world.lease.is_some() { 2 } else { 1 }).for_each(|_| world.start_replica());
-        let end = END + if world.evicts { LONGEST_DELAY } else { 0 };
+        let end = END + if world.evicts || script == Script::Machines { LONGEST_DELAY } else { 0 };
         while let Some(((due, _), task)) = world.tasks.pop_first().filter(|((due, _), _)| *due < end) {
             world.now = due.max(world.now + 1);
             task(&mut world);
@@ -125,6 +133,7 @@ impl World {
         let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.overview().is_some());
         let term = leader.expect("a replica leads").term;
         match world.pool {
+            Some(_) if script == Script::Machines => world.check_machines_at_rest(),
             Some(_) => world.check_pool_at_rest(),
             None => world.oracle.check_at_rest(&world.store, term, end),
         }
@@ -168,6 +177,9 @@ impl World {
             return same.clone();
         }
         self.note_interruption(&node);
+        if self.gives_machines_up() {
+            self.note_openings(&node);
+        }
         let node = Rc::new(Node { version: self.store.next_version(), ..node });
         self.tell(format_args!("stored {node:?}"));
         self.oracle.note_node(self.store.nodes.get(node.name).map(|old| &**old), &node);

@@ -12,7 +12,7 @@ fn a_node_is_held_and_released_with_its_record_in_the_same_write() {
     let record = held.record(&uid).unwrap();
     assert_eq!(
         record,
-        json!({"rule": "r", "key": KEY, "effect": "NoSchedule", "began": "joining", "since": record["since"].text()})
+        json!({"rule": "r", "key": KEY, "effect": "NoSchedule", "began": "joining", "neverOpen": true, "since": record["since"].text()})
     );
 
     cluster.set("n", "Up", "True");

@@ -52,7 +52,7 @@ fn fifty_nodes_that_join_while_the_controller_is_down_get_no_pod_before_they_are
     });
     assert_eq!(
         cluster.node("n0000").record(&uid).unwrap(),
-        json!({"rule": "r", "key": KEY, "effect": "NoSchedule", "began": "joining"})
+        json!({"rule": "r", "key": KEY, "effect": "NoSchedule", "began": "joining", "neverOpen": true})
     );
 
     let controller = cluster.controller();

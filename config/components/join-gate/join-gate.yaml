@@ -87,10 +87,17 @@ spec:
         && !variables.isExempt && !variables.hasCompleted && !variables.passes
     - name: recordKey
       expression: "'readiness.k8s.io/held-by-' + params.metadata.uid"
+    # A Node that comes with annotations of ours has been restored or copied, and its machine may have served.
+    - name: isNeverOpen
+      expression: >-
+        variables.taint.effect != 'PreferNoSchedule'
+        && !variables.annotations.exists(key, ['served', 'passed', 'bootstrap-completed', 'boot', 'check']
+              .exists(kind, key.startsWith('readiness.k8s.io/' + kind + '-')))
     - name: record
       expression: >-
         '{"rule":"' + params.metadata.name + '","key":"' + variables.taint.key
-        + '","effect":"' + variables.taint.effect + '","began":"joining"}'
+        + '","effect":"' + variables.taint.effect + '","began":"joining"'
+        + (variables.isNeverOpen ? ',"neverOpen":true}' : '}')
   mutations:
     - patchType: JSONPatch
       jsonPatch:

@@ -27,7 +27,7 @@ spec:
           for: 15m
           labels: {severity: critical}
           annotations:
-            summary: "Rule {{ $labels.rule }} has replaced three nodes and no new one has passed. Run: kubectl readiness status {{ $labels.rule }}"
+            summary: "Rule {{ $labels.rule }} has given up three nodes and no new one has passed. Run: kubectl readiness status {{ $labels.rule }}"
             runbook_url: docs/troubleshooting.md#nodereadinessreplacementspaused
         - alert: NodeReadinessNodesDeferred
           expr: max by (rule) (node_readiness_deferred_nodes) > 0

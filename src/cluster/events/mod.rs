@@ -32,6 +32,7 @@ impl Reason {
     pub const HOLD_TIMED_OUT: Self = Self::warning("HoldTimedOut", "Evaluate");
     pub const CHECK_FAILED: Self = Self::warning("CheckFailed", "RunCheck");
     pub const NODE_REPLACED: Self = Self::warning("NodeReplaced", "DeleteNode");
+    pub const NODE_SPARED: Self = Self::warning("NodeSpared", "DeleteNode");
     pub const REPLACE_ERROR: Self = Self::warning("ReplaceError", "DeleteNode");
     pub const STATUS_UPDATE_ERROR: Self = Self::warning("StatusUpdateError", "UpdateStatus");
     pub const FINALIZER_ERROR: Self = Self::warning("FinalizerError", "UpdateFinalizer");

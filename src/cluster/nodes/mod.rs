@@ -26,8 +26,12 @@ use crate::{
     api::{API_VERSION, KIND},
     pacing::ProblemLog,
     policy::{
+        condemn::{Action, Condemned},
         node::Node,
-        plan::change::{self, TaintChange},
+        plan::{
+            change::{self, TaintChange},
+            timeout_condition,
+        },
     },
 };
 
@@ -77,19 +81,28 @@ pub async fn get(client: &Client, name: &str) -> Result<Option<Node>, Error> {
 pub async fn patch(client: &Client, node: &Node, changes: &[TaintChange]) -> Result<Node, Error> {
     let (api, params) = (api(client), PatchParams::default());
     let written = match changes {
-        [TaintChange { condition: Some(edit), .. }] => {
-            api.patch_status(&node.name, &params, &Patch::Strategic(edit.patch(node))).await
+        [TaintChange { removes_condition: true, .. }] => {
+            api.patch_status(&node.name, &params, &Patch::Strategic(timeout_condition::removal_patch(node))).await
         }
         _ => api.patch(&node.name, &params, &Patch::Merge(change::patch(node, changes))).await,
     };
     Ok(written.map_err(cannot("patch the node"))?.node)
 }
 
-/// Deletes the Node, or fails with a conflict unless it is still this one, at this version.
-pub async fn delete(client: &Client, node: &Node) -> Result<(), Error> {
-    let judged = Preconditions { uid: Some(node.uid.to_string()), resource_version: Some(node.version.to_string()) };
-    let params = DeleteParams::default().preconditions(judged);
-    api(client).delete(&node.name, &params).await.map(drop).map_err(cannot("delete the node"))
+/// Deletes the Node or sets its condition. That fails with a conflict unless the Node is still as it was judged.
+pub async fn give_up(client: &Client, condemned: &Condemned) -> Result<(), Error> {
+    let (api, Node { name, uid, version, .. }) = (api(client), condemned.node());
+    match condemned.action() {
+        Action::Delete(_) => {
+            let judged = Preconditions { uid: Some(uid.to_string()), resource_version: Some(version.to_string()) };
+            let params = DeleteParams::default().preconditions(judged);
+            api.delete(name, &params).await.map(drop).map_err(cannot("delete the node"))
+        }
+        Action::SetCondition => {
+            let patch = Patch::Strategic(condemned.condition_patch());
+            api.patch_status(name, &PatchParams::default(), &patch).await.map(drop).map_err(cannot("patch its status"))
+        }
+    }
 }
 
 /// A pod on the node that has not finished, and is not a DaemonSet's, a static one or a check's, as its namespace and name.

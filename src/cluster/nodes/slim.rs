@@ -11,7 +11,7 @@ use crate::{
     cluster::metadata::parse_version,
     policy::{
         digest::Digest,
-        node::{Condition, Disposal, Id, Node, Resources, Taint, boot::NamedBoot},
+        node::{Condition, Disposal, Id, Node, Resources, Taint, boot::NamedBoot, check_result::excerpt},
         text::Text,
         time::Moment,
     },
@@ -54,6 +54,8 @@ struct WireMetadata {
 struct WireSpec {
     taints: Vec<Taint>,
     unschedulable: bool,
+    #[serde(rename = "providerID")]
+    provider_id: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -103,6 +105,7 @@ impl From<Wire> for SlimNode {
             .into(),
             taints: spec.taints.into(),
             is_cordoned: spec.unschedulable,
+            provider_id: excerpt(&spec.provider_id),
             conditions: status.conditions.iter().map(|wire| wire.to_condition(boot_id)).collect(),
             boot_id: Id::parse(boot_id),
             machine: Digest::unless_empty(&status.node_info.system_uuid),

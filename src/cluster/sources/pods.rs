@@ -17,7 +17,8 @@ use crate::{
     policy::{
         requirements::{
             check_pod::{
-                CONTAINERS_ANNOTATION, KEY_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, Run, TEMPLATE_ANNOTATION,
+                CONTAINERS_ANNOTATION, KEY_ANNOTATION, LARGE_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, Run,
+                TEMPLATE_ANNOTATION,
             },
             pod_outcome::{AsMade, Stage},
             pod_status::PodStatus,
@@ -64,6 +65,7 @@ fn read_one(SlimPod { metadata, spec, status }: SlimPod, is_gone: bool) -> Optio
     let run = checked.map(|(_, node_uid)| Run {
         uid: metadata.uid.as_deref().unwrap_or_default().into(),
         node_uid: node_uid.into(),
+        hides_room: annotation(LARGE_ANNOTATION).is_some(),
         is_scheduled: spec.node_name.is_some(),
         is_alive: !status.has_ended(),
         rule_uid: owner.clone(),

@@ -24,6 +24,7 @@ use kube::{
         watcher,
     },
 };
+pub use reconcile::template_digest;
 use tokio::sync::broadcast::error::RecvError;
 
 use super::Operator;

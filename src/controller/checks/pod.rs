@@ -10,11 +10,11 @@ use crate::{
     api::{API_VERSION, KIND},
     policy::{
         digest::Digest,
-        launches::Template,
-        node::{Node, Placement},
+        launches::{Template, node_pools::hides_room},
+        node::{Node, Placement, claims::Claims},
         requirements::check_pod::{
-            CHECK_LABEL, CONTAINERS_ANNOTATION, KEY_ANNOTATION, MADE_FROM_ANNOTATION, NODE_ANNOTATION, RULE_LABEL,
-            TEMPLATE_ANNOTATION,
+            CHECK_LABEL, CONTAINERS_ANNOTATION, KEY_ANNOTATION, LARGE_ANNOTATION, MADE_FROM_ANNOTATION,
+            NODE_ANNOTATION, RULE_LABEL, TEMPLATE_ANNOTATION,
         },
         rule::{Check, Rule},
         text::Text,
@@ -44,11 +44,15 @@ impl PodMaker {
         let changes = json!({"nodeName": null, "tolerations": self.tolerations(&spec)});
         json_patch::merge(&mut spec, &changes);
         let placement = Placement::deserialize(&spec).unwrap_or_default();
-        Template { digest: self.digest(), made_from: self.made_from(), placement }
+        Template { digest: self.digest(), made_from: self.made_from(), placement, claims: self.claims() }
+    }
+
+    fn claims(&self) -> Claims {
+        self.template.get("spec").and_then(|spec| Claims::deserialize(spec).ok()).unwrap_or_default()
     }
 
     /// The keys of a JSON object are written in order, so equal templates have one digest.
-    fn digest(&self) -> Digest {
+    pub fn digest(&self) -> Digest {
         Digest::of(&self.template.to_string())
     }
 
@@ -89,6 +93,9 @@ impl PodMaker {
                 TEMPLATE_ANNOTATION: self.digest(),
                 MADE_FROM_ANNOTATION: self.made_from(),
                 CONTAINERS_ANNOTATION: self.own_containers(),
+                LARGE_ANNOTATION: hides_room(&self.claims(), node).then_some("true"),
+                // Karpenter takes a node with nothing but a check on it for idle, and would remove it under the test.
+                "karpenter.sh/do-not-disrupt": "true",
             },
             "ownerReferences": [{"apiVersion": API_VERSION, "kind": KIND, "name": rule.name, "uid": rule.uid, "controller": true}],
         });

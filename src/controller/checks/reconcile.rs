@@ -9,19 +9,21 @@ use std::{
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::{Pod, PodTemplate};
 use kube::{
-    Api, Resource,
+    Api, Client, Resource,
     api::{ApiResource, DeleteParams, DynamicObject, PostParams, Preconditions},
     runtime::controller::Action,
 };
+use serde_json::Value;
 
 use super::{Context, pod::PodMaker};
 use crate::{
     cluster::{
-        self, Error, RequestError, cannot, nodes,
+        self, Error, RequestError, cannot, nodes, optional,
         rules::{self, RuleMetadata},
     },
     fleet::Input,
     policy::{
+        digest::Digest,
         launches::{Creation, Launcher, Launches, Order, Step, Templates},
         requirements::{
             Topic,
@@ -92,22 +94,33 @@ async fn decide(rule: Rule, templates: Templates, context: &Context) -> Option<L
 }
 
 /// An `Api` for any kind, whose objects are plain JSON.
-fn json_api<K: Resource<DynamicType = ()>>(context: &Context, namespace: &str) -> Api<DynamicObject> {
-    Api::namespaced_with(context.operator.client.clone(), namespace, &ApiResource::erase::<K>(&()))
+fn json_api<K: Resource<DynamicType = ()>>(client: &Client, namespace: &str) -> Api<DynamicObject> {
+    Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<K>(&()))
+}
+
+async fn get_template(client: &Client, check: &Check) -> kube::Result<Value> {
+    let found = json_api::<PodTemplate>(client, &check.namespace).get(&check.template).await?;
+    Ok(found.data.get("template").cloned().unwrap_or_default())
+}
+
+/// The digest of the check's template as it is now, if there is one.
+pub async fn template_digest(client: &Client, check: &Check) -> Result<Option<Digest>, Error> {
+    let template = optional(get_template(client, check).await).map_err(cannot("read the check's PodTemplate"))?;
+    Ok(template.map(|template| PodMaker { template, tolerated: Vec::new() }.digest()))
 }
 
 /// The inner error is a cause that only a person can mend, with its remedy.
 async fn read_template(
-    Check { namespace, template, .. }: &Check,
+    check @ Check { namespace, template, .. }: &Check,
     context: &Context,
 ) -> Result<Result<PodMaker, String>, Error> {
-    match json_api::<PodTemplate>(context, namespace).get(template).await {
-        Ok(found) => {
+    match get_template(&context.operator.client, check).await {
+        Ok(template) => {
             let mut tolerated =
                 context.operator.rules.current().map(|now| now.rules.taint_keys().to_vec()).unwrap_or_default();
             tolerated.sort();
             tolerated.dedup();
-            Ok(Ok(PodMaker { template: found.data.get("template").cloned().unwrap_or_default(), tolerated }))
+            Ok(Ok(PodMaker { template, tolerated }))
         }
         Err(error) if error.is_not_found() => Ok(Err(format!("there is no PodTemplate {namespace}/{template}"))),
         Err(error) if error.lacks_permission() => Ok(Err(format!(
@@ -125,8 +138,10 @@ async fn carry_out(
     context: &Context,
 ) -> Result<(), Error> {
     // The watch of nodes may lag. Without this read, a pod that is still needed could be deleted, or one made a second time.
-    let (fresh, pods) =
-        (nodes::get(&context.operator.client, &order.node_name).await?, json_api::<Pod>(context, &order.namespace));
+    let (fresh, pods) = (
+        nodes::get(&context.operator.client, &order.node_name).await?,
+        json_api::<Pod>(&context.operator.client, &order.namespace),
+    );
     match order.step {
         _ if !order.stands_for(fresh.as_ref()) => Ok(()),
         Step::Make(key) => {

@@ -10,10 +10,12 @@ use std::{
 pub use all::Ledgers;
 
 use crate::policy::{
+    condemn::history::{self, History},
     node::Node,
     rule::{Claim, Group, Rule, Usage},
     status::{Standing, Tally},
     text::Text,
+    time::Moment,
 };
 
 /// The API server gives up on a write after 34 s.
@@ -31,6 +33,8 @@ pub struct Ledger {
     changed_groups: BTreeSet<Group>,
     /// When the rule was first seen to be being deleted.
     deletion_seen: Option<Instant>,
+    /// The last checks that nodes have failed. A node may be gone, or be tested again, before the next status is written.
+    failed_checks: History,
 }
 
 /// A write that got no answer leaves its place in doubt. It can land only while the node is at the version that it was
@@ -55,7 +59,7 @@ impl Place {
 impl Ledger {
     fn new(rule: &Rule) -> Self {
         let (tally, places, changed_groups) = Default::default();
-        Self { rule: rule.clone(), tally, places, changed_groups, deletion_seen: None }
+        Self { rule: rule.clone(), tally, places, changed_groups, deletion_seen: None, failed_checks: None }
     }
 
     fn follow(&mut self, rule: &Rule, now: Instant) {
@@ -71,6 +75,16 @@ impl Ledger {
 
     pub fn deletion_seen(&self) -> Option<Instant> {
         self.deletion_seen
+    }
+
+    pub fn note_failed_checks(&mut self, node: &Node, now: Moment) {
+        for entry in history::failed_checks(&self.rule, node, now) {
+            history::add(&mut self.failed_checks, entry);
+        }
+    }
+
+    pub fn add_failed_checks_to(&self, stored: &mut History) {
+        self.failed_checks.iter().flatten().for_each(|entry| history::add(stored, entry.clone()));
     }
 
     pub fn set_standing(&mut self, node: &Text, standing: Standing) {

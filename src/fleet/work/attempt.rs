@@ -43,7 +43,7 @@ impl Attempt {
             self.sent.push(self.unsent.pop_front()?);
         }
         // The condition goes first, so that a node is never in service while it says that it has timed out.
-        if let Some(position) = self.sent.iter().position(|change| change.condition.is_some()) {
+        if let Some(position) = self.sent.iter().position(|change| change.removes_condition) {
             let alone = vec![self.sent.remove(position)];
             self.unsent.extend(std::mem::replace(&mut self.sent, alone));
         }

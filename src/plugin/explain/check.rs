@@ -1,16 +1,18 @@
 //! What `explain` says of one check on a node. All of it is about that node's own result and its own pod.
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodTemplate};
 use kube::Client;
 use serde::Deserialize;
 
 use crate::{
     cluster::nodes,
-    plugin::requests::get_plain,
+    plugin::requests::{get_plain, list_nodes},
     policy::{
+        launches::node_pools::{LargeTests, hides_room},
         node::{
             Placement,
             check_result::{CheckResult, CheckState},
+            claims::Claims,
         },
         plan::checks::{
             Case,
@@ -21,7 +23,7 @@ use crate::{
             check_pod::Attempt,
             pod_outcome::{ObstacleKind, Stage},
         },
-        rule::Check,
+        rule::{Check, Rule},
         text::counted,
         time::brief,
     },
@@ -38,6 +40,27 @@ pub fn how_to_pass(check: &Check, found: Found) -> Option<String> {
         NOT_STARTED => Some(format!("Wait for the check. At most {} of its pods run at once.", check.parallelism)),
         _ => None,
     }
+}
+
+/// Why the node's check does not start, if that is to keep Karpenter from buying node after node.
+pub async fn wait_for_pool(client: &Client, rule: &Rule, Case { check, node, context }: Case<'_>) -> Option<String> {
+    let pool = node.node_pool()?;
+    if check.attempts_on(node, context.sources).any(|attempt| attempt.run.is_alive) {
+        return None;
+    }
+    // Not everyone may read the template. Its check is then taken to be as large as the one that is running.
+    let template = get_plain::<PodTemplate>(client, &check.namespace, &check.template).await.ok().flatten();
+    let claims = template.and_then(|template| Claims::deserialize(template.pointer("/template/spec")?).ok());
+    if claims.is_some_and(|claims| !hides_room(&claims, node)) {
+        return None;
+    }
+    let nodes = list_nodes(client).await.ok()?;
+    let ahead = LargeTests::among(nodes.iter(), rule, &context).ahead_of(node)?;
+    Some(format!(
+        "It waits for the check on {}, which began in NodePool {pool} before this node was created. Karpenter takes a \
+         node for full while such a large check runs, and would otherwise buy node after node.",
+        ahead.name
+    ))
 }
 
 /// More about the result.

@@ -1,6 +1,6 @@
 //! Why one node is held.
 
-use anyhow::bail;
+use anyhow::Context as _;
 use kube::{Client, api::DynamicObject};
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,7 @@ use crate::{
     plugin::{
         Answer,
         facts::Facts,
+        history::GoneNode,
         layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
         leader::Leader,
         requests::list_nodes,
@@ -82,9 +83,23 @@ struct Subject<'a> {
     context: Context<'a>,
 }
 
-pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
-    let mut facts = Facts::read(client).await?;
-    let json = serde_json::to_value(read_node(client, name).await?)?;
+pub enum About {
+    Present(Box<Explanation>),
+    Gone(GoneNode),
+}
+
+pub async fn ask(client: &Client, name: &str) -> anyhow::Result<About> {
+    let facts = Facts::read(client).await?;
+    match read_node(client, name).await? {
+        Some(node) => Ok(About::Present(explain(client, &node, facts).await?.into())),
+        None => GoneNode::find(name, &facts)
+            .map(About::Gone)
+            .with_context(|| format!("there is no node named {name:?}. `kubectl get nodes` lists them")),
+    }
+}
+
+async fn explain(client: &Client, node: &DynamicObject, mut facts: Facts) -> anyhow::Result<Explanation> {
+    let json = serde_json::to_value(node)?;
     let (node, words) = (SlimNode::deserialize(&json)?.node, Words::deserialize(&json)?);
     facts.read_helpful_sources(client, Some(&node.name)).await;
     let mut copy = NodeCopy::from(node);
@@ -110,7 +125,7 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
         if view.selected || view.held_seconds.is_some() {
             for (check, finding) in context.check_findings(rule, &copy.node) {
                 let case = Case { check, node: &copy.node, context };
-                view.requirements.push(RequirementView::of_check(client, case, finding).await);
+                view.requirements.push(RequirementView::of_check(client, rule, case, finding).await);
             }
         }
         view.requirements.sort_by_key(|requirement| requirement.met);
@@ -138,14 +153,14 @@ pub async fn ask(client: &Client, name: &str) -> anyhow::Result<Explanation> {
     })
 }
 
-async fn read_node(client: &Client, name: &str) -> anyhow::Result<DynamicObject> {
-    if syntax::is_dns_subdomain(name) {
-        match nodes::get_whole(client, name).await {
-            Err(error) if error.cause.is_not_found() => {}
-            result => return Ok(result?),
-        }
+async fn read_node(client: &Client, name: &str) -> anyhow::Result<Option<DynamicObject>> {
+    if !syntax::is_dns_subdomain(name) {
+        return Ok(None);
     }
-    bail!("there is no node named {name:?}. `kubectl get nodes` lists them")
+    match nodes::get_whole(client, name).await {
+        Err(error) if error.cause.is_not_found() => Ok(None),
+        result => Ok(Some(result?)),
+    }
 }
 
 impl Subject<'_> {

@@ -9,8 +9,12 @@ use crate::{
     plugin::layout::{BAD, CAUTION, GOOD, PLAIN, Page, age},
     policy::{
         node::Node,
-        plan::checks::{Case, findings::UNTESTED},
+        plan::checks::{
+            Case,
+            findings::{NOT_STARTED, UNTESTED},
+        },
         requirements::{Finding, Requirement, Setting},
+        rule::Rule,
         text::{Text, printable, shorten},
         time::Moment,
     },
@@ -90,10 +94,14 @@ impl RequirementView {
         }
     }
 
-    pub async fn of_check(client: &Client, case: Case<'_>, finding: Finding) -> Self {
+    pub async fn of_check(client: &Client, rule: &Rule, case: Case<'_>, finding: Finding) -> Self {
+        let mut sentences = Vec::from_iter(check::details(client, case).await);
+        if finding.found == NOT_STARTED {
+            sentences.extend(check::wait_for_pool(client, rule, case).await);
+        }
         let commands = check::commands(case).into_iter().map(|(purpose, command)| Command { purpose, command });
         Self {
-            message: check::details(client, case).await.as_deref().map(printable),
+            message: (!sentences.is_empty()).then(|| printable(&sentences.join(" "))),
             commands: commands.collect(),
             ..Self::of_finding(&case.check.title, finding, case.context.now.wall)
         }

@@ -9,7 +9,7 @@ use crate::{
         node::{Node, Placement, Taint},
         plan::{Context, Forecast},
         requirements::Interest,
-        rule::{Check, Rule, ValidSpec, advice},
+        rule::{Check, Rule, ValidSpec, advice, cluster_autoscaler},
         status::Counts,
         text::counted,
         time::brief,
@@ -42,7 +42,7 @@ pub fn of_rule(rule: &Rule, counts: &Counts, fleet: &[&Node], facts: &Facts, age
         counts.trouble(rule, context).map(|trouble| trouble.message),
     ];
     let of_spec = advice::warnings(spec)
-        .chain(advice::autoscaler_warnings(spec))
+        .chain(cluster_autoscaler::warnings(spec, context.rules))
         .map(|warning| format!("{warning}."))
         .chain(context.notes(spec));
     let of_nodes = obstacles(spec, fleet, agents, context);

@@ -168,6 +168,7 @@ impl Answer for Overview {
             self.rules.iter().map(RuleOverview::row),
         );
         self.rules.iter().for_each(|rule| rule.write_holds(page));
+        self.rules.iter().for_each(|rule| rule.write_history(page));
         self.lease.write(page, is_awaited);
         if let Some(rule) = self.rules.first().filter(|rule| rule.held > 0) {
             page.gap();

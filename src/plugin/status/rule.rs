@@ -5,8 +5,10 @@ use serde::Serialize;
 
 use super::listing::in_words;
 use crate::{
+    api::HistoryEntry,
     plugin::{
         facts::Facts,
+        history,
         layout::{BAD, CAUTION, PLAIN, Page, STRONG, age},
         leader::Leader,
     },
@@ -48,6 +50,9 @@ pub struct RuleOverview {
     /// The holds are listed only for a rule that was asked for by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     holds: Option<Vec<Hold>>,
+    /// So is the history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<Vec<HistoryEntry>>,
 }
 
 #[derive(Serialize)]
@@ -101,6 +106,7 @@ impl RuleOverview {
                 .map(|(nodes, name, found)| Blocker { requirement: name.clone(), found, nodes })
                 .collect(),
             holds: with_holds.then(|| holds(rule, fleet, &context)),
+            history: with_holds.then(|| history::of_rule(rule, facts)),
         }
     }
 
@@ -142,6 +148,17 @@ impl RuleOverview {
         let row = |hold: &Hold| [hold.node.to_string(), age(hold.held_seconds), in_words(&hold.waiting_for)];
         page.gap();
         page.table(["NODE", "HELD", "WAITING FOR"], holds.iter().map(row));
+    }
+
+    pub fn write_history(&self, page: &mut Page) {
+        if let Some(entries) = self.history.as_ref().filter(|entries| !entries.is_empty()) {
+            page.gap();
+            page.say(
+                STRONG,
+                "History, newest first. `kubectl readiness explain NODE` says more, even if the node is gone.",
+            );
+            history::write_table(entries, page);
+        }
     }
 
     pub fn next_command(&self) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Order, Step, tries::pause_left};
 use crate::policy::{
     node::{
-        Node,
+        Disposal, Node,
         check_result::{CheckResult, CheckState},
     },
     plan::{Context, checks::Case},
@@ -56,6 +56,8 @@ pub(super) fn deletions<'a>(
         let node = find(node_name);
         let is_kept = match node.filter(|node| node.uid == attempt.run.node_uid) {
             _ if matches!(attempt.run.stage, Stage::Deleting(_)) => true,
+            // Karpenter would wait for ever to drain a pod that asks not to be disrupted.
+            Some(node) if node.disposal == Disposal::UnderWay && attempt.run.is_alive => false,
             Some(node) if !rule.terminating && !withdrawn.contains(&attempt.pod.name) => {
                 is_of_use(rule, attempt, node, context)
             }

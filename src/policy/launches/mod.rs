@@ -3,6 +3,7 @@
 //! What a pod's outcome means is not decided here. [`super::plan::checks`] does that, and it is stored on the Node.
 
 mod cleanup;
+pub mod node_pools;
 mod stuck;
 mod survey;
 mod tries;
@@ -19,7 +20,7 @@ use tries::Tries;
 
 use super::{
     digest::Digest,
-    node::{Id, Node, Placement},
+    node::{Id, Node, Placement, claims::Claims},
     plan::Context,
     requirements::check_facts::NodeAndPod,
     rule::Rule,
@@ -37,6 +38,7 @@ pub struct Template {
     pub made_from: Digest,
     /// This includes the tolerations that are added.
     pub placement: Placement,
+    pub claims: Claims,
 }
 
 /// An order rests on the node as the watch has shown it, and stands only if a fresh read shows the same.

@@ -7,19 +7,24 @@ use std::{
 
 use super::{
     Launcher, Launches, Order, Step, Templates, cleanup,
+    node_pools::{LargeTests, hides_room},
     stuck::{self, Cause, Suspect},
     tries::{self, Fate, Tries},
 };
 use crate::policy::{
     node::{
-        Node,
+        Disposal, Node,
         check_result::{CheckResult, CheckState},
     },
     plan::{
         Context, Evidence,
         checks::{Case, gates, notes::has_witness, trial::LASTING},
     },
-    requirements::{Trouble, Verdict, check_pod::Attempt, pod_outcome::Stage},
+    requirements::{
+        Trouble, Verdict,
+        check_pod::{Attempt, name_parts},
+        pod_outcome::Stage,
+    },
     rule::{Check, Rule},
     text::Text,
     time::{Moment, sooner},
@@ -39,12 +44,16 @@ pub(super) struct Survey<'a> {
     lines: BTreeMap<&'a Text, Line<'a>>,
     /// The names of the pods that have not started, and are not to.
     withdrawn: BTreeSet<Text>,
+    /// This is worked out when the first node needs it.
+    large_tests: Option<LargeTests<'a>>,
     launches: Launches,
 }
 
 /// Who has one of a check's `parallelism` slots, and who waits for one.
 #[derive(Default)]
 struct Line<'a> {
+    /// The names of the next pods of all the nodes that are pausing or waiting.
+    due: BTreeSet<Text>,
     /// The nodes that keep their slot between two pods.
     pausing: usize,
     /// The pods that would give way, each with what is wrong with it, if something is.
@@ -54,17 +63,18 @@ struct Line<'a> {
 }
 
 /// The check that the node is to pass next under the rule, if it owes that one and has not failed it.
-fn next_debt<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a>) -> Option<(&'a Check, CheckResult)> {
+pub(super) fn next_debt<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a>) -> Option<(&'a Check, CheckResult)> {
     let mut results = Case::all(rule, node, context).filter_map(|case| Some((case.check, case.current()?.result)));
     let (check, result) = results.find(|(_, result)| result.state != CheckState::Passed)?;
     (result.state == CheckState::Owed).then(|| (check, result.into_owned()))
 }
 
 /// Whether the rule holds the node now and is not about to let go of it, and nothing but this check stands in the way.
-fn may_start(rule: &Rule, check: &Check, node: &Node, context: &Context) -> bool {
+pub(super) fn may_start(rule: &Rule, check: &Check, node: &Node, context: &Context) -> bool {
     rule.live().is_some_and(|spec| spec.bypassed_for(context.now.wall).is_none() && spec.selector.matches(node))
         && !node.is_exempt_from(&rule.name)
         && rule.hold_on(node).is_some()
+        && node.disposal != Disposal::UnderWay
         && Evidence::of_requirements(rule, node, context).actionable() == Verdict::Met
         && next_debt(rule, node, context).is_some_and(|(next, _)| next.key == check.key)
 }
@@ -72,7 +82,7 @@ fn may_start(rule: &Rule, check: &Check, node: &Node, context: &Context) -> bool
 impl<'a> Survey<'a> {
     pub fn new(rule: &'a Rule, templates: &'a Templates, earlier: Launcher, context: Context<'a>) -> Self {
         let (kept, lines, withdrawn, launches) = Default::default();
-        Self { rule, templates, context, earlier, kept, lines, withdrawn, launches }
+        Self { rule, templates, context, earlier, kept, lines, withdrawn, large_tests: None, launches }
     }
 
     /// `peers` are all the nodes.
@@ -97,7 +107,11 @@ impl<'a> Survey<'a> {
                 .find(|rule| may_start(rule, check, node, &context))
                 .is_some_and(|first| first.uid == rule.uid) =>
             {
-                self.due(check, node, &result, pod);
+                if self.waits_for_its_pool(check, node, peers) {
+                    self.wake(LASTING / 4);
+                } else {
+                    self.due(check, node, &result, pod);
+                }
             }
             None => {}
         }
@@ -166,6 +180,12 @@ impl<'a> Survey<'a> {
         has_lasted
     }
 
+    fn waits_for_its_pool(&mut self, check: &Check, node: &Node, peers: impl Iterator<Item = &'a Node>) -> bool {
+        let (rule, context) = (self.rule, self.context);
+        self.templates.get(&check.key).is_some_and(|template| hides_room(&template.claims, node))
+            && self.large_tests.get_or_insert_with(|| LargeTests::among(peers, rule, &context)).ahead_of(node).is_some()
+    }
+
     fn due(&mut self, check: &'a Check, node: &'a Node, result: &CheckResult, pod: Text) {
         let (context, tries) = (self.context, self.kept.tries.get(&pod).cloned());
         self.note_wasted_pods(check, node, result);
@@ -176,6 +196,7 @@ impl<'a> Survey<'a> {
         let after_last_pod = if has_opened { Duration::ZERO } else { tries::pause_left(result, context.now) };
         let wait = after_last_pod.max(tries.as_ref().map(|tries| tries.pause_left(context.now)).unwrap_or_default());
         let line = self.lines.entry(&check.key).or_default();
+        line.due.insert(pod.clone());
         if wait.is_zero() {
             // A pod that the watch has yet to show may be running, so its node is the first to get a slot.
             let held_since = self.rule.record_on(node).map(|record| node.held_since(record)).unwrap_or_default();
@@ -219,11 +240,25 @@ impl<'a> Survey<'a> {
         self.launches.wake_in = sooner(self.launches.wake_in, Some(wait));
     }
 
+    /// The pods that have been made, and that the watch has yet to show. Each has a slot, whatever has become of its node.
+    fn keep_unseen_pods(&mut self) -> BTreeSet<Text> {
+        let context = self.context;
+        let all = self.kept.tries.iter().chain(&self.earlier.tries);
+        let mut unseen =
+            BTreeSet::from_iter(all.filter(|(_, tries)| tries.is_awaited(context.now)).map(|(pod, _)| pod.clone()));
+        for (_, pod) in context.sources.check_pods().flat_map(|(.., pods)| pods.iter()) {
+            unseen.remove(&pod.name);
+        }
+        self.kept.tries.extend(self.earlier.tries.extract_if(|pod, _| unseen.contains(pod)));
+        unseen
+    }
+
     /// Gives each free slot to the next node in line. Returns what to remember, what to do, and which pods to withdraw.
     pub fn finish(mut self) -> (Launcher, Launches, BTreeSet<Text>) {
         let (rule, templates, context) = (self.rule, self.templates, self.context);
+        let unseen = self.keep_unseen_pods();
         for check in rule.checks().iter().filter(|check| templates.contains_key(&check.key)) {
-            let Line { pausing, stuck, mut waiting } = self.lines.remove(&check.key).unwrap_or_default();
+            let Line { due, pausing, stuck, mut waiting } = self.lines.remove(&check.key).unwrap_or_default();
             // A pod that is no longer needed has its slot until it has been deleted.
             let is_active = |attempt: &Attempt| {
                 matches!(attempt.run.stage, Stage::Pending(_) | Stage::Running { .. })
@@ -231,7 +266,9 @@ impl<'a> Survey<'a> {
                     && check.has_made(*attempt)
             };
             let active = cleanup::pods_of(rule, &context).map(|(.., attempt)| attempt).filter(is_active).count();
-            let free = check.parallelism.saturating_sub(pausing + active);
+            let is_its = |pod: &&Text| name_parts(pod).is_some_and(|(name, ..)| name == &*check.name);
+            let unseen = unseen.difference(&due).filter(is_its).count();
+            let free = check.parallelism.saturating_sub(pausing + active + unseen);
             for (pod, fault) in stuck.into_iter().take(waiting.len().saturating_sub(free)) {
                 self.withdraw(pod, fault);
             }

@@ -6,6 +6,8 @@ use crate::policy::{node::check_result::CheckResult, time::Now};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// A watch that has been silent for 30 s is given up, and the pods are listed again.
+const LONGEST_LAG: Duration = Duration::from_secs(45);
 /// A pod's dates are rounded down to whole seconds.
 const ROUNDING: Duration = Duration::from_secs(1);
 
@@ -59,6 +61,11 @@ impl Tries {
             Creation::Refused(words) => (count.saturating_add(1), Fate::Refused(words)),
         };
         Self { count, last_at: now.instant, fate }
+    }
+
+    /// Whether a pod has been made that a lagging watch may yet show.
+    pub fn is_awaited(&self, now: Now) -> bool {
+        self.fate == Fate::Awaited && now.since(self.last_at) < LONGEST_LAG
     }
 
     pub fn pause_left(&self, now: Now) -> Duration {

@@ -55,6 +55,9 @@ pub struct CheckResult {
     /// The digest of the template of the last pod that passed or cost an attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub template: Option<Digest>,
+    /// When the first pod of this round was made that could make Karpenter take the node for full.
+    #[serde(default, rename = "largeSince", skip_serializing_if = "Option::is_none")]
+    pub large_since: Option<Moment>,
     /// How the last pod of this round ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last: Option<Ending>,
@@ -147,16 +150,6 @@ impl Node {
     pub fn open_recheck(&self) -> Option<Digest> {
         self.recheck.filter(|request| Some(*request) != self.recheck_seen)
     }
-
-    /// Whether the same test should go the same way on both nodes.
-    pub fn is_same_kind_as(&self, other: &Self) -> bool {
-        self.kind() == other.kind()
-    }
-
-    pub fn kind(&self) -> [Option<&Text>; 3] {
-        ["node.kubernetes.io/instance-type", "kubernetes.io/arch", "karpenter.sh/nodepool"]
-            .map(|key| self.labels.get(&key.into()))
-    }
 }
 
 #[cfg(test)]
@@ -164,7 +157,7 @@ mod tests {
     use super::*;
     use crate::policy::fixtures::node;
 
-    const FAILED: &str = r#"{"check":"burn-in","state":"failed","node":"uid-n","machine":"00000000000000a1","boot":"b-1","recheck":"00000000000000a2","since":"2026-01-02T03:00:00Z","series":"00000000000000a3","pods":3,"spent":["burn-in-00000000000000a3-3"],"wasted":1,"template":"00000000000000a4","last":{"time":"2026-01-02T03:04:05Z","exitCode":7,"message":"GPU 3","cause":"why","gate":"cni"}}"#;
+    const FAILED: &str = r#"{"check":"burn-in","state":"failed","node":"uid-n","machine":"00000000000000a1","boot":"b-1","recheck":"00000000000000a2","since":"2026-01-02T03:00:00Z","series":"00000000000000a3","pods":3,"spent":["burn-in-00000000000000a3-3"],"wasted":1,"template":"00000000000000a4","largeSince":"2026-01-02T03:01:00Z","last":{"time":"2026-01-02T03:04:05Z","exitCode":7,"message":"GPU 3","cause":"why","gate":"cni"}}"#;
 
     #[test]
     fn the_stored_form_is_fixed_and_counts_only_on_its_own_node() {

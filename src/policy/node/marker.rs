@@ -17,7 +17,7 @@ pub enum MarkerKind {
     Completed,
     /// The node is in service, though it is younger than `joinWindow`. So `holdAfter` covers it, and it owes no check.
     Passed,
-    /// The node has been open to pods under a rule with `timeoutAction: Replace`, which therefore never deletes it.
+    /// The node has been open to pods, so no later hold of this rule counts as its first.
     Served,
 }
 

@@ -2,7 +2,9 @@
 
 pub mod boot;
 pub mod check_result;
+pub mod claims;
 mod id;
+mod kind;
 mod labels;
 mod marker;
 pub mod passes;
@@ -70,6 +72,10 @@ pub struct Node {
     /// The `checked` annotations, each with its rule's UID. The passes are `None` if the annotation is malformed.
     pub passes: SharedList<(Text, Option<Passes>)>,
     pub disposal: Disposal,
+    /// The name by which a cloud or a vendor knows the machine.
+    pub provider_id: Option<Box<str>>,
+    /// The taints of rules that this process has seen go from the node, whether or not they have come back.
+    pub lifted: SharedList<TaintId>,
     pub is_cordoned: bool,
     /// Whether the annotations are so near the API server's limit that it might refuse one more of ours.
     pub has_full_annotations: bool,
@@ -173,9 +179,14 @@ impl Node {
         self.records.iter().find(|(uid, _)| uid == rule_uid)?.1.as_ref()
     }
 
+    /// The records of all rules, without the malformed ones.
+    pub fn holds(&self) -> impl Iterator<Item = &Record> {
+        self.records.iter().filter_map(|(_, record)| record.as_ref())
+    }
+
     /// Whether any rule's record on the node names this taint.
     pub fn has_record_for(&self, taint: &TaintId) -> bool {
-        self.records.iter().filter_map(|(_, record)| record.as_ref()).any(|record| record.taint == *taint)
+        self.holds().any(|record| record.taint == *taint)
     }
 
     /// Whether the node has this taint, and no rule's record names it.
@@ -253,10 +264,23 @@ impl Node {
         (self.settles_at != Moment::default()).then(|| self.settles_at.since(now))
     }
 
+    /// Notes which taints are gone that a record names, or that `earlier`, the same node as last seen, had for a rule.
+    pub fn note_lifted<'a>(&mut self, earlier: Option<&'a Self>, of_rules: impl Iterator<Item = &'a TaintId>) {
+        let mut lifted = earlier.map_or(&self.lifted, |earlier| &earlier.lifted).clone();
+        let had = of_rules.filter(|taint| earlier.is_some_and(|earlier| earlier.has_taint(taint))).cloned();
+        for taint in had.chain(self.holds().map(|record| record.taint.clone())) {
+            if !self.has_taint(&taint) && !lifted.contains(&taint) {
+                lifted.push(taint);
+            }
+        }
+        self.lifted = lifted;
+    }
+
     /// Lets go of what one of the other nodes has too, and shares that node's copy.
     pub fn share_with<'a>(&mut self, mut others: impl Iterator<Item = &'a Self> + Clone) {
         self.labels.share_keys(others.clone().map(|other| &other.labels));
         self.taints.share_with(others.clone().map(|other| &other.taints));
+        self.lifted.share_with(others.clone().map(|other| &other.lifted));
         self.records.share_with(others.clone().map(|other| &other.records));
         self.results.share_with(others.clone().map(|other| &other.results));
         self.passes.share_with(others.clone().map(|other| &other.passes));

@@ -33,6 +33,12 @@ pub struct Record {
     /// Whether the hold began for a check on a cordoned node. It takes no place in the budget while the cordon lasts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cordoned: bool,
+    /// Whether the taint has kept pods off the node ever since that joined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_open: bool,
+    /// Whether such a node has met the rule, and was held on for `releaseAfter`. The breaker counts that pass once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_met: bool,
 }
 
 /// How much of `holdTimeout` a hold has used: the time between `from` and `paused_at`, or else between `from` and now.
@@ -76,6 +82,8 @@ impl Record {
             timeout: None,
             remove_only: false,
             cordoned: false,
+            never_open: false,
+            has_met: false,
         }
     }
 
@@ -103,7 +111,7 @@ mod tests {
         assert_eq!(serde_json::to_string(&Record::parse(&paused).unwrap()).unwrap(), paused);
         let lifting = Record { remove_only: true, ..record };
         assert_eq!(serde_json::to_string(&lifting).unwrap(), stored.replace('}', r#","removeOnly":true}"#));
-        let cordoned = stored.replace('}', r#","cordoned":true}"#);
+        let cordoned = stored.replace('}', r#","cordoned":true,"neverOpen":true,"hasMet":true}"#);
         assert_eq!(serde_json::to_string(&Record::parse(&cordoned).unwrap()).unwrap(), cordoned);
     }
 

@@ -9,9 +9,11 @@ use crate::{
     policy::text::Text,
 };
 
-/// Kubernetes, cloud providers, Cluster API and Karpenter put taints under these on a node for a while.
-const TEMPORARY_PREFIXES: [&str; 4] =
-    ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cluster.x-k8s.io/", "karpenter.sh/"];
+/// Kubernetes, cloud providers and Cluster API put taints under these on a node for a while.
+const TEMPORARY_PREFIXES: [&str; 3] =
+    ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cluster.x-k8s.io/"];
+/// Karpenter does the same with these. Others under its prefix last, such as the one for the nodes of its own controller.
+const TEMPORARY_KEYS: [&str; 2] = ["karpenter.sh/disrupted", "karpenter.sh/unregistered"];
 
 /// The key and the effect, which together identify a taint. The value plays no part in that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,7 @@ impl Taint {
         let is_temporary = rule_keys.contains(&self.key)
             || syntax::is_managed_key(&self.key)
             || TEMPORARY_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+            || TEMPORARY_KEYS.contains(&&*self.key)
             || self.key.ends_with("not-ready");
         !is_temporary
     }

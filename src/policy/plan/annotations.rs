@@ -5,8 +5,8 @@ use super::{
     change::{RuleChange, TaintChange},
     checks::edits::{self, CheckEdit},
     decision::{Decision, ReleaseReason},
-    reboot, replacement,
-    sharing::{self, RuleDecision},
+    never_open, reboot,
+    sharing::{self, Edit, RuleDecision},
     timeout, timeout_label,
 };
 use crate::policy::{
@@ -14,7 +14,8 @@ use crate::policy::{
     rule::Rule,
 };
 
-pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> RuleChange {
+/// `edit` is what becomes of the taint.
+pub fn of(rule: &RuleDecision, taint: &TaintId, edit: Option<Edit>, node: &Node, context: &Context) -> RuleChange {
     // A rule that is not live forgets the boot, so that it holds no node for a reboot that it has slept through.
     let keeps_boot = |own: &Rule| {
         own.valid()
@@ -23,11 +24,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
     let checks = rule.rule.map(|own| edits::of_rule(own, node, context)).unwrap_or_default();
     let change = RuleChange {
         drop_boot: node.boots.has_annotation(rule.uid) && rule.rule.is_some_and(|own| !keeps_boot(own)),
-        set_record: rule.offered.filter(|_| rule.will_hold()).map(|old| Record {
-            rule: rule.name.clone(),
-            remove_only: rule.is_remove_only(),
-            ..old.clone()
-        }),
+        set_record: wanted_record(rule, taint, node, context).filter(|wanted| Some(wanted) != rule.record),
         rests_on_wait: checks.iter().any(CheckEdit::rests_on_wait),
         checks,
         ..RuleChange::for_rule(rule.uid, rule.name)
@@ -36,7 +33,6 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
         return change;
     }
     let change = RuleChange {
-        set_record: change.set_record.or_else(|| own_record(rule, taint, node, context)),
         drop_record: !rule.will_hold() && node.has_record_annotation(rule.uid),
         timed_out: rule.release() == Some(ReleaseReason::TimedOut),
         ends_hold: rule.release().filter(|_| rule.record.is_some() && (node.has_taint(taint) || rule.is_remove_only())),
@@ -53,7 +49,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
     let needs_label = rule.will_hold() && timeout_label::is_due(own, node, context) && !timeout_label::is_on(node);
     RuleChange {
         mark: earned.filter(|kind| own.markers_on(node).all(|marker| marker.kind != *kind)),
-        marks_served: replacement::shows_service(own, rule, node, context),
+        marks_served: never_open::needs_marker(own, rule, edit, node, context),
         drop_markers: own.markers_on(node).filter(is_dropped).cloned().collect(),
         rejoined: set_boot.as_ref().filter(|_| stores_reboot).map_or(Rejoined::No, |boot| boot.rejoined),
         set_boot,
@@ -63,19 +59,26 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) 
     }
 }
 
-/// The record to write for a hold that begins, or whose timeout is paused or resumed.
-fn own_record(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> Option<Record> {
-    let began = match (rule.record, rule.ruling.decision) {
-        _ if !rule.will_hold() => return None,
-        (Some(record), _) => return timeout::paused_or_resumed(rule.rule?, record, node, context),
-        (None, Decision::Hold(began)) => began,
-        (None, _) => Began::Adopted,
+/// The rule's record as it should be after the write, if the rule holds the node then.
+fn wanted_record(rule: &RuleDecision, taint: &TaintId, node: &Node, context: &Context) -> Option<Record> {
+    let own = rule.rule.filter(|_| rule.will_hold())?;
+    let going_on = match (rule.offered, rule.record, rule.ruling.decision) {
+        (Some(old), ..) => Record { rule: rule.name.clone(), remove_only: rule.is_remove_only(), ..old.clone() },
+        (None, Some(record), Decision::Frozen) => record.clone(),
+        (None, Some(record), _) => {
+            timeout::paused_or_resumed(own, record, node, context).unwrap_or_else(|| record.clone())
+        }
+        (None, None, decision) => {
+            let began = if let Decision::Hold(began) = decision { began } else { Began::Adopted };
+            return Some(Record {
+                remove_only: rule.is_remove_only(),
+                cordoned: rule.ruling.relies_on_cordon,
+                never_open: never_open::is_earned(own, began, node, context),
+                ..Record::new(rule.name, taint, began, context.now.wall)
+            });
+        }
     };
-    Some(Record {
-        remove_only: rule.is_remove_only(),
-        cordoned: rule.ruling.relies_on_cordon,
-        ..Record::new(rule.name, taint, began, context.now.wall)
-    })
+    Some(never_open::kept_up(going_on, rule, node))
 }
 
 /// Removes those annotations of deleted rules that name no taint. A marker under a name stays while no rule has that

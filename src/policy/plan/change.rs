@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{checks::edits::CheckEdit, decision::ReleaseReason, timeout_condition::ConditionEdit, timeout_label};
+use super::{checks::edits::CheckEdit, decision::ReleaseReason, timeout_condition, timeout_label};
 use crate::policy::{
     node::{
         Marker, MarkerKind, Node, Record, Taint, TaintId,
@@ -19,13 +19,13 @@ pub const UNDONE: &str =
     "the API server took the write but the node does not show it; a mutating webhook or policy undoes it";
 
 /// The changes that concern one taint. The annotations that concern no taint are a `TaintChange` of their own, and so
-/// are the removal of the timeout label and an edit of the timeout condition.
+/// are the removals of the timeout label and of the timeout condition.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TaintChange {
     pub taint: Option<TaintEdit>,
     pub rules: Vec<RuleChange>,
     pub removes_label: bool,
-    pub condition: Option<ConditionEdit>,
+    pub removes_condition: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -192,8 +192,8 @@ impl TaintChange {
                 node.boots.insert(rule.uid.clone(), Some(Boot::clone(boot)));
             }
         }
-        if let Some(edit) = &self.condition {
-            edit.apply_to(node);
+        if self.removes_condition {
+            timeout_condition::remove_from(node);
         }
         if self.adds_label() || self.removes_label {
             node.labels.set(&timeout_label::KEY.into(), self.adds_label().then(|| "true".into()));
@@ -209,7 +209,7 @@ impl TaintChange {
         let label_is_right = if timeout_label::is_on(node) { !self.removes_label } else { !self.adds_label() };
         taint_is_right
             && label_is_right
-            && self.condition.as_ref().is_none_or(|edit| edit.is_applied_to(node))
+            && !(self.removes_condition && timeout_condition::on(node).is_some())
             && self.rules.iter().all(|rule| {
                 rule.set_record.as_ref().is_none_or(|record| node.record(&rule.uid) == Some(record))
                     && !(rule.drop_record && node.has_record_annotation(&rule.uid))
@@ -230,8 +230,8 @@ impl TaintChange {
     }
 }
 
-/// The merge patch that makes the changes, of which none may edit the condition. It replaces the whole list of taints, which is safe only because it names
-/// the version that the list was read from.
+/// The merge patch that makes the changes, of which none may remove the condition. It replaces the whole list of taints,
+/// which is safe only because it names the version that the list was read from.
 pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
     let mut annotations = Map::new();
     for rule in changes.iter().flat_map(|change| &change.rules) {

@@ -60,6 +60,8 @@ mod tests {
             timeout: None,
             remove_only: false,
             cordoned: false,
+            never_open: false,
+            has_met: false,
         };
         node.taints = vec![taint("other", "NoSchedule"), taint(KEY, "NoSchedule")].into();
         node.records = vec![(rule.uid.clone(), Some(record))].into();

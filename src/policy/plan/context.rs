@@ -12,6 +12,11 @@ use crate::policy::{
     time::Now,
 };
 
+/// After an outage, kubelets that have been backing off get this long to be heard from again.
+const RECOVERY: Duration = Duration::from_secs(120);
+/// What has been reported already needs no time to recover. This only shows that there is no outage now.
+const SHORTEST_RECOVERY: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub rules: &'a RuleSet,
@@ -110,6 +115,13 @@ impl<'a> Context<'a> {
         spec.sources().all(|source| self.sources.is_known(&source))
     }
 
+    /// How much longer a node's silence may be due to the last outage. It gets no more time to recover than the `timeout`
+    /// that it had in the first place.
+    pub fn left_to_recover(&self, timeout: Duration) -> Option<Duration> {
+        let left = timeout.clamp(SHORTEST_RECOVERY, RECOVERY).saturating_sub(self.watched_for);
+        (!left.is_zero()).then_some(left)
+    }
+
     /// Whether the controller has yet to find out if the rule's checks and its timeout action can work.
     pub fn awaits_inquiry(&self, rule: &Rule) -> bool {
         rule.valid().into_iter().flat_map(ValidSpec::topics).any(|topic| !self.sources.has_inquired(&rule.uid, topic))
@@ -128,7 +140,10 @@ impl<'a> Context<'a> {
 
     /// The same, without what only keeps a check from running on another node.
     pub fn trouble_for(&self, rule: &Rule, node: &Node) -> Option<Trouble> {
-        self.troubles(rule).into_iter().filter(|trouble| trouble.concerns(&node.name)).min()
+        self.troubles(rule)
+            .into_iter()
+            .filter(|trouble| trouble.named_node().is_none_or(|named| named == &*node.name))
+            .min()
     }
 
     fn troubles(&self, rule: &Rule) -> Vec<Trouble> {

@@ -35,8 +35,10 @@ fn passes_to(
     node: &Node,
     context: &Context,
 ) -> bool {
-    let has_passed =
-        |check: &Check| node.stored_result(&check.key).is_none_or(|result| result.state == CheckState::Passed);
+    let has_passed = |check: &Check| {
+        node.open_recheck().is_none()
+            && node.stored_result(&check.key).is_none_or(|result| result.state == CheckState::Passed)
+    };
     let is_done_with_node = || heir.has_marked(node, MarkerKind::Completed) && spec.checks.iter().all(has_passed);
     let gates_node = || !spec.dry_run && spec.selector.matches(node) && !is_done_with_node();
     // A rule that asks for something else takes over only what would otherwise be dropped.

@@ -109,7 +109,8 @@ impl Streaks {
     }
 }
 
-fn transitions(rule: &Rule, node: &Node, context: &Context) -> i64 {
+/// A number that changes with the transition time of any of the rule's requirements.
+pub fn transitions(rule: &Rule, node: &Node, context: &Context) -> i64 {
     context
         .findings(rule, node)
         .filter_map(|(_, finding)| finding.transition)

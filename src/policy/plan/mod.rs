@@ -4,7 +4,6 @@
 //! that have the same taint, and this file turns the outcome into a [`change`] of taints and [`annotations`].
 
 mod annotations;
-pub mod blame;
 pub mod change;
 pub mod checks;
 pub mod comparison;
@@ -14,8 +13,8 @@ mod evidence;
 pub mod handover;
 pub mod life;
 mod memory;
+pub mod never_open;
 pub mod reboot;
-pub mod replacement;
 pub mod sharing;
 pub mod timeout;
 pub mod timeout_condition;
@@ -27,7 +26,7 @@ use change::{Action, RuleChange, TaintChange, TaintEdit};
 pub use context::{Context, Forecast};
 use decision::Decision;
 pub use evidence::Evidence;
-pub use memory::{Memory, Places, Streaks};
+pub use memory::{Memory, Places, Streaks, transitions};
 use sharing::{Edit, Outcome, RuleDecision};
 
 use super::{
@@ -35,7 +34,7 @@ use super::{
     rule::Rule,
     text::Text,
 };
-use crate::api::{TimeoutAction, syntax};
+use crate::api::syntax;
 
 /// The changes that the node needs. They go in one write, but each is right without the others, in case the API
 /// server refuses one.
@@ -52,16 +51,14 @@ pub fn plan(node: &Node, memory: Memory, context: &Context) -> Vec<TaintChange> 
     changes.push(annotations::leftovers(node, context));
     changes.retain(|change| !change.rules.is_empty());
     changes.extend(timeout_label::removal(node, memory, context));
-    changes.extend(timeout_condition::change(node, memory, context));
+    changes.extend(timeout_condition::removal(node, memory, context));
     changes
 }
 
-/// Whether some rule with this action has the node timed out, and goes on holding it.
-fn is_timed_out_under(action: TimeoutAction, node: &Node, memory: Memory, context: &Context) -> bool {
-    context.rules.iter().filter(|rule| rule.valid().is_some_and(|spec| spec.on_timeout == action)).any(|rule| {
-        timeout::may_have_timed_out(rule, node, context)
-            && !matches!(plan_for(rule, node, memory, context).decision, Decision::Release(_))
-    })
+/// Whether the rule has the node timed out, and goes on holding it.
+fn times_out(rule: &Rule, node: &Node, memory: Memory, context: &Context) -> bool {
+    timeout::may_have_timed_out(rule, node, context)
+        && !matches!(plan_for(rule, node, memory, context).decision, Decision::Release(_))
 }
 
 /// One rule's share of a node's plan.
@@ -84,15 +81,16 @@ pub fn plan_for<'a>(rule: &Rule, node: &'a Node, memory: Memory, context: &Conte
         }
         None => (Outcome::default(), annotations::leftovers(node, context)),
     };
-    let has_work =
-        change.rules.iter().any(|change| change.uid == rule.uid) || timeout_condition::is_due(rule, node, context);
+    let has_work = change.rules.iter().any(|change| change.uid == rule.uid);
     RulePlan { decision: outcome.decision_of(rule), edit: outcome.edit, has_work, wake_in: outcome.wake_in() }
 }
 
 fn change_for(taint: &TaintId, outcome: &Outcome, node: &Node, context: &Context) -> TaintChange {
     let rules = outcome.rules.iter().map(|rule| {
-        let change =
-            RuleChange { action: action(rule, taint, outcome, node), ..annotations::of(rule, taint, node, context) };
+        let change = RuleChange {
+            action: action(rule, taint, outcome, node),
+            ..annotations::of(rule, taint, outcome.edit, node, context)
+        };
         // The annotations that are left out come in a write of their own, where they cannot hold up the release.
         if node.has_full_annotations && outcome.edit == Some(Edit::Remove) { change.without_growth() } else { change }
     });

@@ -35,7 +35,7 @@ pub(super) fn may_have_timed_out(rule: &Rule, node: &Node, context: &Context) ->
 }
 
 /// Whether another rule's taint keeps a required DaemonSet off the node.
-pub(super) fn stands_still(spec: &ValidSpec, node: &Node, context: &Context) -> bool {
+pub fn stands_still(spec: &ValidSpec, node: &Node, context: &Context) -> bool {
     kept_away_since(spec, node, None, context).is_some()
 }
 

@@ -1,6 +1,6 @@
 //! `timeoutAction: Label`: the one label that all rules share.
 
-use super::{Context, Memory, change::TaintChange, is_timed_out_under, timeout::has_timed_out};
+use super::{Context, Memory, change::TaintChange, timeout::has_timed_out, times_out};
 use crate::{
     api::TimeoutAction,
     policy::{node::Node, rule::Rule},
@@ -19,6 +19,10 @@ pub(super) fn is_due(rule: &Rule, node: &Node, context: &Context) -> bool {
 
 /// Each rule adds the label for itself. Removing it takes them all, so that is a change of its own.
 pub(super) fn removal(node: &Node, memory: Memory, context: &Context) -> Option<TaintChange> {
-    let is_unwanted = is_on(node) && !is_timed_out_under(TimeoutAction::Label, node, memory, context);
+    let keeps_it = |rule: &Rule| {
+        rule.valid().is_some_and(|spec| spec.on_timeout == TimeoutAction::Label)
+            && times_out(rule, node, memory, context)
+    };
+    let is_unwanted = is_on(node) && !context.rules.iter().any(keeps_it);
     is_unwanted.then(|| TaintChange { removes_label: true, ..TaintChange::default() })
 }

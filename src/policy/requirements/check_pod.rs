@@ -23,6 +23,8 @@ pub const TEMPLATE_ANNOTATION: &str = "readiness.k8s.io/template";
 pub const MADE_FROM_ANNOTATION: &str = "readiness.k8s.io/made-from";
 /// The names of the template's containers that are to run to their end, with commas between them.
 pub const CONTAINERS_ANNOTATION: &str = "readiness.k8s.io/containers";
+/// A pod has this if it could make Karpenter take its node for full.
+pub const LARGE_ANNOTATION: &str = "readiness.k8s.io/large";
 
 /// A pod that is still there this long after its grace period cannot be killed.
 const TO_BE_GONE: Duration = Duration::from_secs(10);
@@ -37,6 +39,8 @@ pub struct Run {
     pub template: Option<Digest>,
     /// A digest of the template and of the tolerations that were added to it.
     pub made_from: Option<Digest>,
+    /// Whether the pod has [`LARGE_ANNOTATION`].
+    pub hides_room: bool,
     pub is_scheduled: bool,
     /// Whether the pod has yet to end as a whole. Until it has, it keeps its share of the node.
     pub is_alive: bool,
@@ -50,16 +54,20 @@ pub struct Attempt<'a> {
     pub run: &'a Run,
 }
 
+/// The three parts of a pod's name: the name of its check, its series, and its number in that.
+pub fn name_parts(pod: &str) -> Option<(&str, Digest, u32)> {
+    let (rest, number) = pod.rsplit_once('-')?;
+    let (check, series) = rest.rsplit_once('-')?;
+    Some((check, series.parse().ok()?, number.parse().ok()?))
+}
+
 impl<'a> Attempt<'a> {
     pub fn of(pod: &'a Pod) -> Option<Self> {
         Some(Self { pod, run: pod.run.as_deref()? })
     }
 
-    /// The three parts of the pod's name: the name of its check, its series, and its number in that.
     pub fn name_parts(self) -> Option<(&'a str, Digest, u32)> {
-        let (rest, number) = self.pod.name.rsplit_once('-')?;
-        let (check, series) = rest.rsplit_once('-')?;
-        Some((check, series.parse().ok()?, number.parse().ok()?))
+        name_parts(&self.pod.name)
     }
 
     /// Whether the pod is one of the result's series, and its outcome has yet to be written down there.

@@ -18,10 +18,10 @@ impl Trouble {
         format!("{check}{CANNOT_RUN_ON}{node}: {cause}")
     }
 
-    /// Whether the trouble is the whole rule's, or this node's own. The plugin has only the message to tell that from.
-    pub fn concerns(&self, node: &str) -> bool {
-        let named = self.message.split_once(':').and_then(|(head, _)| head.split_once(CANNOT_RUN_ON));
-        self.reason != Topic::Checks.reason() || named.is_none_or(|(_, named)| named == node)
+    /// The node that the trouble is about, unless it is the whole rule's. The plugin has only the message to tell that from.
+    pub fn named_node(&self) -> Option<&str> {
+        let (head, _) = self.message.split_once(':').filter(|_| self.reason == Topic::Checks.reason())?;
+        Some(head.split_once(CANNOT_RUN_ON)?.1)
     }
 
     pub fn missing_toleration(message: String) -> Self {

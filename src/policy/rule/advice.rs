@@ -1,13 +1,7 @@
 //! What is worth saying about a rule before it is stored. The webhook and `kubectl readiness plan` both say it.
 
-use std::time::Duration;
-
 use super::{Budget, Rule, RuleSet, ValidSpec};
 use crate::policy::time::brief;
-
-const STARTUP_PREFIXES: [&str; 2] =
-    ["startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"];
-const STARTUP_PATIENCE: Duration = Duration::from_secs(15 * 60);
 
 /// Names the other live rules with the same taint that could select a node which this one selects.
 pub fn conflict(rule: &Rule, rules: &RuleSet) -> Option<String> {
@@ -34,30 +28,6 @@ pub fn warnings(spec: &ValidSpec) -> impl Iterator<Item = String> {
 fn idle_action_warning(spec: &ValidSpec) -> Option<&'static str> {
     (spec.condemns_on_timeout() && spec.hold_timeout.is_none() && spec.checks.is_empty())
         .then_some("Set holdTimeout: without that or a check no node times out, so timeoutAction does nothing")
-}
-
-/// What Cluster Autoscaler would make of the rule's taint.
-pub fn autoscaler_warnings(spec: &ValidSpec) -> impl Iterator<Item = String> {
-    let is_for_start_up = STARTUP_PREFIXES.iter().any(|prefix| spec.taint.key.starts_with(prefix));
-    let adds_it_in_service =
-        !spec.is_bootstrap_only() && !spec.remove_only && !spec.budget.is_some_and(Budget::gates_new_nodes_only);
-    let longest = spec.checks.iter().map(|check| check.longest()).fold(Duration::ZERO, Duration::saturating_add);
-    let warnings = [
-        adds_it_in_service.then(|| {
-            "Cluster Autoscaler takes a node with this key for one that never started, and may remove it. A continuous \
-             rule also puts it on nodes in service, so use a key under status-taint.cluster-autoscaler.kubernetes.io/"
-                .to_owned()
-        }),
-        (longest > STARTUP_PATIENCE).then(|| {
-            format!(
-                "The checks can take {}, and Cluster Autoscaler waits only {} for a start-up taint to go. After that \
-                 it may remove the node",
-                brief(longest),
-                brief(STARTUP_PATIENCE)
-            )
-        }),
-    ];
-    warnings.into_iter().flatten().filter(move |_| is_for_start_up)
 }
 
 pub fn hold_after_warning(spec: &ValidSpec) -> Option<&'static str> {

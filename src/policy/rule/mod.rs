@@ -3,6 +3,7 @@
 pub mod advice;
 mod budget;
 mod check;
+pub mod cluster_autoscaler;
 mod invalid;
 mod revision;
 mod spec;

@@ -2,10 +2,11 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{Counts, breaker};
+use super::Counts;
 use crate::{
-    api::{NodeFailure, RuleStatus},
+    api::{NodeFailure, RuleStatus, TimeoutAction},
     policy::{
+        condemn::breaker::{Breaker, Pause},
         plan::Context,
         rule::{Budget, Rule, ValidSpec, advice::hold_after_warning},
         text::{counted, shorten},
@@ -136,13 +137,19 @@ pub fn sources_loading() -> Answer {
     answer(false, "SourcesLoading", message)
 }
 
-pub fn replacements_paused(status: &RuleStatus) -> Option<Answer> {
-    let replaced = status.replacements.as_ref()?;
+pub fn replacements_paused(rule: &Rule, status: &RuleStatus) -> Option<Answer> {
+    let breaker = Breaker::as_stored(status.replacements.as_ref());
+    let Pause { count, until, kind } = breaker.pause()?;
+    let (done, does) = match rule.valid()?.on_timeout {
+        TimeoutAction::Replace => ("been replaced", "replaces"),
+        _ => ("got the condition", "gives that to"),
+    };
+    let (of_kind, such) = kind.map(|kind| (format!(" of one kind ({})", kind.describe()), " such")).unwrap_or_default();
     let message = format!(
-        "{} have been replaced with no new node passing, so the fault may lie with the pool or the rule. Until one \
-         passes, the rule replaces one node an hour, and the next not before {}.",
-        counted(replaced.count, "node"),
-        breaker::paused_until(replaced)?.timestamp()
+        "{}{of_kind} have {done} with no{such} new node passing, so the fault may lie with the pool or the rule. Until \
+         one passes, the rule {does} one{such} node an hour, and the next not before {}.",
+        counted(count, "node"),
+        until.timestamp()
     );
     Some(answer(false, "ReplacementsPaused", message))
 }

@@ -49,7 +49,8 @@ impl Circles {
     }
 
     /// Finds the circles again after some rules or their sources have changed. Returns the rules under which a node may now
-    /// stand differently: those that share a taint with a changed one, and those that are or were in a circle.
+    /// stand differently: those that share a taint with a changed one, those that are or were in a circle, and those that
+    /// give machines up, because they wait for other rules' timeouts.
     pub fn update<'a>(
         &mut self,
         has_changed: impl Fn(&Rule) -> bool,
@@ -60,7 +61,11 @@ impl Circles {
         let changed = rules.iter().filter(|rule| has_changed(rule));
         let taints = Vec::from_iter(changed.filter_map(Rule::valid).map(|spec| &spec.taint));
         let shares_taint = |rule: &Rule| rule.valid().is_none_or(|spec| taints.contains(&&spec.taint));
-        rules.iter().filter(|rule| shares_taint(rule) || earlier.has(rule) || self.has(rule)).collect()
+        let condemns = |rule: &Rule| rule.valid().is_some_and(ValidSpec::condemns_on_timeout);
+        rules
+            .iter()
+            .filter(|rule| shares_taint(rule) || earlier.has(rule) || self.has(rule) || condemns(rule))
+            .collect()
     }
 }
 

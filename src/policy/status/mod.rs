@@ -1,6 +1,5 @@
 //! A rule's status, derived from where each node stands with the rule.
 
-pub mod breaker;
 mod conditions;
 mod counts;
 mod deadlock;
@@ -20,7 +19,8 @@ use crate::api::{DryRunResults, RuleStatus, Summary};
 
 /// The rule's status, and the answer that its `Ready` condition gives.
 ///
-/// `find` looks a node up by name. The count of replacements and the times that say "since" are carried over from `previous`.
+/// `find` looks a node up by name. The breaker's counts, the history and the times that say "since" are carried over from
+/// `previous`.
 pub fn status<'a>(
     rule: &Rule,
     tally: &Tally,
@@ -34,7 +34,7 @@ pub fn status<'a>(
     let ready = match readiness(rule, &counts, lists.failed.first(), context) {
         ready if ready.is_true && awaits_sources(rule, previous, context) => conditions::sources_loading(),
         ready if ready.reason == "Enforcing" && !rule.terminating => {
-            conditions::replacements_paused(previous).unwrap_or(ready)
+            conditions::replacements_paused(rule, previous).unwrap_or(ready)
         }
         ready => ready,
     };
@@ -48,6 +48,7 @@ pub fn status<'a>(
         failed_nodes: unless_empty(lists.failed),
         dry_run_results: rule.valid().filter(|spec| spec.dry_run).map(|_| dry_run_results(&counts)),
         replacements: previous.replacements.clone(),
+        history: previous.history.clone(),
     };
     (status, ready)
 }

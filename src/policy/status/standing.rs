@@ -4,13 +4,17 @@ use std::time::Duration;
 
 use super::{Circles, deadlock};
 use crate::policy::{
+    condemn::{
+        Spared, Suspect,
+        fault::{Excuse, FaultClock},
+        history,
+    },
     node::{Began, Node},
     plan::{
         Context, Forecast, Memory, RulePlan,
-        blame::{self, Excuse},
         checks::findings::UNTESTED,
         decision::{Decision, SkipReason},
-        handover, plan_for, reboot, replacement,
+        handover, plan_for, reboot,
         sharing::Edit,
         timeout::time_left,
     },
@@ -39,6 +43,7 @@ pub struct Failure {
 pub struct NodeState<'a> {
     pub node: &'a Node,
     pub memory: Memory<'a>,
+    pub fault_clocks: &'a [FaultClock],
     pub failures: &'a [Failure],
     /// Whether a write to the node has failed, and its retry is not due yet.
     pub is_backing_off: bool,
@@ -88,8 +93,10 @@ pub struct Standing {
     /// Whether the node is in debt, and is left in service because the rule's taint would evict its pods.
     pub is_spared_eviction: bool,
     pub is_timed_out: bool,
-    /// Whether the node is to be replaced, unless it has pods or the breaker has tripped.
-    pub is_condemned: bool,
+    /// Whether the node is to be given up, unless it has pods or the breaker has tripped.
+    pub is_suspect: bool,
+    /// Whether the Node says that it has failed one of the rule's checks.
+    pub has_failed_check: bool,
     pub has_failed: bool,
     /// Whether the node gets a place in the budget only after the others, because its last write failed.
     pub goes_last: bool,
@@ -137,6 +144,7 @@ impl Standing {
         standing.is_tainted = node.has_taint(&spec.taint);
         standing.is_exempt = node.is_exempt_from(&rule.name);
         standing.is_dead = node.is_dead();
+        standing.has_failed_check = !spec.dry_run && history::stored_failures(rule, node).next().is_some();
         standing.deadlock = deadlock(rule, node, circles, context).as_deref().map(Text::from);
         standing.is_spared_eviction = plan.decision == Decision::Skip(SkipReason::WouldEvict);
         standing.findings.reserve_exact(spec.names().count());
@@ -146,8 +154,11 @@ impl Standing {
             changes_in = sooner(changes_in, finding.expires_in);
         }
         if standing.is_timed_out && spec.condemns_on_timeout() {
-            standing.is_condemned = replacement::reprieve((rule, spec), node, context).is_none();
-            changes_in = sooner(changes_in, blame::excuse(rule, node, context).and_then(Excuse::ends_in));
+            match Suspect::of(rule, node, state.fault_clocks, context) {
+                Ok(_) => standing.is_suspect = true,
+                Err(Spared::Excused(Excuse::TooShort(left))) => changes_in = sooner(changes_in, Some(left)),
+                Err(_) => {}
+            }
         }
         if spec.dry_run {
             let enforced =

@@ -1,14 +1,14 @@
-//! Checks and replacements, where the real tests would have to wait for a minute.
+//! Checks, where the real tests would have to wait for a minute.
 
 use serde_json::{Value, json};
 
 use crate::policy::{
     digest::Digest,
     fixtures::{NOW, Scene, condition, node, rule},
-    launches::{Launcher, Step, Template},
-    node::{Began, Node, Placement, Record, check_result::CheckState},
-    plan::{checks::Case, replacement::is_held_from_the_start},
-    preview::{NodeCopy, run_to_end},
+    launches::{Creation, Launcher, Step, Template, Templates},
+    node::{Began, MarkerKind, Node, Record, check_result::CheckState},
+    plan::{checks::Case, handover},
+    preview::{NodeCopy, run_to_end, spare_from_checks},
     requirements::{
         check_pod::Run,
         pod_outcome::{Obstacle, ObstacleKind, Outcome, OutcomeKind, Stage},
@@ -27,7 +27,7 @@ fn checking(changes: Value) -> Rule {
 }
 
 /// A Ready node that was made at the epoch, and that the rule has held since this many seconds later.
-fn held(name: &str, rule: &Rule, began: Began, seconds: i64) -> Node {
+pub(super) fn held(name: &str, rule: &Rule, began: Began, seconds: i64) -> Node {
     let spec = rule.valid().unwrap();
     let record = Record::new(&rule.name, &spec.taint, began, Moment(seconds * 1000));
     Node {
@@ -36,6 +36,12 @@ fn held(name: &str, rule: &Rule, began: Began, seconds: i64) -> Node {
         conditions: [condition("Up", true), condition("Ready", true)].into(),
         ..node(name, "a", None)
     }
+}
+
+fn templates(rule: &Rule) -> Templates {
+    let (placement, claims) = Default::default();
+    let template = Template { digest: Digest::of("t"), made_from: Digest::of("t"), placement, claims };
+    [(rule.checks()[0].key.clone(), template)].into()
 }
 
 fn next_pod_name(scene: &Scene, node: &Node) -> Text {
@@ -53,6 +59,7 @@ fn with_pod(rule: &Rule, node: &Node, stage: Stage) -> Scene {
         check_key: Some(check.key.clone()),
         template: Some(Digest::of("t")),
         made_from: Some(Digest::of("t")),
+        hides_room: false,
         is_scheduled: false,
         is_alive: true,
         stage,
@@ -104,19 +111,37 @@ fn a_result_stays_while_a_rule_that_cannot_be_understood_may_have_its_check() {
 }
 
 #[test]
-fn a_hold_that_began_late_may_be_of_a_node_that_has_served() {
-    let rule = checking(json!({"joinWindow": "5m"}));
-    let cases = [
-        (Began::Joining, 60),
-        (Began::Joining, 61),
-        (Began::Adopted, 300),
-        (Began::Adopted, 301),
-        (Began::InService, 0),
-    ];
-    let verdicts = cases.map(|(began, seconds)| {
-        is_held_from_the_start((&rule, rule.valid().unwrap()), &held("n", &rule, began, seconds))
-    });
-    assert_eq!(verdicts, [true, false, true, false, false]);
+fn a_wider_join_window_puts_no_node_in_debt_that_is_held_in_service_and_then_let_in() {
+    let (old, new) = (checking(json!({})), checking(json!({"joinWindow": "24h"})));
+    let mut fleet = [NodeCopy::from(Node { exempt_from: Some("r".into()), ..held("n", &old, Began::InService, 3000) })];
+    let scene = Scene::new([new]);
+    spare_from_checks(&mut fleet, &old, &scene.at(0));
+    run_to_end(&mut fleet, &scene.at(0));
+    assert!(fleet[0].node.taints.is_empty() && fleet[0].node.results.is_empty());
+}
+
+#[test]
+fn a_completed_heir_takes_over_the_hold_of_a_node_that_has_just_been_asked_for_a_test() {
+    let heir = checking(json!({"enforcementMode": "bootstrap-only"}));
+    let old = Rule { name: "old".into(), uid: "uid-old".into(), terminating: true, ..heir.clone() };
+    let markers = vec![MarkerKind::Completed.of(&heir.uid)].into();
+    let node = Node { markers, recheck: Some(Digest::of("now")), ..held("n", &old, Began::Joining, 0) };
+    let scene = Scene::new([old, heir.clone()]);
+    assert!(handover::offered(&heir, &node, &scene.at(0)).is_some());
+}
+
+#[test]
+fn a_pod_that_the_watch_has_yet_to_show_keeps_its_slot_even_if_its_node_is_gone() {
+    let rule = checking(json!({}));
+    let (mut scene, check) = (Scene::new([rule.clone()]), &rule.checks()[0]);
+    let no_pods = Update::Whole(State::Pods(Pods::default()));
+    scene.sources.apply(SourceUpdate { source: check.source.clone(), update: no_pods });
+    let [gone, waiting] = ["gone", "waiting"].map(|name| held(name, &rule, Began::Joining, 0));
+    let mut launcher = Launcher::default();
+    launcher.note_try(&next_pod_name(&scene, &gone), Creation::Made, scene.at(0).now);
+    let templates = templates(&rule);
+    let orders = |at| launcher.decide(&rule, &templates, [&waiting].into_iter(), |_| None, &scene.at(at)).orders.len();
+    assert_eq!([1, 44, 45].map(orders), [0, 0, 1]);
 }
 
 #[test]
@@ -125,8 +150,7 @@ fn a_stuck_pod_is_named_after_20_s_and_gives_way_after_a_minute_if_another_node_
     let nodes = ["stuck", "waiting"].map(|name| held(name, &rule, Began::Joining, 0));
     let obstacle = Obstacle { kind: ObstacleKind::Other, words: "ErrImagePull".into() };
     let scene = with_pod(&rule, &nodes[0], Stage::Pending(Some(obstacle)));
-    let template = Template { digest: Digest::of("t"), made_from: Digest::of("t"), placement: Placement::default() };
-    let templates = [(rule.checks()[0].key.clone(), template)].into();
+    let templates = templates(&rule);
     let decided = |seconds, count| {
         let find = |name: &_| nodes.iter().find(|node| node.name == *name);
         let launches =

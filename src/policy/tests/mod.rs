@@ -1,6 +1,7 @@
 //! Decisions across the modules: by example, and by seeded property.
 
 mod checks;
+mod condemning;
 mod deadlocks;
 mod examples;
 mod pod_outcomes;

@@ -83,6 +83,8 @@ pub fn nodes() -> impl Strategy<Value = Node> {
             began,
             timeout: None,
             cordoned: false,
+            never_open: began == Began::Joining,
+            has_met: false,
             remove_only: false,
         };
         let kinds = [MarkerKind::Completed, MarkerKind::Passed];

@@ -13,7 +13,12 @@ impl Oracle {
         self.ensure(!asked.taints.iter().any(is_repeated), "a taint was added twice", write);
         for (_, new) in asked.records.iter().filter(|(uid, _)| !before.records.contains_key(*uid)) {
             let mut earlier = before.records.values().filter(|old| old.rule == new.rule).peekable();
-            let is_as_it_was = earlier.peek().is_none() || earlier.any(|old| old == new);
+            // The proof that the node was never open goes with the taint, and is never gained.
+            let has_kept_proof = |old: &Record| old.is_never_open && before.has_taint(&old.key);
+            let is_same = |old: &Record| {
+                *new == Record { is_never_open: new.is_never_open && has_kept_proof(old), ..old.clone() }
+            };
+            let is_as_it_was = earlier.peek().is_none() || earlier.any(is_same);
             self.ensure(is_as_it_was, "a restored hold forgot when or how it began", write);
         }
 

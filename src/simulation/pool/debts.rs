@@ -50,9 +50,8 @@ impl World {
     /// Judges a write of the controller's. It is conditional on the node's version, so the controller has seen `before`.
     pub(super) fn check_debts(&mut self, before: &Node, asked: &Node, admitted: &mut Node) {
         let (rule, about) = (self.pool_rule().clone(), (before, asked));
-        if !rule.has_check {
-            return;
-        }
+        // A taint with no record is all that shows that a node is joining, whoever has put it there.
+        admitted.may_owe |= before.has_taint(rule.key) && !before.has_record_for(rule.key);
         let new_holds = || asked.records.values().filter(|_| !before.has_record_for(rule.key));
         let is_held_on_its_way_in = before.needs_test_since.is_none()
             && !before.has_served
@@ -174,9 +173,7 @@ impl World {
     pub(super) fn check_debt_at_rest(&mut self, node: &Node) {
         let rule = self.pool_rule().clone();
         let is_held = node.records.contains_key(&rule.uid);
-        let is_sound = node.condition.is_good
-            && node.boot == 0
-            && !(rule.has_check && (node.is_faulty || self.may_have_failed(node)));
+        let is_sound = node.condition.is_good && node.boot == 0 && !node.is_faulty && !self.may_have_failed(node);
         self.oracle.ensure(!is_held || !is_sound, "a node that passes is held", node);
         if self.needs_test(node) && !is_held {
             let spent = self

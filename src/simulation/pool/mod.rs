@@ -1,7 +1,8 @@
-//! A pool of Karpenter's under a rule that has a check, a timeout action or both. The replicas and the faults are those of
-//! every other seed. This file has what its people and its machines do.
+//! A pool of Karpenter's under a rule that has a check. The replicas and the faults are those of every other seed.
+//! This file has what its people and its machines do. In [`machines`] the rule has a timeout action, and the people differ.
 
 mod debts;
+mod machines;
 mod oracle;
 mod pods;
 mod routine;
@@ -24,9 +25,9 @@ const RULE_UID: &str = "00000000-0000-0000-0000-000000000001";
 /// What has truly happened. No restore of etcd takes it back.
 #[derive(Default)]
 pub struct Pool {
-    /// In a third of these seeds every new machine is faulty, and so the breaker must trip.
+    /// In a third of these seeds every new machine is faulty.
     is_doomed: bool,
-    /// In half of them the rule has no timeout action, and people do all that is in [`routine`].
+    /// In half of them people do all that is in [`routine`].
     has_routine: bool,
     /// In a quarter the rule is put in dry run now and then, and what is asked of it meanwhile may come to nothing.
     has_dry_runs: bool,
@@ -36,11 +37,9 @@ pub struct Pool {
     successes: Vec<Success>,
     /// The UIDs of the Nodes that have rebooted, or lost their driver, while they had the pod of a check.
     were_interrupted: BTreeSet<String>,
-    /// The UIDs of the Nodes on which a test has failed, and of those that have ever met the rule.
+    /// The UIDs of the Nodes on which a test has failed.
     have_failed: BTreeSet<String>,
-    have_passed: BTreeSet<String>,
-    /// The replica that deleted each Node.
-    deleters: Vec<usize>,
+    machines: Option<machines::Machines>,
 }
 
 struct Success {
@@ -76,7 +75,6 @@ impl World {
         (self.has_heartbeats, self.evicts, self.pool().is_doomed) = (false, false, self.chance(3));
         let (has_routine, has_dry_runs) = (self.chance(2), self.chance(4));
         (self.pool().has_routine, self.pool().has_dry_runs) = (has_routine, has_dry_runs);
-        let has_check = has_routine || !self.chance(4);
         let rule = Rule {
             name: RULE,
             uid: RULE_UID.to_owned(),
@@ -86,9 +84,8 @@ impl World {
             needs: vec![Need::Condition],
             is_bootstrap_only: self.chance(2),
             join_window: 20 * SECOND,
-            hold_timeout: (!has_check || self.chance(2)).then_some(25 * SECOND),
-            action: Some(self.pick(&["Condition", "Replace", "Replace"])).filter(|_| !has_routine),
-            has_check,
+            hold_timeout: self.chance(2).then_some(25 * SECOND),
+            has_check: true,
             rejoins: self.chance(2),
             ..Rule::default()
         };
@@ -148,12 +145,12 @@ impl World {
         if node.was_tainted && rule.is_live() && self.chance(2) {
             let ([name, key, began], since) =
                 ([rule.name, rule.key, "joining"].map(str::to_owned), self.now / MILLISECOND * MILLISECOND);
-            node.records.insert(rule.uid, Record { rule: name, key, since, began, is_cordoned: false });
+            node.records.insert(rule.uid, Record { rule: name, key, since, began, ..Record::default() });
         }
-        let (uid, comes_up) = (node.uid.clone(), self.pool_rule().has_check || !node.is_faulty);
+        let uid = node.uid.clone();
         self.put_node(node);
         self.after(0..8 * SECOND, move |world| {
-            if comes_up && world.store.nodes.get(name).is_some_and(|node| node.uid == uid && !node.condition.is_good) {
+            if world.store.nodes.get(name).is_some_and(|node| node.uid == uid && !node.condition.is_good) {
                 world.flip(name);
             }
         });
@@ -176,14 +173,13 @@ impl World {
                 self.launch(name, Some(&*node).filter(|_| deed < 4));
             }
             10..15 => self.reboot_in_pool(name),
-            15..20 if self.pool_rule().has_check || !node.is_faulty => self.flip(name),
+            15..20 => self.flip(name),
             20..23 => {
                 let is_exempt = self.chance(2);
                 self.edit_node(name, |node| node.is_exempt = is_exempt);
             }
             23 | 24 => self.edit_node(name, |node| node.set_taint(key, false)),
-            25 => self.edit_node(name, |node| node.is_protected ^= true),
-            26 => {
+            25 | 26 => {
                 let bypass_until = self
                     .pick(&[None, Some(5), Some(20), Some(20), Some(3600)])
                     .map(|seconds| (self.now / SECOND + seconds) * SECOND);

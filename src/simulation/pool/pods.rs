@@ -15,7 +15,7 @@ use crate::{
         },
     },
     simulation::{
-        model::{CheckPod, Node, Phase, SECOND, Time},
+        model::{CheckPod, Flaw, Node, Phase, SECOND, Time},
         translate::moment,
         world::{CALM, World},
     },
@@ -31,22 +31,24 @@ pub fn template_digest(template: u32) -> Digest {
 impl World {
     pub(super) fn run_kubelets(&mut self) {
         self.after(SECOND..3 * SECOND, Self::run_kubelets);
-        self.note_who_passes();
         for (name, pod) in self.store.reports.check_pods.clone() {
             let Some(node) = self.store.nodes.get(pod.node).filter(|node| node.uid == pod.node_uid).cloned() else {
                 continue;
             };
             let has_rebooted = node.last_reboot.as_ref().is_some_and(|reboot| reboot.at > pod.since);
             // A sound machine ends its test well within the timeout.
-            if !self.takes_writes() || (self.now < pod.since + 5 * SECOND && self.chance(2)) {
+            if !self.takes_writes() || node.is_dead || (self.now < pod.since + 5 * SECOND && self.chance(2)) {
                 continue;
             }
+            let is_faulty = node.is_faulty || (self.gives_machines_up() && pod.template % 2 == 1);
+            let flaw = self.store.machines.get(&node.uid).and_then(|machine| machine.flaw);
             let phase = match pod.phase {
-                Phase::Pending if node.is_faulty && self.chance(4) => Phase::Refused,
+                Phase::Running if flaw == Some(Flaw::CannotTest) => Phase::Evicted,
+                Phase::Pending if is_faulty && self.chance(4) => Phase::Refused,
                 Phase::Pending => Phase::Running,
                 Phase::Running if has_rebooted || (self.now < CALM && self.chance(8)) => Phase::Evicted,
-                Phase::Running if node.is_faulty && self.chance(4) => Phase::Hanging,
-                Phase::Running if node.is_faulty || !node.condition.is_good => Phase::Failed,
+                Phase::Running if is_faulty && self.chance(4) => Phase::Hanging,
+                Phase::Running if is_faulty || !node.condition.is_good => Phase::Failed,
                 Phase::Running => Phase::Succeeded,
                 Phase::Succeeded | Phase::Failed | Phase::Hanging | Phase::Refused | Phase::Evicted => continue,
             };
@@ -108,6 +110,7 @@ pub fn pod_news<'a>(
             check_key: Some(pod.check_key.as_str().into()),
             template: Some(template_digest(pod.template)),
             made_from: Some(template_digest(pod.template)),
+            hides_room: false,
             is_scheduled: true,
             is_alive: !matches!(stage, Stage::Ended(_)),
             stage,

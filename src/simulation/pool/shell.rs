@@ -1,17 +1,15 @@
-//! What `controller::checks` and `controller::timeout_actions` do, with time for anything to happen between two requests.
+//! What `controller::checks` does, with time for anything to happen between two requests.
 
 use std::collections::BTreeMap;
 
 use super::pods::template_digest;
 use crate::{
-    api::{Replacements, RuleStatus},
     fleet::Input,
     policy::{
         launches::{Creation, Launcher, Order, Step, Template},
-        node::{Node, Placement},
+        node::Node,
         requirements::{Topic, check_facts::CheckReport},
         rule::Rule,
-        status::breaker,
     },
     simulation::{
         faults::Fault,
@@ -22,9 +20,6 @@ use crate::{
         world::World,
     },
 };
-
-/// What a write of the rule's status is conditional on: its generation, and what the status held.
-type Version = (u64, Option<String>);
 
 /// What the controller for checks remembers: its term, and a launcher for each rule by UID.
 #[derive(Default)]
@@ -43,27 +38,27 @@ struct Errands {
 impl World {
     pub fn start_pool_controllers(&mut self, id: Id) {
         self.later(id, move |world| world.reconcile_checks(id, Memory::default()));
-        if self.pool_rule().action.is_some() {
-            self.later(id, move |world| world.look_for_victim(id));
+        if self.gives_machines_up() {
+            self.later(id, move |world| world.take_timeout_actions(id, Default::default()));
         }
     }
 
-    fn later(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
+    pub(super) fn later(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
         let pause = self.random.u64(SECOND / 5..2 * SECOND);
         self.on_replica(id, pause, step);
     }
 
-    fn after_request(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
+    pub(super) fn after_request(&mut self, id: Id, step: impl FnOnce(&mut Self) + 'static) {
         let took = 2 * self.latency();
         self.on_replica(id, took, step);
     }
 
-    fn can_write(&self, id: Id) -> bool {
+    pub(super) fn can_write(&self, id: Id) -> bool {
         self.may_write(id) && self.takes_writes()
     }
 
     /// The rule as the replica has it, if it leads and that is the stored version.
-    fn led_rule(&self, id: Id, stored: &model::Rule) -> Option<Rule> {
+    pub(super) fn led_rule(&self, id: Id, stored: &model::Rule) -> Option<Rule> {
         let rule = self.replicas[id].fleet.overview()?.context.rules.by_uid(&stored.uid.as_str().into())?;
         (rule.generation == stored.generation.cast_signed() && !self.has(Fault::Outage)).then(|| rule.clone())
     }
@@ -82,7 +77,8 @@ impl World {
         };
         let (template, key) = (self.store.template, rule.checks()[0].key.clone());
         let digest = template_digest(template);
-        let templates = [(key.clone(), Template { digest, made_from: digest, placement: Placement::default() })].into();
+        let (placement, claims) = Default::default();
+        let templates = [(key.clone(), Template { digest, made_from: digest, placement, claims })].into();
         self.after_request(id, move |world| {
             world.feed(id, Input::TimePassed);
             let fleet = world.replicas[id].fleet.overview().filter(|_| world.replicas[id].term == term);
@@ -126,7 +122,9 @@ impl World {
                         world.clocks(),
                     );
                     if !is_taken {
-                        world.check_launch(&node);
+                        if !world.gives_machines_up() {
+                            world.check_launch(&node);
+                        }
                         let pod = CheckPod {
                             uid: format!("pod-{}", world.now),
                             node: node.name,
@@ -148,66 +146,5 @@ impl World {
             world.notify_sources();
             world.follow_orders(id, errands, memory);
         });
-    }
-
-    fn status_version(&self) -> Version {
-        (self.pool_rule().generation, self.store.replacements.clone())
-    }
-
-    fn store_replacements(&mut self, id: Id, version: &Version, new: Option<&Replacements>) -> bool {
-        let lands = self.can_write(id) && self.status_version() == *version;
-        if lands {
-            self.store.replacements = new.map(|new| serde_json::to_string(new).unwrap());
-            self.tell(format_args!("the replacements are {new:?}"));
-        }
-        lands
-    }
-
-    fn look_for_victim(&mut self, id: Id) {
-        let again = move |world: &mut Self| world.later(id, move |world| world.look_for_victim(id));
-        let Some(rule) = self.led_rule(id, self.pool_rule()) else { return again(self) };
-        let topic =
-            if self.pool_rule().action == Some("Replace") { Topic::RightToReplace } else { Topic::RightToSetCondition };
-        self.feed(id, Input::Inquired { rule_uid: rule.uid.clone(), topic, trouble: None });
-        let (version, Some(fleet)) = (self.status_version(), self.replicas[id].fleet.overview()) else {
-            return again(self);
-        };
-        let replacements = version.1.as_deref().map(|stored| serde_json::from_str(stored).unwrap());
-        let status = RuleStatus { replacements, ..RuleStatus::default() };
-        let counted = fleet.replacements(&rule, &status);
-        let victim =
-            fleet.condemned(&rule).find(|node| breaker::allows(node, counted.as_ref(), fleet.context.now.wall));
-        let Some(fresh) = victim.and_then(|victim| self.read_node(&victim.name)) else {
-            if counted != status.replacements {
-                self.store_replacements(id, &version, counted.as_ref());
-            }
-            return again(self);
-        };
-        let states = self.states_of(&rule.valid().unwrap().sources().collect());
-        self.after_request(id, move |world| {
-            world.feed(id, Input::TimePassed);
-            let approved = world.replicas[id]
-                .fleet
-                .overview()
-                .and_then(|fleet| fleet.approve_replacement(&rule, &status, &fresh, &states));
-            let Some(counted) = approved else { return again(world) };
-            world.after_request(id, move |world| match world.store_replacements(id, &version, Some(&counted)) {
-                true => world.after_request(id, move |world| {
-                    world.delete_victim(id, &fresh);
-                    again(world);
-                }),
-                false => again(world),
-            });
-        });
-    }
-
-    /// Karpenter makes another machine soon after.
-    fn delete_victim(&mut self, id: Id, judged: &Node) {
-        let stored =
-            self.store.nodes.get(&*judged.name).filter(|node| node.version == judged.version && self.can_write(id));
-        let Some(node) = stored.cloned() else { return };
-        self.check_replacement(id, &node);
-        self.delete_node(node.name);
-        self.after(SECOND..5 * SECOND, move |world| world.launch(node.name, None));
     }
 }

@@ -67,6 +67,6 @@ fn makes_pod(call: &Call) -> bool {
     call.method == "POST" && call.path == CHECK_PODS
 }
 
-fn seconds(time: &Value) -> i64 {
+pub fn seconds(time: &Value) -> i64 {
     time.text().parse::<k8s_openapi::jiff::Timestamp>().unwrap().as_second()
 }

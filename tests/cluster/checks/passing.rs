@@ -234,18 +234,3 @@ fn the_sample_runs_its_check_once_the_gpus_are_there() {
     lab.run_check("n", 0);
     wait_eq(|| lab.tainted_with(key).len(), 0);
 }
-
-#[test]
-fn plan_warns_of_what_cluster_autoscaler_would_do() {
-    let cluster = Cluster::new();
-    let planned = |prefix: &str, changes: Value| {
-        let taint = json!({"taint": {"key": format!("{prefix}-taint.cluster-autoscaler.kubernetes.io/gate")}});
-        plan(&cluster, &[rule("r", taint.with(changes))])
-    };
-    let once = |changes| checking(changes).with(json!({"enforcementMode": "bootstrap-only"}));
-    assert_has(&planned("startup", json!({})), &["A continuous rule also puts it on nodes in service"]);
-    assert_has(&planned("startup", once(json!({}))), &["The checks can take 20m", "waits only 15m"]);
-    for quiet in [planned("startup", once(json!({"timeout": "5m"}))), planned("status", checking(json!({})))] {
-        assert!(!quiet.contains("Autoscaler"), "{quiet}");
-    }
-}

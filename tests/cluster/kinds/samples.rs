@@ -83,3 +83,23 @@ fn the_samples_for_a_vendors_key_dra_a_mirror_pre_pulling_and_every_daemon_set_o
     opens(&["readiness.k8s.io/registry-mirror"], &|| drop(start_pod(&cluster, &mirror, "n")));
     opens(&["readiness.k8s.io/pre-pull", "readiness.k8s.io/daemonsets"], &|| drop(start_pod(&cluster, &pre_pull, "n")));
 }
+
+#[test]
+fn the_pair_for_cluster_autoscaler_gets_no_warning_and_keeps_the_hold_when_the_start_up_taint_has_gone() {
+    let (cluster, file) = (Cluster::new(), "config/samples/cluster-autoscaler.yaml");
+    let [starting, lasting] = <[Value; 2]>::try_from(objects_in(file)).unwrap();
+    assert!(!plan(&cluster, &[starting.clone(), lasting.clone()]).contains("Autoscaler"));
+    assert_has(&plan(&cluster, std::slice::from_ref(&lasting)), &["Pair the rule with a bootstrap-only one"]);
+    let patient = starting.clone().with(json!({"spec": {"holdTimeout": "20m"}}));
+    assert_has(&plan(&cluster, &[patient]), &["stops scaling the whole cluster"]);
+
+    cluster.kubectl(&format!("apply -f {file}")).ok();
+    let _controller = cluster.controller();
+    cluster.add_node(node("n", "").in_pool("autoscaled"));
+    let taints = || cluster.node("n")["spec"]["taints"].each("key");
+    wait_eq(|| taints().len(), 2);
+    cluster.edit_rule(starting.name(), json!({"holdTimeout": "1s"}));
+    wait_eq(taints, [lasting["spec"]["taint"]["key"].text()]);
+    cluster.set("n", "example.com/AgentReady", "True");
+    wait_eq(|| taints().len(), 0);
+}

@@ -1,11 +1,5 @@
 use super::*;
 
-fn lab() -> Lab {
-    let lab = Lab::new();
-    lab.add_components(&["checks", "timeout-condition"]);
-    lab
-}
-
 #[test]
 fn the_condition_keeps_its_time_while_any_rule_has_the_node_timed_out_and_goes_before_the_taint() {
     let lab = lab();

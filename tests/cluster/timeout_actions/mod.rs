@@ -1,19 +1,30 @@
 //! `timeoutAction: Condition` and `Replace`.
 
+mod breaker;
 mod condition;
+mod history;
 mod karpenter;
+mod never_open;
+mod own_fault;
 mod replace;
 
 use karpenter::{Karpenter, of_karpenter};
 
 use crate::{
-    checks::{Lab, checking, without_conditions},
+    checks::{Lab, checking, seconds, without_conditions},
     daemon_sets::{DAEMON_SETS, PODS, daemon_set, pod_of},
     kinds::explain,
+    machines::wait_until_older,
     support::*,
 };
 
 const CONDITION: &str = "ReadinessTimedOut";
+
+fn lab() -> Lab {
+    let lab = Lab::new();
+    lab.add_components(&["checks", "timeout-condition", "timeout-replace"]);
+    lab
+}
 
 fn on_timeout(action: &str) -> Value {
     json!({"holdTimeout": "1s", "timeoutAction": action})
@@ -49,8 +60,7 @@ fn the_default_install_has_neither_right_and_the_rule_says_which_it_lacks() {
 
 #[test]
 fn neither_action_fires_while_the_rule_is_at_fault() {
-    let lab = Lab::new();
-    lab.add_components(&["checks", "timeout-condition", "timeout-replace"]);
+    let lab = lab();
     lab.revoke("list", "csinodes");
     lab.api.create(DAEMON_SETS, &daemon_set(json!([])));
     let controller = lab.controller();

@@ -1,13 +1,6 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::*;
-use crate::machines::wait_until_older;
-
-fn lab() -> Lab {
-    let lab = Lab::new();
-    lab.add_components(&["checks", "timeout-replace"]);
-    lab
-}
 
 fn deletes_node(call: &Call) -> bool {
     call.method == "DELETE" && call.path.starts_with(NODES)
@@ -107,6 +100,7 @@ fn the_count_is_stored_first_and_a_node_that_changes_before_the_delete_lands_is_
     lab.wait_tainted(&["fails"]);
     controller.wait_until_done();
     assert_eq!(condemned(&lab), ["fails"]);
+    wait_eq(|| lab.status("r")["history"].each("node"), ["fails"]);
 }
 
 #[test]
@@ -151,7 +145,9 @@ fn after_three_replacements_there_is_one_an_hour_through_a_restart_until_a_new_n
     assert_eq!(karpenter.replaced().len(), 3);
 
     let long_ago = (Timestamp::now() - SignedDuration::from_secs(3602)).strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-    lab.api.patch(&format!("{}/status", rule_path("r")), &json!({"status": {"replacements": {"lastTime": long_ago}}}));
+    let mut counts = lab.status("r")["replacements"].take();
+    (counts["lastTime"], counts["kinds"][0]["lastTime"]) = (json!(long_ago), json!(long_ago));
+    lab.api.patch(&format!("{}/status", rule_path("r")), &json!({"status": {"replacements": counts}}));
     lab.wait_event("nxxxx", "HoldTimedOut");
     lab.wait_status("r", json!({"replacements": {"count": 4}, "summary": {"timedOut": 1}}));
     assert_eq!(karpenter.replaced().len(), 4);

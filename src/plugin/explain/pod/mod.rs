@@ -1,6 +1,5 @@
 //! Which of our taints keep a pod off the nodes that it could run on.
 
-mod claims;
 mod obstacles;
 mod room;
 mod verdict;

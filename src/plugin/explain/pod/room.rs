@@ -6,12 +6,14 @@ use k8s_openapi::api::core::v1::Pod as CorePod;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::ObjectMeta};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::claims::{Amounts, Claims, Container, Port, amount};
 use crate::{
     api::LabelSelector,
     cluster::{RequestError, list::list},
     policy::{
-        node::{Labels, Node, Selector},
+        node::{
+            Labels, Node, Selector,
+            claims::{Amounts, Claims, Container, Port, amount},
+        },
         text::Text,
     },
 };
@@ -42,7 +44,6 @@ struct Spec {
     affinity: Affinity,
     topology_spread_constraints: Vec<Spread>,
     volumes: Vec<BTreeMap<String, IgnoredAny>>,
-    resource_claims: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -152,7 +153,7 @@ impl Spec {
             (!pod_affinity.required.is_empty() || !pod_anti_affinity.required.is_empty(), "its affinity to other pods"),
             (self.topology_spread_constraints.iter().any(is_binding), "its topology spread constraints"),
             (!self.volumes.iter().flat_map(BTreeMap::keys).all(is_plain), "its volumes"),
-            (!self.resource_claims.is_empty(), "its resource claims"),
+            (self.claims.has_resource_claims(), "its resource claims"),
             (self.scheduler_name != "default-scheduler", "what its own scheduler asks for"),
         ];
         found.into_iter().filter(|(is_there, _)| *is_there).map(|(_, words)| words.to_owned()).collect()

@@ -79,6 +79,9 @@ fn write_down(trial: Trial, outcome: Outcome, is_last: bool, number: u32, result
     (result.pods, result.boot) = (number, node.boot_id.clone().or(result.boot.take()));
     // A date in the future is a wrong clock's, and would put off the next attempt.
     result.last = Some(Ending { time: outcome.ending.time.min(context.now.wall), ..outcome.ending });
+    if run.hides_room {
+        result.large_since.get_or_insert(pod.created);
+    }
     if outcome.kind == OutcomeKind::NotTheMachine {
         result.wasted = result.wasted.saturating_add(1);
         return;

@@ -89,6 +89,7 @@ fn owed(Case { check, node, .. }: Case, series: Digest) -> CheckResult {
         spent: Vec::new(),
         wasted: 0,
         template: None,
+        large_since: None,
         last: None,
     }
 }
@@ -181,8 +182,15 @@ pub fn only_seems_to_join(old: Option<&Rule>, new: &Rule, node: &Node, context: 
     let Some(after) = new.valid().filter(|spec| !spec.checks.is_empty() && !spec.dry_run && !new.terminating) else {
         return false;
     };
-    if !after.selector.matches(node) || Life::of(new, after, node, context) != Life::Joining {
-        return false;
+    match Life::of(new, after, node, context) {
+        Life::Joining if after.selector.matches(node) => {}
+        // A hold in service can end without a pass, as under a bypass, and the node would look new then.
+        Life::Held { has_served: true } => {
+            let has_rejoined =
+                reboot::present_boot(new, node, context).is_some_and(|boot| boot.rejoined == Rejoined::Joining);
+            return joining_for(new, node, context).is_some() && !has_rejoined && !has_let_in(new, node);
+        }
+        Life::Joining | Life::Held { .. } | Life::Unclaimed | Life::Completed | Life::Serving { .. } => return false,
     }
     let Some((old, before)) = old.and_then(|old| Some((old, old.valid()?))) else { return true };
     let is_past_window = joining_for(old, node, context).is_none();

@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::{Case, gates, rounds::has_rebooted_since};
 use crate::policy::{
     node::check_result::{CheckResult, Ending},
-    plan::blame::left_to_recover,
     requirements::{
         Verdict,
         check_facts::PodNote,
@@ -121,7 +120,7 @@ impl<'a> Trial<'a> {
         let patience = if matches!(self.attempt.run.stage, Stage::Deleting(_)) { USUAL_GRACE } else { check.timeout };
         match sooner(
             Some(time.since(context.now.wall)).filter(|left| !left.is_zero()),
-            left_to_recover(patience, &context),
+            context.left_to_recover(patience),
         ) {
             Some(left) => Progress::Open(Some(left)),
             None => then(),

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use crate::{api::syntax::parse_quantity, policy::text::Text};
+use super::Node;
+use crate::{
+    api::syntax::{is_extended_resource, parse_quantity},
+    policy::text::Text,
+};
 
 type Quantities = BTreeMap<Text, String>;
 
@@ -21,6 +25,7 @@ pub struct Claims {
     /// What is requested here takes the place of the containers' requests.
     resources: Resources,
     overhead: Quantities,
+    resource_claims: Vec<IgnoredAny>,
 }
 
 /// A container's spec, or its status.
@@ -37,6 +42,16 @@ pub struct Container {
 #[serde(default)]
 struct Resources {
     requests: Quantities,
+    limits: Quantities,
+}
+
+impl Resources {
+    /// A limit stands in for a missing request. The API server fills that in for a pod, and not for a template.
+    fn amounts(&self) -> Amounts {
+        let mut amounts = Amounts::of(&self.limits);
+        amounts.0.extend(Amounts::of(&self.requests).0);
+        amounts
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -83,7 +98,7 @@ impl Container {
 
     /// While a container is being resized, it takes the larger of what it had and what it asks for.
     fn requests(&self, statuses: &[Container]) -> Amounts {
-        let mut requests = Amounts::of(&self.resources.requests);
+        let mut requests = self.resources.amounts();
         if let Some(status) = statuses.iter().find(|status| status.name == self.name) {
             requests.raise_to(&Amounts::of(&status.resources.requests));
         }
@@ -116,10 +131,25 @@ impl Claims {
             running.add(&container.requests(statuses));
         }
         peak.raise_to(&running);
-        peak.0.extend(Amounts::of(&self.resources.requests).0);
+        peak.0.extend(self.resources.amounts().0);
         peak.add(&Amounts::of(&self.overhead));
         peak.0.insert("pods".into(), 1);
         peak
+    }
+
+    pub fn has_resource_claims(&self) -> bool {
+        !self.resource_claims.is_empty()
+    }
+
+    /// Whether the pod takes devices, or more than a quarter of the node's CPU or memory.
+    pub fn is_large_for(&self, node: &Node) -> bool {
+        let is_much = |(resource, wanted): (&Text, &u128)| match &**resource {
+            "cpu" | "memory" => {
+                *wanted > node.resources.allocatable.get(resource).map_or(0, |all| amount(resource, all)) / 4
+            }
+            _ => *wanted > 0 && is_extended_resource(resource),
+        };
+        self.has_resource_claims() || self.requests(&[]).0.iter().any(is_much)
     }
 
     pub fn host_ports(&self) -> impl Iterator<Item = &Port> {
@@ -154,5 +184,24 @@ mod tests {
         }
         let shrinking = Claims::deserialize(json!({"containers": [cpu("1")]})).unwrap();
         assert_eq!(shrinking.requests(&[Container::deserialize(cpu("2")).unwrap()]).0["cpu"], 2000);
+    }
+
+    #[test]
+    fn a_pod_is_large_if_it_takes_devices_or_more_than_a_quarter() {
+        let allocatable = [("cpu".into(), "8".into()), ("memory".into(), "8Gi".into())].into();
+        let resources = crate::policy::node::Resources { allocatable, ..Default::default() };
+        let node = Node { resources: resources.into(), ..Node::default() };
+        let taking = |resources| json!({"containers": [{"resources": resources}]});
+        for (spec, is_large) in [
+            (taking(json!({})), false),
+            (taking(json!({"requests": {"cpu": "2", "memory": "2Gi", "ephemeral-storage": "1Ti"}})), false),
+            (taking(json!({"requests": {"cpu": "1"}, "limits": {"cpu": "8", "nvidia.com/gpu": "0"}})), false),
+            (taking(json!({"requests": {"cpu": "2001m"}})), true),
+            (taking(json!({"limits": {"memory": "2049Mi"}})), true),
+            (taking(json!({"limits": {"nvidia.com/gpu": "1"}})), true),
+            (json!({"resourceClaims": [{"name": "gpu"}]}), true),
+        ] {
+            assert_eq!(Claims::deserialize(&spec).unwrap().is_large_for(&node), is_large, "{spec}");
+        }
     }
 }
