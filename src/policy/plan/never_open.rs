@@ -34,6 +34,12 @@ fn has_served(rule: &Rule, node: &Node) -> bool {
     rule.markers_on(node).any(|marker| marker.kind == MarkerKind::Served)
 }
 
+/// Whether any rule with this taint has marked the node.
+fn has_served_under_taint(spec: &ValidSpec, node: &Node, context: &Context) -> bool {
+    let is_sharer = |other: &&Rule| other.valid().is_some_and(|other| other.taint == spec.taint);
+    context.rules.iter().filter(is_sharer).any(|sharer| has_served(sharer, node))
+}
+
 /// A record that is older than its Node has been copied from another, and proves nothing about this one.
 fn stands(record: &Record, node: &Node) -> bool {
     record.never_open
@@ -48,10 +54,9 @@ pub(super) fn is_earned(rule: &Rule, began: Began, node: &Node, context: &Contex
         return false;
     };
     let age = context.now.wall.since(node.created);
-    let mut sharers = context.rules.iter().filter(|other| other.valid().is_some_and(|other| other.taint == spec.taint));
     let was_open = node.lifted.contains(&spec.taint)
         || rule.markers_on(node).next().is_some()
-        || sharers.any(|sharer| has_served(sharer, node));
+        || has_served_under_taint(spec, node, context);
     if began == Began::InService || was_open {
         false
     } else if node.has_record_for(&spec.taint) {
@@ -89,10 +94,16 @@ pub(super) fn needs_marker(
     let may_matter = |spec: &&ValidSpec| spec.condemns_on_timeout() || node.disposal != Disposal::Unmanaged;
     let Some(spec) = rule.valid().filter(may_matter) else { return false };
     let is_young = context.now.wall.since(node.created) <= first_minutes(spec);
-    let is_open = match decided.record {
-        Some(_) if decided.will_hold() => !node.has_taint(&spec.taint),
+    let is_open = match (decided.record, decided.ruling.decision) {
+        (Some(_), _) if decided.will_hold() => !node.has_taint(&spec.taint),
+        // If a webhook strips the record of this hold, its taint will look like one with which the node registered.
+        (None, Decision::Hold(began)) => {
+            is_young && !node.has_taint(&spec.taint) && !is_earned(rule, began, node, context)
+        }
         // The taint may stay for another rule.
         _ => is_young && decided.release().is_some() && (edit == Some(Edit::Remove) || !node.has_taint(&spec.taint)),
     };
-    is_open && !rule.terminating && !has_served(rule, node)
+    // A marker goes with its rule, so a rule that holds the node with the same taint keeps one of its own.
+    let inherits = is_young && decided.will_hold() && has_served_under_taint(spec, node, context);
+    (is_open || inherits) && !rule.terminating && !has_served(rule, node)
 }

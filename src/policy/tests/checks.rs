@@ -121,6 +121,15 @@ fn a_wider_join_window_puts_no_node_in_debt_that_is_held_in_service_and_then_let
 }
 
 #[test]
+fn a_wider_join_window_spares_no_node_that_another_rule_holds_on_its_way_in() {
+    let (before, after) = (checking(json!({})), checking(json!({"joinWindow": "24h"})));
+    let twin = Rule { name: "twin".into(), uid: "uid-twin".into(), ..before.clone() };
+    let mut fleet = [Began::Joining, Began::InService].map(|began| NodeCopy::from(held("n", &twin, began, 0)));
+    spare_from_checks(&mut fleet, &before, &Scene::new([after, twin]).at(0));
+    assert_eq!(fleet.map(|copy| copy.node.markers.len()), [0, 1]);
+}
+
+#[test]
 fn a_completed_heir_takes_over_the_hold_of_a_node_that_has_just_been_asked_for_a_test() {
     let heir = checking(json!({"enforcementMode": "bootstrap-only"}));
     let old = Rule { name: "old".into(), uid: "uid-old".into(), terminating: true, ..heir.clone() };

@@ -203,6 +203,15 @@ fn a_rule_that_lets_go_of_a_taint_which_stays_has_not_opened_the_node_and_one_th
     let markers = vec![MarkerKind::Served.of(&"uid-r".into())].into();
     let adopted = settled(Node { records: Default::default(), markers, ..held }, &scene, 1);
     assert!(adopted.holds().map(|record| record.never_open).eq([false]));
+    assert!(adopted.markers.contains(&MarkerKind::Served.of(&"uid-twin".into())));
+}
+
+#[test]
+fn a_taint_that_was_added_late_earns_no_proof_when_its_record_has_been_stripped() {
+    let scene = scene([Rule { created: NOW.plus(Duration::from_secs(9)), ..replacing(json!({})) }]);
+    let held = settled(Node { created: NOW, ..node("n", "a", Some(false)) }, &scene, 10);
+    let adopted = settled(Node { records: Default::default(), ..held }, &scene, 11);
+    assert!(adopted.holds().map(|record| record.never_open).eq([false]));
 }
 
 #[test]

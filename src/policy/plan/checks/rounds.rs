@@ -6,7 +6,7 @@ use super::Case;
 use crate::policy::{
     digest::Digest,
     node::{
-        Id, MarkerKind, Node,
+        Began, Id, MarkerKind, Node,
         boot::Rejoined,
         check_result::{CheckResult, CheckState, Ending},
     },
@@ -182,8 +182,9 @@ pub fn only_seems_to_join(old: Option<&Rule>, new: &Rule, node: &Node, context: 
     let Some(after) = new.valid().filter(|spec| !spec.checks.is_empty() && !spec.dry_run && !new.terminating) else {
         return false;
     };
+    let is_kept_out = node.holds().any(|record| record.taint == after.taint && record.began != Began::InService);
     match Life::of(new, after, node, context) {
-        Life::Joining if after.selector.matches(node) => {}
+        Life::Joining if after.selector.matches(node) && !is_kept_out => {}
         // A hold in service can end without a pass, as under a bypass, and the node would look new then.
         Life::Held { has_served: true } => {
             let has_rejoined =

@@ -33,6 +33,8 @@ pub struct Machines {
     rule: Rule,
     /// The kinds of which nearly every new machine is broken.
     doomed: &'static [&'static str],
+    /// Whether people do nothing but scale nodes down. So many machines then fail that only the breaker limits the loss.
+    is_left_alone: bool,
     has_slow_network: bool,
     has_repair_tool: bool,
     renames: usize,
@@ -101,10 +103,12 @@ impl World {
             hold_timeout: Some(60 * SECOND),
             ..Rule::default()
         };
+        let is_left_alone = self.chance(3);
         self.pool().machines = Some(Machines {
             rule: rule.clone(),
             doomed: self.pick(&[&KINDS[..0], &KINDS[..1], &KINDS[..]]),
-            has_slow_network: self.chance(3),
+            is_left_alone,
+            has_slow_network: !is_left_alone && self.chance(2),
             has_repair_tool: !self.chance(3),
             ..Machines::default()
         });

@@ -15,11 +15,12 @@ impl World {
         if self.now >= CALM {
             return;
         }
-        self.after(0..6 * SECOND, Self::act_on_machines);
+        let is_left_alone = self.whole_truth().is_left_alone;
+        self.after(0..if is_left_alone { 2 } else { 6 } * SECOND, Self::act_on_machines);
         let (name, key) = (self.pick(&NODE_NAMES), self.whole_truth().rule.key);
         let Some(node) = self.store.nodes.get(name).filter(|_| self.takes_writes()).cloned() else { return };
-        let (has_run_work, is_unlucky) = (self.machine(&node).has_run_work, self.chance(4));
-        match self.random.u8(..64) {
+        let (has_run_work, is_unlucky) = (self.machine(&node).has_run_work, self.chance(4) && !is_left_alone);
+        match self.random.u8(..if is_left_alone { 24 } else { 64 }) {
             // A node is scaled down, and another comes.
             0..24 if has_run_work || is_unlucky => self.replace_machine(&node),
             24..34 => self.interrupt(&node),
