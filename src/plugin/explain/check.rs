@@ -37,7 +37,9 @@ pub fn how_to_pass(check: &Check, found: Found) -> Option<String> {
             Some("The check goes on once what is named above is out of its way. It has no verdict yet.".to_owned())
         }
         RUNNING => Some(format!("Wait for the check, which has {} for each attempt.", brief(check.timeout))),
-        NOT_STARTED => Some(format!("Wait for the check. At most {} of its pods run at once.", check.parallelism)),
+        NOT_STARTED => {
+            Some(format!("Wait for the check to have its turn. At most {} of its pods run at once.", check.parallelism))
+        }
         _ => None,
     }
 }

@@ -29,6 +29,7 @@ pub async fn action(client: &Client, rule: &Rule, node: &Node, facts: &Facts, co
         }
         Ok((Action::SetCondition, when)) => format!("{sets_condition} {when}."),
         Err(Spared::AlreadyHasCondition) => format!("{sets_condition}, on which a repair tool may act."),
+        Err(Spared::AlreadyDeleted) => "The Node is being deleted.".to_owned(),
         Err(why) if spec.on_timeout == TimeoutAction::Replace => format!("The node is not replaced, because {why}."),
         Err(why) => format!("The node does not get the condition {TIMED_OUT_CONDITION}, because {why}."),
     })
