@@ -107,7 +107,7 @@ pub struct HistoryEntry {
     pub message: String,
 }
 
-// Within one second, entries are in this order.
+// Within one second, a node's entries come in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum HistoryOutcome {
     CheckFailed,

@@ -53,8 +53,8 @@ pub fn failed_checks(rule: &Rule, node: &Node, now: Moment) -> Vec<HistoryEntry>
 }
 
 /// What tells one entry from another. It also puts them in one order, so that adding an entry again changes nothing.
-fn key(entry: &HistoryEntry) -> (Moment, HistoryOutcome, &str) {
-    (entry.time.0.into(), entry.outcome, &entry.node)
+fn key(entry: &HistoryEntry) -> (Moment, &str, HistoryOutcome) {
+    (entry.time.0.into(), &entry.node, entry.outcome)
 }
 
 pub fn add(history: &mut History, entry: HistoryEntry) {

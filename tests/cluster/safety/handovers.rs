@@ -8,7 +8,8 @@ fn a_taint_that_is_removed_by_hand_comes_back_with_its_record_whatever_the_budge
     let _controller = cluster.controller();
     let uid = cluster.add_rule("r", json!({"enforcementMode": "bootstrap-only", "disruptionBudget": 0}));
     cluster.add_node(node("n", "False"));
-    let record = wait_record(&cluster, "n", &uid);
+    // All that the record loses is its proof that the node has never been open.
+    let record = wait_record(&cluster, "n", &uid).with(json!({"neverOpen": null}));
     cluster.edit_rule("r", in_service(json!({"holdAfter": "1h"})));
     // The Warning comes once a removal is quicker than the back-off, which doubles. A busy machine needs more rounds for that.
     let mut removals = 0;
