@@ -17,10 +17,14 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
     }
     // The release build from the path is the one that `make dist` uses too. From git, the question is only whether the
     // repository has every file, and a debug build answers that.
-    let (mut from_path, mut from_git) = (builder(env!("CARGO")), cargo_sharing_dependencies());
+    let [mut from_path, mut from_git, mut clean] = [(); 3].map(|()| builder(env!("CARGO")));
+    // Cargo takes what it has checked out from git never to change, so it would use an earlier run's build of this crate.
+    let target = format!("{ROOT}/target/from-git");
+    run(clean.current_dir(ROOT).args(["clean", "--package", env!("CARGO_PKG_NAME"), "--target-dir", &target]), b"")
+        .ok();
     from_path.args(["install", "--path", ROOT]);
     from_git.args(["install", "--git", &format!("file://{}", repository.path(".git"))]);
-    from_git.args(["--debug", "--target-dir", &repository.path("target")]);
+    from_git.args(["--debug", "--target-dir", &target]);
     for mut cargo in [from_path, from_git] {
         let scratch = Scratch::new();
         run(cargo.args(["--locked", "--root", &scratch.path(".")]), b"").ok();
