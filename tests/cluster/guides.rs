@@ -33,7 +33,9 @@ impl<'a> Guide<'a> {
     pub fn run_next(&mut self) -> String {
         let kubectl = tool("kubectl").get_program().display().to_string();
         let script = format!("kubectl() {{ command {kubectl} \"$@\"; }}\n{}", self.blocks.pop_front().unwrap());
-        run(self.cluster.command("sh").current_dir(self.cluster.scratch.path("")).args(["-ec", &script]), b"").ok()
+        // Some commands would wait for an hour.
+        let mut shell = self.cluster.command("timeout");
+        run(shell.current_dir(self.cluster.scratch.path("")).args(["5m", "sh", "-ec", &script]), b"").ok()
     }
 }
 

@@ -121,7 +121,7 @@ fn the_plugin_says_up_front_what_keeps_a_node_from_being_tested_and_exits_with_3
     assert_eq!(timed_out.code, 3);
 
     let failed = std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| lab.plugin("recheck cordoned --wait -o json", ""));
+        let waiting = scope.spawn(|| lab.plugin("recheck cordoned --wait --timeout 3m -o json", ""));
         lab.run_check("cordoned", 7);
         waiting.join().unwrap()
     });
@@ -143,10 +143,19 @@ fn the_commands_of_the_manual_work_with_the_sample() {
     let add = |name: &str| {
         lab.add_node(node(name, "").in_pool("gpu").with(json!({"status": {"allocatable": gpus, "capacity": gpus}})))
     };
+    // The requests are written side by side, so either node may be the first to get the one place in the budget.
+    let pass_in_any_order = |nodes: &[&str]| {
+        let mut left = nodes.to_vec();
+        while !left.is_empty() {
+            let is_tested = |name: &&str| lab.check_pods(name).iter().any(|pod| pod["status"]["phase"] == "Pending");
+            let next = wait_for("a node's turn", || left.iter().position(is_tested));
+            lab.run_check(left.remove(next), 0);
+        }
+    };
     let mut while_passing = |nodes: &[&str]| {
         std::thread::scope(|scope| {
             let command = scope.spawn(|| page.run_next());
-            nodes.iter().for_each(|name| drop(lab.run_check(name, 0)));
+            pass_in_any_order(nodes);
             command.join().unwrap()
         })
     };
@@ -179,6 +188,6 @@ fn the_commands_of_the_manual_work_with_the_sample() {
     let command =
         format!("{} {account}", words.strip_prefix("kubectl").unwrap().replace("$(POD_NAME)", "recheck-gpus-1"));
     wait_until("the new role", || lab.kubectl(&command).code == 0);
-    ["gpu-1", "gpu-7"].iter().for_each(|name| drop(lab.run_check(name, 0)));
+    pass_in_any_order(&["gpu-1", "gpu-7"]);
     wait_eq(|| lab.tainted_with("readiness.k8s.io/burn-in").len(), 0);
 }
