@@ -78,9 +78,16 @@ impl Recorder {
         self.metrics.of(rule).failures.with_label_values(&[reason.name]).inc();
     }
 
+    /// Gives a Warning on the node, and counts the node in the rule's own Warning. `why` is for the log.
+    fn warn_about_node(&self, node: &Node, rule: &Rule, reason: Reason, note: &str, why: &str) {
+        tracing::warn!(node = &*node.name, rule = &*rule.name, why, "{}", reason.name);
+        self.outbox.post(node, reason, note);
+        self.outbox.summarize(rule, reason, &node.name, note);
+    }
+
     /// Counts the pods whose outcome has been stored, and warns of a check that the node has failed by that.
     fn tell_results(&self, node: &Node, rule: &Rule, edits: &[CheckEdit]) {
-        let (metrics, reason) = (self.metrics.of(rule), Reason::CHECK_FAILED);
+        let metrics = self.metrics.of(rule);
         for edit in edits {
             let CheckEdit::Store { key, result, recorded } = edit else { continue };
             let Some(check) = rule.valid().and_then(|spec| spec.check(key)).filter(|_| rule.selects(node)) else {
@@ -97,9 +104,7 @@ impl Recorder {
                 let (attempts, how) = (counted(result.spent.len(), "attempt"), check.describe_last_pod(result));
                 let note =
                     format!("The node has failed check '{}' of rule '{}' in {attempts}. {how}", check.name, rule.name);
-                tracing::warn!(node = &*node.name, rule = &*rule.name, why = note, "{}", reason.name);
-                self.outbox.post(node, reason, &note);
-                self.outbox.summarize(rule, reason, &node.name, &note);
+                self.warn_about_node(node, rule, Reason::CHECK_FAILED, &note, &note);
             }
         }
     }
@@ -125,11 +130,8 @@ impl Recorder {
     }
 
     pub fn spared(&self, node: &Node, rule: &Rule, why: &Spared) {
-        let (reason, note) =
-            (Reason::NODE_SPARED, format!("Rule '{}' does not replace the node, because {why}", rule.name));
-        tracing::warn!(node = &*node.name, rule = &*rule.name, why = note, "{}", reason.name);
-        self.outbox.post(node, reason, &note);
-        self.outbox.summarize(rule, reason, &node.name, &note);
+        let note = format!("Rule '{}' does not replace the node, because {why}", rule.name);
+        self.warn_about_node(node, rule, Reason::NODE_SPARED, &note, &note);
     }
 
     pub fn action_failed(&self, node: &Node, rule: &Rule, why: impl Display) {
@@ -268,9 +270,7 @@ impl Recorder {
             None => format!("has held the node for over {timeout}"),
         };
         let note = format!("Rule '{}' {why}, {outcome}: waiting for {blockers}", rule.name);
-        tracing::warn!(node = &*node.name, rule = &*rule.name, why = blockers, "{}", Reason::HOLD_TIMED_OUT.name);
-        self.outbox.post(node, Reason::HOLD_TIMED_OUT, &note);
-        self.outbox.summarize(rule, Reason::HOLD_TIMED_OUT, &node.name, &note);
+        self.warn_about_node(node, rule, Reason::HOLD_TIMED_OUT, &note, &blockers);
     }
 
     fn conflict(&self, change: &RuleChange, context: &Context) {

@@ -2,6 +2,7 @@
 //! count is in the rule's status, which has one writer. All that is decided here is decided in `policy::condemn`.
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     sync::Arc,
     time::{Duration, Instant},
@@ -94,7 +95,7 @@ impl Actions<'_> {
     async fn read_afresh(&self, Node { name, .. }: &Node) -> Result<Option<Fresh>, Error> {
         let (client, Some(spec)) = (&self.operator.client, self.rule.valid()) else { return Ok(None) };
         let (mut sources, mut templates) = (Vec::new(), Vec::new());
-        for source in spec.sources() {
+        for source in BTreeSet::from_iter(spec.sources()) {
             let state = sources::read(client, &source, Some(name)).await;
             sources.push((source, state));
         }

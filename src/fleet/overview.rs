@@ -147,7 +147,10 @@ impl<'a> Overview<'a> {
     pub fn next_suspect(self, rule: &Rule, status: &RuleStatus, turns: &mut Turns) -> Option<&'a Node> {
         let (now, names) = (self.context.now, self.tally_of(rule)?.first(usize::MAX, |standing| standing.is_suspect));
         turns.forget_gone(|name| self.inventory.node(name));
-        let breaker = (!names.is_empty()).then(|| self.breaker(rule, status))?;
+        if names.is_empty() || turns.wake_at(now.instant).is_some() {
+            return None;
+        }
+        let breaker = self.breaker(rule, status);
         let suspects = names.iter().filter_map(|name| self.inventory.node(name));
         turns.next(suspects.filter(|node| breaker.paused_until(node, now.wall).is_none()), now.instant)
     }

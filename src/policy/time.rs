@@ -10,6 +10,9 @@ use std::{
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// The API server rounds dates down to whole seconds.
+pub const ROUNDING: Duration = Duration::from_secs(1);
+
 /// A reading of both clocks. Decisions are handed one, so that a test can say what time it is.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {

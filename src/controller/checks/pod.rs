@@ -27,9 +27,15 @@ const CORDON: &str = "node.kubernetes.io/unschedulable";
 /// All that a check's pods have in common.
 pub struct PodMaker {
     /// The `template` of the PodTemplate.
-    pub template: Value,
+    template: Value,
+    digest: Digest,
     /// The keys of all rules' taints.
-    pub tolerated: Vec<Text>,
+    tolerated: Vec<Text>,
+}
+
+/// The keys of a JSON object are written in order, so equal templates have one digest.
+pub fn digest_of(template: &Value) -> Digest {
+    Digest::of(&template.to_string())
 }
 
 /// The entries of the list at this JSON pointer, if there is one.
@@ -38,26 +44,25 @@ fn items(value: &Value, pointer: &str) -> Vec<Value> {
 }
 
 impl PodMaker {
+    pub fn new(template: Value, tolerated: Vec<Text>) -> Self {
+        Self { digest: digest_of(&template), template, tolerated }
+    }
+
     /// What decisions need to know of the template.
     pub fn summary(&self) -> Template {
         let mut spec = self.template.get("spec").cloned().unwrap_or_default();
         let changes = json!({"nodeName": null, "tolerations": self.tolerations(&spec)});
         json_patch::merge(&mut spec, &changes);
         let placement = Placement::deserialize(&spec).unwrap_or_default();
-        Template { digest: self.digest(), made_from: self.made_from(), placement, claims: self.claims() }
+        Template { digest: self.digest, made_from: self.made_from(), placement, claims: self.claims() }
     }
 
     fn claims(&self) -> Claims {
         self.template.get("spec").and_then(|spec| Claims::deserialize(spec).ok()).unwrap_or_default()
     }
 
-    /// The keys of a JSON object are written in order, so equal templates have one digest.
-    pub fn digest(&self) -> Digest {
-        Digest::of(&self.template.to_string())
-    }
-
     fn made_from(&self) -> Digest {
-        Digest::of(&json!([self.digest(), self.tolerated]).to_string())
+        Digest::of(&json!([self.digest, self.tolerated]).to_string())
     }
 
     /// A cordon is tolerated too, because that is the state of every node under repair.
@@ -90,7 +95,7 @@ impl PodMaker {
             "annotations": {
                 NODE_ANNOTATION: format!("{}/{}", node.name, node.uid),
                 KEY_ANNOTATION: check.key,
-                TEMPLATE_ANNOTATION: self.digest(),
+                TEMPLATE_ANNOTATION: self.digest,
                 MADE_FROM_ANNOTATION: self.made_from(),
                 CONTAINERS_ANNOTATION: self.own_containers(),
                 LARGE_ANNOTATION: hides_room(&self.claims(), node).then_some("true"),

@@ -15,7 +15,10 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{Context, pod::PodMaker};
+use super::{
+    Context,
+    pod::{PodMaker, digest_of},
+};
 use crate::{
     cluster::{
         self, Error, RequestError, cannot, nodes, optional,
@@ -106,7 +109,7 @@ async fn get_template(client: &Client, check: &Check) -> kube::Result<Value> {
 /// The digest of the check's template as it is now, if there is one.
 pub async fn template_digest(client: &Client, check: &Check) -> Result<Option<Digest>, Error> {
     let template = optional(get_template(client, check).await).map_err(cannot("read the check's PodTemplate"))?;
-    Ok(template.map(|template| PodMaker { template, tolerated: Vec::new() }.digest()))
+    Ok(template.as_ref().map(digest_of))
 }
 
 /// The inner error is a cause that only a person can mend, with its remedy.
@@ -120,7 +123,7 @@ async fn read_template(
                 context.operator.rules.current().map(|now| now.rules.taint_keys().to_vec()).unwrap_or_default();
             tolerated.sort();
             tolerated.dedup();
-            Ok(Ok(PodMaker { template, tolerated }))
+            Ok(Ok(PodMaker::new(template, tolerated)))
         }
         Err(error) if error.is_not_found() => Ok(Err(format!("there is no PodTemplate {namespace}/{template}"))),
         Err(error) if error.lacks_permission() => Ok(Err(format!(

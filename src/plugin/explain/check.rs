@@ -133,10 +133,8 @@ async fn what_it_waits_for(
     if let Some(taint) = node.taints.iter().find(|taint| placement.is_kept_off_by(taint)) {
         return Some(format!("Its pod does not tolerate the taint {taint}, and waits for that to go. "));
     }
-    let of_checks = context.sources.check_pods().find_map(|(_, namespace, pods)| {
-        let other = pods.on(&node.name).iter().filter_map(Attempt::of).find(|other| other.takes_room())?;
-        Some(format!("{namespace}/{}", other.pod.name))
-    });
+    let of_checks = context.sources.attempts_on(&node.name).find(|(_, other)| other.takes_room());
+    let of_checks = of_checks.map(|(namespace, other)| format!("{namespace}/{}", other.pod.name));
     let work = nodes::workload_on(client, &node.name).await.ok().flatten().or(of_checks)?;
     Some(format!("Its pod waits for the node's work to end, such as the pod {work}. "))
 }

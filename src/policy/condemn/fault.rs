@@ -53,9 +53,7 @@ pub struct FaultClock {
 
 impl Fault {
     pub fn of(rule: &Rule, node: &Node, context: &Context) -> Result<Self, Excuse> {
-        let gates_node = rule.selects(node) && !node.is_exempt_from(&rule.name);
-        let spec = rule.live().filter(|spec| gates_node && spec.bypassed_for(context.now.wall).is_none());
-        let spec = spec.ok_or(Excuse::RuleNotLive)?;
+        let spec = rule.enforced_on(node, context.now.wall).ok_or(Excuse::RuleNotLive)?;
         if rule.hold_on(node).is_none() {
             Err(Excuse::NotTimedOut)
         } else if is_rule_at_fault((rule, spec), node, context) {

@@ -48,7 +48,7 @@ impl<'a> LargeTests<'a> {
 
 /// When the node's large test began, if one is under way.
 fn tested_since<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a>) -> Option<Moment> {
-    let pods = context.sources.check_pods().flat_map(|(.., pods)| pods.on(&node.name)).filter_map(Attempt::of);
+    let pods = context.sources.attempts_on(&node.name).map(|(_, attempt)| attempt);
     let is_under_way = |attempt: &Attempt| {
         attempt.run.hides_room
             && attempt.run.node_uid == node.uid

@@ -6,10 +6,7 @@ use super::Template;
 use crate::policy::{
     node::{Id, Node},
     plan::{Context, checks::trial::LASTING},
-    requirements::{
-        check_pod::Attempt,
-        pod_outcome::{Obstacle, ObstacleKind},
-    },
+    requirements::pod_outcome::{Obstacle, ObstacleKind},
     time::Now,
 };
 
@@ -67,8 +64,10 @@ pub(super) fn cause(
 
 /// Whether the pod of some check has a share of the node, and is expected to give that back.
 fn waits_for_another_check(node: &Node, context: &Context) -> bool {
-    let pods = context.sources.check_pods().flat_map(|(.., pods)| pods.on(&node.name)).filter_map(Attempt::of);
-    pods.into_iter().any(|attempt| attempt.takes_room() && !attempt.has_outstayed(context.now.wall))
+    context
+        .sources
+        .attempts_on(&node.name)
+        .any(|(_, attempt)| attempt.takes_room() && !attempt.has_outstayed(context.now.wall))
 }
 
 impl Suspect {

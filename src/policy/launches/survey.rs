@@ -71,8 +71,7 @@ pub(super) fn next_debt<'a>(rule: &'a Rule, node: &'a Node, context: &Context<'a
 
 /// Whether the rule holds the node now and is not about to let go of it, and nothing but this check stands in the way.
 pub(super) fn may_start(rule: &Rule, check: &Check, node: &Node, context: &Context) -> bool {
-    rule.live().is_some_and(|spec| spec.bypassed_for(context.now.wall).is_none() && spec.selector.matches(node))
-        && !node.is_exempt_from(&rule.name)
+    rule.enforced_on(node, context.now.wall).is_some()
         && rule.hold_on(node).is_some()
         && node.disposal != Disposal::UnderWay
         && Evidence::of_requirements(rule, node, context).actionable() == Verdict::Met

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use crate::policy::{node::check_result::CheckResult, time::Now};
+use crate::policy::{
+    node::check_result::CheckResult,
+    time::{Now, ROUNDING},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A watch that has been silent for 30 s is given up, and the pods are listed again.
 const LONGEST_LAG: Duration = Duration::from_secs(45);
-/// A pod's dates are rounded down to whole seconds.
-const ROUNDING: Duration = Duration::from_secs(1);
 
 /// What has come of a request to make a pod.
 #[derive(Debug)]

@@ -1,14 +1,17 @@
 //! Kinds of node. What goes wrong through an image or a template goes wrong on all the nodes of a kind.
 
+use std::sync::LazyLock;
+
 use super::Node;
 use crate::{api::NodeKind, policy::text::Text};
 
-const NODE_POOL: &str = "karpenter.sh/nodepool";
+static INSTANCE_TYPE: LazyLock<Text> = LazyLock::new(|| "node.kubernetes.io/instance-type".into());
+static ARCH: LazyLock<Text> = LazyLock::new(|| "kubernetes.io/arch".into());
+static NODE_POOL: LazyLock<Text> = LazyLock::new(|| "karpenter.sh/nodepool".into());
 
 impl Node {
     fn kind(&self) -> [Option<&str>; 3] {
-        ["node.kubernetes.io/instance-type", "kubernetes.io/arch", NODE_POOL]
-            .map(|key| self.labels.get(&key.into()).map(|value| &**value))
+        [&INSTANCE_TYPE, &ARCH, &NODE_POOL].map(|key| self.labels.get(key).map(|value| &**value))
     }
 
     pub fn is_same_kind_as(&self, other: &Self) -> bool {
@@ -26,7 +29,7 @@ impl Node {
 
     /// The name of the node's NodePool, if it is one of Karpenter's.
     pub fn node_pool(&self) -> Option<&Text> {
-        self.labels.get(&NODE_POOL.into())
+        self.labels.get(&NODE_POOL)
     }
 }
 

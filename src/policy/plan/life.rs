@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Context, handover, reboot};
 use crate::policy::{
-    node::{Began, MarkerKind, Node, boot::Rejoined},
+    node::{Began, MarkerKind, Node},
     rule::{Rule, ValidSpec},
 };
 
@@ -47,7 +47,7 @@ impl Life {
 
 /// How much of `joinWindow` the node has left, or `None` if it is past that.
 pub fn joining_for(rule: &Rule, node: &Node, context: &Context) -> Option<Duration> {
-    let rejoined = reboot::present_boot(rule, node, context).filter(|boot| boot.rejoined == Rejoined::Joining);
+    let rejoined = reboot::joining_boot(rule, node, context);
     let joined = rejoined.as_ref().map_or(node.created, |boot| boot.seen.max(node.created));
     let left = rule.valid()?.join_window.saturating_sub(context.now.wall.since(joined));
     // However short the window is, the write that stores a recent reboot finds the node joining.

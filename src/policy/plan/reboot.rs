@@ -31,6 +31,11 @@ pub fn present_boot<'a>(rule: &Rule, node: &'a Node, context: &Context) -> Optio
     })
 }
 
+/// The node's present boot, if that has made it join again.
+pub fn joining_boot<'a>(rule: &Rule, node: &'a Node, context: &Context) -> Option<Cow<'a, Boot>> {
+    present_boot(rule, node, context).filter(|boot| boot.rejoined == Rejoined::Joining)
+}
+
 /// What a live rule must store on a node that it gates, unless that is there already. `ends_hold` says whether the node
 /// is being released, so that a write is due anyway.
 pub fn boot_to_store(rule: &Rule, node: &Node, ends_hold: bool, context: &Context) -> Option<Boot> {

@@ -8,7 +8,7 @@ use std::{
 use super::{
     Topic, Trouble,
     check_facts::CheckFacts,
-    check_pod::CHECK_LABEL,
+    check_pod::{Attempt, CHECK_LABEL},
     csi_driver::{CsiNodeUpdate, CsiNodes},
     device::{SliceUpdate, Slices},
     known_daemon_set::{DaemonSet, Filter, Query},
@@ -209,6 +209,13 @@ impl Sources {
                 Some((source, namespace, pods))
             }
             _ => None,
+        })
+    }
+
+    /// The pods of all checks on one node, each with its namespace.
+    pub fn attempts_on<'a>(&'a self, node: &'a Text) -> impl Iterator<Item = (&'a Text, Attempt<'a>)> {
+        self.check_pods().flat_map(|(_, namespace, pods)| {
+            pods.on(node).iter().filter_map(Attempt::of).map(move |attempt| (namespace, attempt))
         })
     }
 

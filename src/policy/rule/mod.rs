@@ -79,6 +79,13 @@ impl Rule {
         self.valid().filter(|spec| spec.is_enforced() && !self.terminating)
     }
 
+    /// The spec of a live rule that selects the node, unless a bypass or an exemption lets the node in.
+    pub fn enforced_on(&self, node: &Node, now: Moment) -> Option<&ValidSpec> {
+        self.live().filter(|spec| {
+            spec.selector.matches(node) && !node.is_exempt_from(&self.name) && spec.bypassed_for(now).is_none()
+        })
+    }
+
     /// An invalid rule has none.
     pub fn checks(&self) -> &[Check] {
         self.valid().map_or(&[], |spec| &spec.checks)

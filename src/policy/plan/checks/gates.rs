@@ -1,7 +1,5 @@
 //! Other rules' holds on a node under test. A test may fail for lack of what such a rule waits for, such as the network.
 
-use std::time::Duration;
-
 use super::{Case, trial::Trial};
 use crate::policy::{
     node::Node,
@@ -12,10 +10,8 @@ use crate::policy::{
     },
     rule::Rule,
     text::Text,
+    time::ROUNDING,
 };
-
-/// A pod's dates are rounded down to whole seconds.
-const ROUNDING: Duration = Duration::from_secs(1);
 
 /// Whether the rule's taint is on the node, and the node lacks something other than a check.
 pub fn is_closed(rule: &Rule, node: &Node, context: &Context) -> bool {

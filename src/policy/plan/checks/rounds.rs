@@ -153,7 +153,7 @@ fn joins(case: Case, (rule, spec): (&Rule, &ValidSpec)) -> bool {
         Life::Completed | Life::Serving { .. } => false,
         // A node that reboots during a hold keeps its record, which still says that it had been in service.
         Life::Held { has_served: true } => {
-            let rejoined = reboot::present_boot(rule, node, &context).filter(|boot| boot.rejoined == Rejoined::Joining);
+            let rejoined = reboot::joining_boot(rule, node, &context);
             let hold = handover::hold(rule, node, &context);
             rejoined.zip(hold).is_some_and(|(boot, hold)| node.held_since(hold) <= boot.seen)
         }
@@ -187,8 +187,7 @@ pub fn only_seems_to_join(old: Option<&Rule>, new: &Rule, node: &Node, context: 
         Life::Joining if after.selector.matches(node) && !is_kept_out => {}
         // A hold in service can end without a pass, as under a bypass, and the node would look new then.
         Life::Held { has_served: true } => {
-            let has_rejoined =
-                reboot::present_boot(new, node, context).is_some_and(|boot| boot.rejoined == Rejoined::Joining);
+            let has_rejoined = reboot::joining_boot(new, node, context).is_some();
             return joining_for(new, node, context).is_some() && !has_rejoined && !has_let_in(new, node);
         }
         Life::Joining | Life::Held { .. } | Life::Unclaimed | Life::Completed | Life::Serving { .. } => return false,
