@@ -11,7 +11,8 @@ OPTIMIZED := $(addprefix --config profile.dev.package.node-readiness-controller.
 CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml manager/flow-schema.yaml components/join-gate/join-gate.yaml \
 	components/monitoring/alerts.yaml components/secure-metrics/secure-metrics.yaml components/webhook/webhook.yaml \
 	components/checks/checks.yaml components/timeout-condition/timeout-condition.yaml \
-	components/timeout-replace/timeout-replace.yaml)
+	components/timeout-replace/timeout-replace.yaml components/inject-tolerations/inject-tolerations.yaml \
+	components/inject-tolerations/configmap-role.yaml)
 SCRIPTS := $(wildcard .ci/*) config/deploy config/dist config/image tests/e2e/isolate tests/e2e/boot
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
@@ -95,8 +96,9 @@ chaos: tools ## Run 50 chaos seeds, or SEEDS of them, or the one in SEED
 
 crds: ## Generate crds/ from the types, and the chart's copies of shared files
 	cargo build --locked --bin node-readiness-controller
-	cargo run --quiet -- crd > crds/nodereadinessrules.yaml
-	cp crds/nodereadinessrules.yaml config/chart/crds/
+	cargo run --quiet -- crd | sed '/^---$$/,$$d' > crds/nodereadinessrules.yaml
+	cargo run --quiet -- crd | sed '1,/^---$$/d' > crds/nodereadinessevaluations.yaml
+	cp crds/*.yaml config/chart/crds/
 	cp $(CHART_FILES) config/chart/files/
 
 dist: tools ## Build the files of a release in DIST, naming the image IMG and to be served from DIST_URL
@@ -110,14 +112,14 @@ reporter-image: ## Build the reporter's image as IMG
 	$(need_image)
 	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image reporter $(IMG) $(BUILD_FLAGS)
 
-deploy: ## Install the CRD and CONFIG with the image IMG, in kubectl's current cluster
+deploy: ## Install the CRDs and CONFIG with the image IMG, in kubectl's current cluster
 	$(need_image)
 	KUBECTL='$(KUBECTL)' config/deploy $(CONFIG) $(IMG)
 
 # The rules go first, while the controller is there to release their nodes. If it is not, this stops at the timeout
 # with the rest untouched, and `kubectl readiness cleanup` is the way on.
-undeploy: ## Delete every rule, which releases its nodes, and then CONFIG and the CRD
-	crd=$$($(KUBECTL) get -f crds --ignore-not-found -o name) && \
+undeploy: ## Delete every rule, which releases its nodes, and then CONFIG and the CRDs
+	crd=$$($(KUBECTL) get -f crds/nodereadinessrules.yaml --ignore-not-found -o name) && \
 		{ [ -z "$$crd" ] || $(KUBECTL) delete nodereadinessrules --all --timeout=5m; }
 	$(KUBECTL) delete -k $(CONFIG) --ignore-not-found --wait=false
 	$(KUBECTL) delete -f crds --ignore-not-found

@@ -24,13 +24,20 @@ fn show_events(cluster: &Cluster) {
         .for_each(|line| println!("{line}"));
 }
 
+/// Shows the nodes' objects, once one of them has these words.
+fn show_evaluations(cluster: &Cluster, words: &str) {
+    wait_until(words, || cluster.api.fetch(EVALUATIONS).text.contains(words));
+    assert_has(&show(cluster, "get nre"), &[words]);
+}
+
 fn main() {
     println!("Starting etcd, kube-apiserver and kube-scheduler on loopback, with crds/ and config/default applied...");
     let cluster = Cluster::disposable();
     let _scheduler = cluster.scheduler();
     println!("Starting the controller under its own ServiceAccount...");
     // The flag lets the sample for a vendor's taint work in the sandbox.
-    let _controller = cluster.controller_at(&cluster.api.url, &["--extra-taint-keys=ebs.csi.aws.com/agent-not-ready"]);
+    let vendors_key = "--extra-taint-keys=ebs.csi.aws.com/agent-not-ready";
+    let _controller = cluster.controller_at(&cluster.api.url, &[vendors_key, "--enable-node-readiness-evaluation"]);
     show(&cluster, "apply -f config/samples/cni-bootstrap.yaml");
 
     println!("\n== A node joins. It is Ready, but its CNI is not.");
@@ -49,6 +56,7 @@ fn main() {
         status["rules"][0]["oldestHoldSeconds"].as_u64() >= Some(3)
     });
     show(&cluster, "get nrr");
+    show_evaluations(&cluster, "Held by cni for example.com/CNIReady (False).");
     show(
         &cluster,
         "get pod web -o custom-columns=NAME:.metadata.name,PHASE:.status.phase,WHY:.status.conditions[0].reason",
@@ -75,6 +83,7 @@ fn main() {
     cluster.wait_status("cni", json!({"summary": {"held": 0}}));
     cluster.wait_event("worker-1", "TaintRemoved");
     show(&cluster, "get nrr");
+    show_evaluations(&cluster, "No rule holds the node.");
     show(&cluster, "get pod web -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName");
     show_events(&cluster);
     show(&cluster, "readiness startup");
@@ -102,5 +111,6 @@ fn show_a_check(cluster: &Cluster) {
     }
     cluster.wait_status("burn-in", json!({"summary": {"held": 1, "timedOut": 1}}));
     show(cluster, "get nrr burn-in");
+    show_evaluations(cluster, "check/burn-in (failed)");
     assert_has(&show(cluster, "readiness explain gpu-2"), &["exit code 3", "kubectl logs"]);
 }

@@ -25,4 +25,6 @@ pub use reporter::run_reporter;
 const CONTROLLER_NAME: &str = "node-readiness-controller";
 /// Upstream's Lease has this name too, so that the two controllers never lead at the same time.
 const LEASE_NAME: &str = "ba65f13e.readiness.node.x-k8s.io";
+/// Where the shipped manifests put the controller.
+const USUAL_NAMESPACE: &str = "nrr-system";
 const VERSION: &str = env!("CARGO_PKG_VERSION");

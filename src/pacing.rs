@@ -44,10 +44,19 @@ impl RateLimit {
         (self.booked_until - now).saturating_sub(self.burst)
     }
 
+    /// How long it is until a turn is free.
+    pub fn wait(&self, now: Instant) -> Duration {
+        (self.refilled_in(now) + self.interval).saturating_sub(self.burst)
+    }
+
+    /// How long it is until the whole burst is free.
+    pub fn refilled_in(&self, now: Instant) -> Duration {
+        self.booked_until.saturating_duration_since(now)
+    }
+
     /// Takes a turn only if one is free now.
     pub fn try_take_turn(&mut self, now: Instant) -> bool {
-        let is_free = self.booked_until.saturating_duration_since(now) + self.interval <= self.burst;
-        is_free && self.book(now).is_zero()
+        self.wait(now).is_zero() && self.book(now).is_zero()
     }
 }
 

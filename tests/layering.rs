@@ -12,9 +12,12 @@ const ORDERS: [(&str, &str); 3] = [
     ),
     (
         "policy",
-        "text time node requirements rule takeover plan launches condemn status preview waits tolerations fixtures tests",
+        "text time node requirements rule takeover plan launches condemn status preview waits tolerations next_step evaluation fixtures tests",
     ),
-    ("cluster", "error kubeconfig client metadata list watch nodes rights rules rule_cache sources events lease"),
+    (
+        "cluster",
+        "error kubeconfig client metadata list watch nodes evaluations taint_keys rights rules rule_cache sources events lease",
+    ),
 ];
 
 /// Every path that a `use` tree names. Each path is a list of its segments.

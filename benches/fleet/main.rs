@@ -7,6 +7,7 @@ mod support;
 mod bulk;
 mod checks;
 mod daemon_sets;
+mod evaluations;
 mod kinds;
 mod many_rules;
 mod memory;
@@ -61,6 +62,7 @@ enum Part {
     Groups,
     DaemonSets,
     Bulk,
+    Evaluations,
     Scale,
 }
 
@@ -123,6 +125,12 @@ fn main() {
             Part::Bulk => {
                 bulk::annotations(&program, &mut table);
                 bulk::webhook_requests(&rig, &mut table);
+            }
+            Part::Evaluations => {
+                // The objects would be a load on the other parts, so this one has a control plane of its own.
+                let mut rig = Rig::new(nodes, &program, realistic::numbered);
+                evaluations::waves(&rig, rules, &mut table);
+                evaluations::peak(&mut rig, rules, &mut table);
             }
             Part::Scale => cost_of_change = Some(scale::cost_of_change(&rig)),
         }

@@ -18,6 +18,7 @@ imagePullSecrets: []
 #     nodeSelector: {matchLabels: {kubernetes.io/os: linux}}
 nodeReadinessRules: []
 # Before `helm uninstall` removes the controller, a Job deletes those rules and waits until their nodes are released.
+# Afterwards another deletes the NodeReadinessEvaluations.
 uninstallHook:
   enabled: true
   # Keep this below Helm's own --timeout, which is 5 minutes.
@@ -53,7 +54,7 @@ resourceQuota:
 terminationGracePeriodSeconds: 10
 resources:
   requests: {cpu: 50m, memory: 48Mi}
-  limits: {memory: 128Mi}
+  limits: {memory: 256Mi}
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
@@ -108,6 +109,12 @@ controller:
   statusNodeLimit: null
   # Other people's taint keys that a rule with removeOnly may lift, such as ebs.csi.aws.com/agent-not-ready.
   extraTaintKeys: []
+  logging:
+    # With false the log is JSON, and with true it is plain lines.
+    development: false
+# Keeps an object for each node, so that `kubectl get nre` says why it is held.
+nodeReadinessEvaluation:
+  enabled: true
 
 metrics:
   enabled: true
@@ -170,6 +177,13 @@ joinGate:
   enabled: false
   # v1 or v1beta1. When empty, v1 if the cluster has it.
   apiVersion: ""
+
+# Gives each DaemonSet the tolerations for the rules' taints, as it is written. Read docs/tolerations.md first.
+mutatingAdmissionPolicy:
+  enabled: false
+  # The controller keeps only the ConfigMap of this name. Name another to list the keys yourself.
+  configMapName: readiness-taints
+  reinvocationPolicy: Never
 
 checks:
   # The controller may read PodTemplates, and make and delete pods, in these namespaces. They must exist.

@@ -1,4 +1,4 @@
-# The CRD is left out, so that `kubectl delete -k` cannot take the rules with it.
+# The CRDs are left out, so that `kubectl delete -k` cannot take the rules with it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

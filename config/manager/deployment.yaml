@@ -51,6 +51,7 @@ spec:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --leader-elect
+            - --enable-node-readiness-evaluation
           ports:
             - {name: metrics, containerPort: 8080, protocol: TCP}
             - {name: http, containerPort: 8081, protocol: TCP}
@@ -65,7 +66,7 @@ spec:
           # From docs/performance.md. There is no CPU limit, because throttling would only prolong a wave.
           resources:
             requests: {cpu: 50m, memory: 48Mi}
-            limits: {memory: 128Mi}
+            limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -56,6 +56,7 @@ spec:
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
             - --leader-elect
+            - --enable-node-readiness-evaluation
           ports:
             - {name: metrics, containerPort: 8080, protocol: TCP}
             - {name: http, containerPort: 8081, protocol: TCP}
@@ -69,7 +70,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 50m, memory: 48Mi}
-            limits: {memory: 128Mi}
+            limits: {memory: 256Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -29,7 +29,7 @@ metadata:
   name: nrr-nodereadinessrule-viewer-role
 rules:
   - apiGroups: [readiness.node.x-k8s.io]
-    resources: [nodereadinessrules]
+    resources: [nodereadinessrules, nodereadinessevaluations]
     verbs: [get, list, watch]
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules/status]

@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_view_has_each_list_of_objects_in_the_schema() {
-        let crd: Value = serde_saphyr::from_str(&crate::api::crd_yaml().unwrap()).unwrap();
+        let crd: Value = serde_saphyr::from_multiple(&crate::api::crd_yaml().unwrap()).unwrap().remove(0);
         let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
         let lists = schema.as_object().unwrap().iter().filter(|(_, field)| field["items"]["type"] == "object");
         assert_eq!(fields(), lists.map(|(name, _)| name.as_str()).collect());

@@ -1,6 +1,7 @@
-//! The `NodeReadinessRule` resource: its types, its CRD, and the CRD's checks in Rust.
+//! The resources `NodeReadinessRule` and `NodeReadinessEvaluation`: their types, their CRDs, and a rule's checks in Rust.
 
 mod crd;
+mod evaluation;
 mod lists;
 mod requirements;
 mod spec;
@@ -9,11 +10,13 @@ pub mod syntax;
 pub mod validation;
 
 pub use crd::crd_yaml;
+pub use evaluation::*;
 pub use lists::List;
 pub use requirements::*;
 pub use spec::*;
 pub use status::*;
 
+pub const GROUP: &str = "readiness.node.x-k8s.io";
 pub const API_VERSION: &str = "readiness.node.x-k8s.io/v1alpha1";
 pub const KIND: &str = "NodeReadinessRule";
 /// The label that `timeoutAction: Label` puts on a node.

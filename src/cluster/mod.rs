@@ -5,6 +5,7 @@
 
 pub mod client;
 mod error;
+pub mod evaluations;
 pub mod events;
 pub mod kubeconfig;
 pub mod lease;
@@ -15,6 +16,7 @@ pub mod rights;
 pub mod rule_cache;
 pub mod rules;
 pub mod sources;
+pub mod taint_keys;
 pub mod watch;
 
 use std::time::Instant;

@@ -1,14 +1,25 @@
-//! Asking the API server whether the controller has a right that only an opt-in part of the install grants.
+//! Asking the API server whether the controller has a right that not every install grants.
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
 use kube::{Api, Client, api::PostParams};
 
 use super::{Error, cannot};
 
-/// Whether this client may do that to any node, or to this subresource of one. Every user may ask.
-pub async fn over_nodes(client: &Client, verb: &str, subresource: Option<&str>) -> Result<bool, Error> {
-    let (verb, resource, subresource) = (Some(verb.into()), Some("nodes".into()), subresource.map(Into::into));
-    let resource_attributes = Some(ResourceAttributes { verb, resource, subresource, ..ResourceAttributes::default() });
+/// Whether this client may do that to any object of the resource, or to this subresource of one. Every user may ask.
+pub async fn has(
+    client: &Client,
+    verb: &str,
+    group: &str,
+    resource: &str,
+    subresource: Option<&str>,
+) -> Result<bool, Error> {
+    let resource_attributes = Some(ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some(group.into()),
+        resource: Some(resource.into()),
+        subresource: subresource.map(Into::into),
+        ..ResourceAttributes::default()
+    });
     let spec = SelfSubjectAccessReviewSpec { resource_attributes, non_resource_attributes: None };
     let review = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
     let answer = Api::all(client.clone()).create(&PostParams::default(), &review).await;

@@ -31,6 +31,8 @@ pub enum Message {
         alone_since: Instant,
         news: UnboundedSender<Text>,
     },
+    /// The names of the nodes to reconcile go here from now on.
+    FollowNodes(UnboundedSender<Text>),
     Ask(Box<dyn FnOnce(&Fleet) + Send>),
 }
 
@@ -55,11 +57,16 @@ pub struct Driver {
     /// The requests about single nodes that are on their way.
     requests: FuturesUnordered<BoxFuture<'static, Input>>,
     news: Option<UnboundedSender<Text>>,
+    node_news: Option<UnboundedSender<Text>>,
 }
 
 impl Driver {
     pub(super) fn new(operator: Arc<Operator>, messages: UnboundedReceiver<Message>, watch_client: Client) -> Self {
-        let settings = Settings { workers: operator.settings.node_workers.into(), wave: Wave::default() };
+        let settings = Settings {
+            workers: operator.settings.node_workers.into(),
+            wave: Wave::default(),
+            announces_nodes: operator.settings.evaluations_client.is_some(),
+        };
         Self {
             fleet: Fleet::new(settings, fastrand::u64(..), cluster::now()),
             messages,
@@ -68,6 +75,7 @@ impl Driver {
             sources: Supervisor::new(operator.client.clone(), watch_client.clone()),
             requests: FuturesUnordered::new(),
             news: None,
+            node_news: None,
             watch_client,
             operator,
         }
@@ -122,6 +130,7 @@ impl Driver {
                 self.news = Some(news);
                 self.handle(Input::Elected { alone_since });
             }
+            Message::FollowNodes(news) => self.node_news = Some(news),
             Message::Ask(question) => {
                 self.handle(Input::TimePassed);
                 question(&self.fleet);
@@ -182,6 +191,10 @@ impl Driver {
                 // The rule `Controller` goes when the Lease does, a moment before the fleet is told.
                 self.news.take_if(|news| news.unbounded_send(name).is_err());
             }
+            Effect::ReconcileNodes(names) => {
+                self.node_news.take_if(|news| names.into_iter().any(|name| news.unbounded_send(name).is_err()));
+            }
+            Effect::ReconcileAllNodes => self.operator.news_of_all_nodes.notify_one(),
             Effect::TellOfContest { node, change } => {
                 let operator = self.operator.clone();
                 self.request(async move |client| {

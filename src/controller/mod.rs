@@ -1,15 +1,18 @@
 //! The async shell round the fleet. Every replica observes, and the leader also writes.
 //!
 //! Each object has one writer. Nodes are written by the [`driver`], which owns the [`Fleet`] and carries out its
-//! effects. Rules are written by a kube `Controller`, in [`rule_controller`]. Pods are made and deleted by another, in [`checks`].
+//! effects. Rules are written by a kube `Controller`, in [`rule_controller`]. Another makes and deletes
+//! pods, in [`checks`], and a third keeps an object for each node, in [`evaluations`].
 
 mod checks;
 mod driver;
+mod evaluations;
 mod gauges;
 mod recorder;
 mod rule_controller;
 mod rule_metrics;
 mod rule_reconciler;
+mod taint_keys;
 mod timeout_actions;
 
 use std::{
@@ -19,10 +22,11 @@ use std::{
 
 pub use driver::Driver;
 use driver::{Activity, Message};
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use kube::Client;
 use recorder::Recorder;
 use tokio::{
-    sync::{broadcast, mpsc, oneshot, watch},
+    sync::{Notify, broadcast, mpsc, oneshot, watch},
     time::timeout,
 };
 
@@ -43,6 +47,10 @@ pub struct Settings {
     pub extra_taint_keys: Vec<Text>,
     /// The name of this replica in events.
     pub instance: String,
+    /// Where the ConfigMap of the taints' keys is kept.
+    pub own_namespace: String,
+    /// With a client for them, a NodeReadinessEvaluation is kept for each node.
+    pub evaluations_client: Option<Client>,
 }
 
 /// The handle that the servers, the election and the rule `Controller` share.
@@ -56,6 +64,8 @@ pub struct Operator {
     recorder: Arc<Recorder>,
     /// The names of the rules of whose nodes the fleet has news.
     news: broadcast::Sender<Text>,
+    /// This is told when any node may stand differently with some rule.
+    news_of_all_nodes: Notify,
     inbox: mpsc::UnboundedSender<Message>,
     activity: watch::Sender<Activity>,
 }
@@ -73,6 +83,7 @@ impl Operator {
             watch_client: watch_client.clone(),
             recorder: Recorder::new().into(),
             news: broadcast::Sender::new(256),
+            news_of_all_nodes: Notify::new(),
             inbox,
             activity: watch::Sender::default(),
         });
@@ -91,11 +102,18 @@ impl Operator {
         self.send(Message::Lead { alone_since, news });
         self.until(|activity| activity.leads).await;
         let lull = async || self.until(|activity| !activity.has_nodes_in_line).await;
-        tokio::select! {
-            () = rule_controller::run(self.clone(), rules_with_news) => {}
-            () = checks::run(self.clone()) => {}
-            never = events::publish(&self.recorder.outbox, self.client.clone(), &self.settings.instance, lull) => never,
+        let (outbox, instance) = (&self.recorder.outbox, &self.settings.instance);
+        // `select!` would poll all of these for each write of a node. This polls only the one that has been woken.
+        let mut parts = FuturesUnordered::from_iter([
+            rule_controller::run(self.clone(), rules_with_news).boxed_local(),
+            checks::run(self.clone()).boxed_local(),
+            async { taint_keys::run(self).await }.boxed_local(),
+            async { events::publish(outbox, self.client.clone(), instance, lull).await }.boxed_local(),
+        ]);
+        if let Some(client) = self.settings.evaluations_client.clone() {
+            parts.push(async { evaluations::run(self.clone(), client).await }.boxed_local());
         }
+        parts.next().await;
     }
 
     pub async fn step_down(&self) {

@@ -41,7 +41,7 @@ impl Right {
         };
         if self.asked.is_none() {
             let resource = subresource.map_or("nodes".to_owned(), |part| format!("nodes/{part}"));
-            let problem = match rights::over_nodes(&operator.client, verb, subresource).await {
+            let problem = match rights::has(&operator.client, verb, "", "nodes", subresource).await {
                 Ok(true) => None,
                 Ok(false) => Some(format!(
                     "the controller may not {verb} {resource}. Set the chart's timeoutActions.{value} to true, or use \

@@ -1,4 +1,4 @@
-//! When the rule `Controller` is told to look at a rule's status and finalizer.
+//! When the `Controller`s are told to look at a rule's status and finalizer, or at a node's NodeReadinessEvaluation.
 
 use std::{
     collections::BTreeSet,
@@ -21,9 +21,41 @@ pub struct Announcer {
     /// The rules whose status may be held back until the queue is idle, and that are announced again then.
     held_back: BTreeSet<Text>,
     has_had_wave: bool,
+    announces_nodes: bool,
+    /// Whether any node may stand differently, and that has yet to be announced.
+    are_all_nodes_due: bool,
+    /// The nodes whose announcement waits for the end of a wave.
+    nodes_due: BTreeSet<Text>,
 }
 
 impl Announcer {
+    pub fn new(announces_nodes: bool) -> Self {
+        Self { announces_nodes, ..Self::default() }
+    }
+
+    pub fn announces_nodes(&self) -> bool {
+        self.announces_nodes
+    }
+
+    pub fn note_news_of_node(&mut self, node: &Text) {
+        if self.announces_nodes {
+            self.nodes_due.insert(node.clone());
+        }
+    }
+
+    pub fn note_news_of_all_nodes(&mut self) {
+        self.are_all_nodes_due = self.announces_nodes;
+    }
+
+    pub fn announce_nodes(&mut self, effects: &mut Vec<Effect>) {
+        if !self.nodes_due.is_empty() {
+            effects.push(Effect::ReconcileNodes(std::mem::take(&mut self.nodes_due)));
+        }
+        if std::mem::take(&mut self.are_all_nodes_due) {
+            effects.push(Effect::ReconcileAllNodes);
+        }
+    }
+
     pub fn announce(&mut self, rule: &Text, now: Instant) {
         self.with_news.insert(rule.clone());
         self.send_at = self.send_at.or(Later::after(GATHER, now));

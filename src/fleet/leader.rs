@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{
-    Effect, Evaluation, Notice, Overview, Refusal, Seen, Settings,
+    Effect, Evaluation, Load, Notice, Overview, Refusal, Seen, Settings,
     announcer::Announcer,
     followed::Followed,
     inventory::Change,
@@ -81,7 +81,7 @@ impl Leader {
             timers: Timers::default(),
             resume_at: None,
             pace: Pace::new(settings.wave),
-            announcer: Announcer::default(),
+            announcer: Announcer::new(settings.announces_nodes),
             jitter,
         };
         seen.inventory.nodes().for_each(|node| leader.queue.push(&node.name, Lane::Sweep, seen.view.now.instant));
@@ -90,9 +90,9 @@ impl Leader {
     }
 
     pub fn overview<'a>(&'a self, Seen { inventory, view, .. }: &'a Seen) -> Overview<'a> {
-        let Self { ledgers, work, queue, pace, announcer, .. } = self;
+        let Self { circles, ledgers, work, queue, pace, announcer, .. } = self;
         let context = view.context(&self.followed.sources);
-        Overview { context, view, inventory, ledgers, work, queue, pace, announcer }
+        Overview { context, view, inventory, circles, ledgers, work, queue, pace, announcer }
     }
 
     pub fn wake_at(&self, now: Instant) -> Option<Later> {
@@ -134,6 +134,7 @@ impl Leader {
         self.ledgers.remove(name).iter().for_each(|rule| self.announcer.announce(rule, seen.view.now.instant));
         self.timers.set(name, None);
         self.followed.sources.checks.set_notes(name, Vec::new());
+        self.announcer.note_news_of_node(name);
     }
 
     pub fn node_checked(&mut self, name: &Text, seen: &mut Seen) {
@@ -167,6 +168,7 @@ impl Leader {
             return;
         }
         self.announcer.note_bypasses(&seen.view);
+        self.announcer.note_news_of_all_nodes();
         seen.effects.push(self.followed.follow_for(&rules));
         let Revision { added, edited, rewritten, concerns_all } = Revision::between(&self.rules, &rules);
         self.announce(&rewritten, seen);
@@ -260,6 +262,7 @@ impl Leader {
             }
         }
         affected.iter().for_each(|rule| self.announcer.announce_sweep(&rule.name, now));
+        self.announcer.note_news_of_all_nodes();
     }
 
     /// Queues and counts a node to which something has happened, whether or not it seems to need a write.
@@ -275,6 +278,21 @@ impl Leader {
         let count = self.recount(name, seen);
         if count.needs_evaluation && !self.queue.has(name) && !self.work.get(name).must_wait(seen.view.now.instant) {
             self.enqueue_for_fresh_rules(name, Lane::Changed, seen);
+        }
+        if self.announcer.announces_nodes() {
+            self.announce_node(name, seen);
+        }
+    }
+
+    /// A joining node is announced at once, and any other when no wave is in its way.
+    fn announce_node(&mut self, name: &Text, seen: &mut Seen) {
+        match self.overview(seen).precedence(name) {
+            Some(precedence) if precedence.is_joining => {
+                seen.effects.push(Effect::ReconcileNodes([name.clone()].into()))
+            }
+            Some(_) => self.announcer.note_news_of_node(name),
+            // The node is queued, and is reviewed again at the end of its turn.
+            None => {}
         }
     }
 
@@ -377,6 +395,10 @@ impl Leader {
         }
         if let added @ 1.. = self.queue.take_added() {
             seen.tell(Notice::Queued(added));
+        }
+        self.pace.note_backlog(self.queue.backlog(), now);
+        if self.overview(seen).load() != Load::Wave {
+            self.announcer.announce_nodes(&mut seen.effects);
         }
         if self.overview(seen).is_in_wave() {
             self.announcer.note_wave();

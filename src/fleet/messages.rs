@@ -138,6 +138,9 @@ pub enum Effect {
     FollowSources(BTreeSet<SourceId>),
     /// Look at the status and the finalizer of the rule with this name.
     ReconcileRule(Text),
+    /// Look at the NodeReadinessEvaluations of the nodes with these names, some of which may have gone.
+    ReconcileNodes(BTreeSet<Text>),
+    ReconcileAllNodes,
     /// Another writer keeps undoing this change. Find out which, and give a Warning.
     TellOfContest {
         node: Box<Node>,

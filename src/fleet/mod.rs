@@ -28,7 +28,7 @@ use std::time::Instant;
 use inventory::{Inventory, News};
 use leader::Leader;
 pub use messages::{Effect, Evaluation, Input, Notice, RulesRead};
-pub use overview::Overview;
+pub use overview::{Load, Overview, Precedence};
 pub use pace::Wave;
 pub use refusal::{Cause, Refusal};
 use view::View;
@@ -56,6 +56,8 @@ pub struct Settings {
     /// How many nodes may be written at the same time.
     pub workers: usize,
     pub wave: Wave,
+    /// Whether an object is kept for each node, so that someone wants to hear when a node may stand differently.
+    pub announces_nodes: bool,
 }
 
 /// What every replica knows, and the effects that the present input has had so far.

@@ -9,11 +9,12 @@ use crate::{
     api::RuleStatus,
     policy::{
         condemn::{Condemned, Fresh, Spared, Suspect, breaker::Breaker, condemn, turns::Turns},
+        evaluation::Draft,
         launches::{Launcher, Launches, Step, Templates},
         node::Node,
-        plan::{Context, Memory},
+        plan::{Context, Memory, life},
         rule::Rule,
-        status::{Answer, NodeState, Tally, awaits_sources, status},
+        status::{Answer, Circles, NodeState, Tally, awaits_sources, status},
         takeover,
         text::Text,
     },
@@ -24,12 +25,29 @@ const WAVE_PATIENCE: Duration = Duration::from_secs(10);
 const NEW_SPEC_PATIENCE: Duration = Duration::from_secs(1);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(30);
 
+/// How busy the writes of nodes keep the API server.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Load {
+    Calm,
+    Wave,
+    /// The wave has lasted for longer than a status waits.
+    LongWave,
+}
+
+/// What decides how soon a node's NodeReadinessEvaluation is written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Precedence {
+    pub is_joining: bool,
+    pub load: Load,
+}
+
 /// Each answer is as of the last input.
 #[derive(Clone, Copy)]
 pub struct Overview<'a> {
     pub context: Context<'a>,
     pub(super) view: &'a View,
     pub(super) inventory: &'a Inventory,
+    pub(super) circles: &'a Circles,
     pub(super) ledgers: &'a Ledgers,
     pub(super) work: &'a Workload,
     pub(super) queue: &'a Queue,
@@ -63,6 +81,33 @@ impl<'a> Overview<'a> {
 
     pub(super) fn is_in_wave(self) -> bool {
         self.pace.is_wave(self.queue.backlog(), self.context.now.instant)
+    }
+
+    fn wave_patience(self) -> Duration {
+        self.context.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)
+    }
+
+    pub(super) fn load(self) -> Load {
+        match self.pace.wave_began() {
+            None => Load::Calm,
+            Some(began) if self.context.now.since(began) < self.wave_patience().max(WAVE_PATIENCE) => Load::Wave,
+            Some(_) => Load::LongWave,
+        }
+    }
+
+    /// The node's state, unless it waits for its turn or is being written. It is announced once that is over.
+    fn state_at_rest(self, name: &Text) -> Option<NodeState<'a>> {
+        if self.queue.has(name) { None } else { self.state(name) }
+    }
+
+    pub fn precedence(self, name: &Text) -> Option<Precedence> {
+        let is_joining = life::is_joining(self.state_at_rest(name)?.node, &self.context);
+        Some(Precedence { is_joining, load: self.load() })
+    }
+
+    /// What the node's NodeReadinessEvaluation should say.
+    pub fn draft(self, name: &Text) -> Option<Draft> {
+        Some(Draft::of(self.state_at_rest(name)?, self.circles, &self.context))
     }
 
     /// The UIDs of the rules for which the test is true of this node.
@@ -113,7 +158,7 @@ impl<'a> Overview<'a> {
         if is_taking_over || awaits_sources(rule, previous, &self.context) {
             LONGEST_PATIENCE
         } else if self.is_in_wave() {
-            self.context.rules.iter().map(|_| WAVE_PATIENCE).sum::<Duration>().min(LONGEST_PATIENCE)
+            self.wave_patience()
         } else if previous.observed_generation != Some(rule.generation) && self.announcer.is_busy() {
             // `kubectl wait` should not see a new rule holding no node just before it holds them all.
             NEW_SPEC_PATIENCE

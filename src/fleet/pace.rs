@@ -36,11 +36,12 @@ pub struct Pace {
     booked_until: Option<Instant>,
     /// When to read the rules for the nodes that wait in a wave.
     read_at: Option<Later>,
+    wave_began: Option<Instant>,
 }
 
 impl Pace {
     pub fn new(wave: Wave) -> Self {
-        Self { wave, booked_until: None, read_at: None }
+        Self { wave, ..Self::default() }
     }
 
     pub fn note_write(&mut self, now: Instant) {
@@ -56,6 +57,15 @@ impl Pace {
 
     pub fn is_wave(&self, backlog: usize, now: Instant) -> bool {
         backlog >= self.wave.nodes_in_line || self.wave_ends(now).is_some()
+    }
+
+    pub fn note_backlog(&mut self, backlog: usize, now: Instant) {
+        self.wave_began = self.is_wave(backlog, now).then(|| self.wave_began.unwrap_or(now));
+    }
+
+    /// When the wave began that was going on at the last [`Self::note_backlog`].
+    pub fn wave_began(&self) -> Option<Instant> {
+        self.wave_began
     }
 
     /// Asks for the read that a node in this lane waits for. In a wave reads are spaced, unless the node is joining.

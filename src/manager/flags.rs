@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Parser, Subcommand, value_parser};
+use clap::{Parser, Subcommand, builder::BoolishValueParser, value_parser};
 use tracing::level_filters::LevelFilter;
 
 use crate::{
@@ -85,25 +85,26 @@ pub struct Flags {
     #[arg(long, value_name = "KEYS", value_delimiter = ',', value_parser = extra_taint_key)]
     pub extra_taint_keys: Vec<String>,
 
+    /// Keep a NodeReadinessEvaluation for each node, which says why it is held
+    #[arg(long)]
+    pub enable_node_readiness_evaluation: bool,
+
     /// debug, info, error, panic, or a number above 0 for debug [default: RUST_LOG, else info]
     #[arg(long, value_name = "LEVEL", value_parser = log_level)]
     pub zap_log_level: Option<LevelFilter>,
 
-    /// The format of the log
-    #[arg(long, value_name = "FORMAT", default_value = "console", ignore_case = true)]
-    pub zap_encoder: Encoder,
+    /// The format of the log [default: json with --zap-devel=false, else console]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    zap_encoder: Option<Encoder>,
+
+    /// With false, the log is JSON unless --zap-encoder says otherwise
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    zap_devel: Option<bool>,
 
     /// No effect: the metrics that it turns on upstream are always on
     #[arg(long)]
     enable_node_state_metrics: bool,
-
-    /// No effect: `kubectl readiness explain NODE` gives the view of one node
-    #[arg(long)]
-    enable_node_readiness_evaluation: bool,
-
-    /// No effect
-    #[arg(long)]
-    zap_devel: bool,
 
     /// No effect
     #[arg(long, value_name = "LEVEL")]
@@ -120,13 +121,15 @@ pub struct Flags {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Print the CustomResourceDefinition
+    /// Print the CustomResourceDefinitions
     Crd,
     /// Delete these rules, and wait until a running controller has released their nodes
     DeleteRules {
         #[arg(required = true, value_name = "RULE", value_parser = rule_name)]
         names: Vec<String>,
     },
+    /// Delete every NodeReadinessEvaluation, once no controller is left to keep them true
+    DeleteEvaluations,
 }
 
 fn rule_name(text: &str) -> Result<String, &'static str> {
@@ -163,11 +166,13 @@ impl Flags {
         Some(RateLimit::new(Duration::from_secs_f64(1.0 / rate), burst))
     }
 
+    pub fn log_format(&self) -> Encoder {
+        self.zap_encoder.unwrap_or(if self.zap_devel == Some(false) { Encoder::Json } else { Encoder::Console })
+    }
+
     pub fn without_effect(&self) -> Vec<&'static str> {
         let given = [
             ("--enable-node-state-metrics", self.enable_node_state_metrics),
-            ("--enable-node-readiness-evaluation", self.enable_node_readiness_evaluation),
-            ("--zap-devel", self.zap_devel),
             ("--zap-stacktrace-level", self.zap_stacktrace_level.is_some()),
             ("--zap-time-encoding", self.zap_time_encoding.is_some()),
             ("--pprof-bind-address", self.pprof_bind_address.is_some()),
@@ -198,7 +203,21 @@ mod tests {
     #[test]
     fn flags_without_effect_are_accepted_and_named() {
         let flags = parse("--zap-devel --pprof-bind-address=:6060 --zap-time-encoding iso8601").unwrap();
-        assert_eq!(flags.without_effect(), ["--zap-devel", "--zap-time-encoding", "--pprof-bind-address"]);
+        assert_eq!(flags.without_effect(), ["--zap-time-encoding", "--pprof-bind-address"]);
+    }
+
+    #[test]
+    fn the_log_is_json_out_of_development_unless_a_format_is_named() {
+        for (line, format) in [
+            ("", Encoder::Console),
+            ("--zap-devel", Encoder::Console),
+            ("-zap-devel=false", Encoder::Json),
+            ("--zap-devel=false --zap-devel=true", Encoder::Console),
+            ("--zap-encoder=console --zap-devel=false", Encoder::Console),
+            ("--zap-encoder=json --zap-devel", Encoder::Json),
+        ] {
+            assert_eq!(parse(line).unwrap().log_format(), format, "{line}");
+        }
     }
 
     #[test]

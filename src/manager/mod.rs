@@ -8,16 +8,17 @@ use std::{path::Path, process::ExitCode, sync::Arc, time::Instant};
 use anyhow::anyhow;
 use clap::Parser;
 use kube::Client;
-use tokio::task::JoinSet;
+use tokio::{sync::Mutex, task::JoinSet};
 
 use crate::{
-    CONTROLLER_NAME, VERSION, api,
+    CONTROLLER_NAME, USUAL_NAMESPACE, VERSION, api,
     cluster::{
         client::{self, Fence, Options},
-        kubeconfig,
+        evaluations, kubeconfig,
         lease::Elector,
     },
     controller::{Operator, Settings},
+    policy::text::counted,
     process,
     server::{self, CONNECTIONS, Certificate, WEBHOOK_CONNECTIONS},
     telemetry::logging,
@@ -30,15 +31,30 @@ pub fn run_controller() -> ExitCode {
     process::run(1, async {
         match &flags.command {
             Some(Command::Crd) => process::print(&api::crd_yaml()?)?,
-            Some(Command::DeleteRules { names }) => {
-                logging::start(flags.zap_log_level, flags.zap_encoder);
-                let config = kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?;
-                delete_rules::run(&client::connect(config, CONTROLLER_NAME, Options::default())?, names).await?;
+            Some(Command::DeleteRules { names }) => delete_rules::run(&start_hook(&flags)?, names).await?,
+            Some(Command::DeleteEvaluations) => {
+                let client = start_hook(&flags)?;
+                let names = evaluations::names(&client).await?;
+                evaluations::delete_each(&client, &names).await?;
+                tracing::info!("deleted {}", counted(names.len(), "NodeReadinessEvaluation"));
             }
             None => run(&flags).await?,
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+/// Starts the log and connects, for a command that the chart runs at an uninstall.
+fn start_hook(flags: &Flags) -> anyhow::Result<Client> {
+    logging::start(flags.zap_log_level, flags.log_format());
+    client::connect(kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?, CONTROLLER_NAME, Options::default())
+}
+
+/// Where the ConfigMap of the taints' keys is kept. The order is upstream's.
+fn own_namespace(flags: &Flags, of_lease: &str) -> String {
+    let of_pod = std::env::var("POD_NAMESPACE").ok();
+    let names_lease = flags.leader_elect || given(&flags.leader_election_namespace).is_some();
+    given(&of_pod).unwrap_or(if names_lease { of_lease } else { USUAL_NAMESPACE }).to_owned()
 }
 
 /// Treats an empty flag as absent. Upstream does, and Helm charts pass empty flags.
@@ -48,7 +64,7 @@ fn given(value: &Option<String>) -> Option<&str> {
 
 async fn run(flags: &Flags) -> anyhow::Result<()> {
     let (started, stop) = (Instant::now(), process::stop_signal()?);
-    logging::start(flags.zap_log_level, flags.zap_encoder);
+    logging::start(flags.zap_log_level, flags.log_format());
     let config = kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?;
     tracing::info!("{CONTROLLER_NAME} {VERSION} is starting against {}", config.cluster_url);
     if !flags.without_effect().is_empty() {
@@ -57,6 +73,12 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
     let connect = |options| client::connect(config.clone(), CONTROLLER_NAME, options);
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| CONTROLLER_NAME.to_owned());
     let instance = format!("{host}_{:016x}", fastrand::u64(..));
+    let namespace = given(&flags.leader_election_namespace).unwrap_or(&config.default_namespace);
+    let (fence, rate_limit) =
+        (flags.leader_elect.then(Fence::closed), flags.rate_limit().map(Mutex::new).map(Arc::new));
+    let writer = |gives_way| {
+        connect(Options { rate_limit: rate_limit.clone(), gives_way, fence: fence.clone(), ..Options::default() })
+    };
     let settings = Settings {
         // Upstream reads 0 as 1.
         node_workers: flags.node_concurrent_reconciles.max(1),
@@ -64,13 +86,12 @@ async fn run(flags: &Flags) -> anyhow::Result<()> {
         status_node_limit: flags.status_node_limit.into(),
         extra_taint_keys: flags.extra_taint_keys.iter().map(|key| key.as_str().into()).collect(),
         instance: instance.clone(),
+        own_namespace: own_namespace(flags, namespace),
+        evaluations_client: flags.enable_node_readiness_evaluation.then(|| writer(true)).transpose()?,
     };
-    let fence = flags.leader_elect.then(Fence::closed);
-    let client = connect(Options { rate_limit: flags.rate_limit(), fence: fence.clone(), ..Options::default() })?;
     let (operator, driver) =
-        Operator::new(settings, client, connect(Options { is_for_watches: true, ..Options::default() })?);
+        Operator::new(settings, writer(false)?, connect(Options { is_for_watches: true, ..Options::default() })?);
     let mut servers = start_servers(flags, &operator, connect(Options::default())?).await?;
-    let namespace = given(&flags.leader_election_namespace).unwrap_or(&config.default_namespace);
     let mut elector = match fence {
         Some(fence) => {
             let operator = operator.clone();

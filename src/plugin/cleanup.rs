@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     api::TIMED_OUT_CONDITION,
-    cluster::{RequestError, nodes, rules},
+    cluster::{RequestError, evaluations, nodes, rules},
     policy::{
         node::Node,
         plan::{
@@ -41,6 +41,8 @@ pub struct Cleanup {
     nodes: Vec<Leftovers>,
     /// The rules that lose their finalizer.
     finalizers: Vec<Text>,
+    /// The NodeReadinessEvaluations to delete. Nothing keeps them true any more.
+    evaluations: Vec<String>,
     #[serde(skip)]
     facts: Facts,
     #[serde(skip)]
@@ -91,7 +93,15 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Clea
             node,
         })
     });
-    Ok(Cleanup { nodes: leftovers.collect(), finalizers, facts, is_confirmed })
+    let evaluations = match evaluations::names(client).await {
+        // The taints matter more, and can be removed without this right.
+        Err(error) if error.cause.lacks_permission() => {
+            note("You may not list NodeReadinessEvaluations. Have them deleted with `kubectl delete nre --all`.");
+            Vec::new()
+        }
+        listed => listed?,
+    };
+    Ok(Cleanup { nodes: leftovers.collect(), finalizers, evaluations, facts, is_confirmed })
 }
 
 async fn refuse_while_installed(client: &Client) -> anyhow::Result<()> {
@@ -135,6 +145,10 @@ impl Cleanup {
         for name in &self.finalizers {
             let_go(client, name).await.with_context(|| format!("rule {name}"))?;
             note(&format!("Removed the finalizer of rule {name}."));
+        }
+        if !self.evaluations.is_empty() {
+            evaluations::delete_each(client, &self.evaluations).await?;
+            note(&format!("Deleted {}.", counted(self.evaluations.len(), "NodeReadinessEvaluation")));
         }
         Ok(())
     }
@@ -198,6 +212,10 @@ impl Answer for Cleanup {
             page.gap();
             page.item(PLAIN, "Finalizers to remove: ", &some_of(&self.finalizers));
         }
+        if !self.evaluations.is_empty() {
+            page.gap();
+            page.say(PLAIN, &format!("To delete: {}.", counted(self.evaluations.len(), "NodeReadinessEvaluation")));
+        }
         if !self.is_confirmed {
             page.gap();
             page.say(PLAIN, "Nothing has been changed. Run it again with --yes to do this.");
@@ -205,6 +223,6 @@ impl Answer for Cleanup {
     }
 
     fn is_all_clear(&self) -> bool {
-        self.nodes.is_empty() && self.finalizers.is_empty()
+        self.nodes.is_empty() && self.finalizers.is_empty() && self.evaluations.is_empty()
     }
 }

@@ -10,10 +10,10 @@ use super::{
     layout::{BAD, PLAIN, Page, age},
     requests::lease,
 };
-use crate::cluster::{self, RequestError};
-
-/// Where the shipped manifests put the Lease.
-const USUAL_NAMESPACE: &str = "nrr-system";
+use crate::{
+    USUAL_NAMESPACE,
+    cluster::{self, RequestError},
+};
 
 /// In JSON this is the Lease, or null.
 #[derive(Clone, Default, Serialize)]

@@ -14,12 +14,16 @@
 //! 10. [`preview`] runs plans on a copy of the fleet, for the plugin's predictions.
 //! 11. [`waits`] says how long a node waited for each requirement, and which came last.
 //! 12. [`tolerations`] says which DaemonSets a rule's taint keeps off its nodes.
+//! 13. [`next_step`] says in words what happens next between a rule and a node.
+//! 14. [`evaluation`] says what a node's NodeReadinessEvaluation should hold.
 
 pub mod condemn;
 pub mod digest;
+pub mod evaluation;
 #[cfg(test)]
 pub mod fixtures;
 pub mod launches;
+pub mod next_step;
 pub mod node;
 pub mod plan;
 pub mod preview;

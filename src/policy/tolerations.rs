@@ -1,11 +1,14 @@
 //! Which DaemonSets a rule's taint keeps off the rule's nodes, and which rules wait for those.
 
+use std::collections::BTreeSet;
+
 use super::{
     node::Node,
     plan::Context,
     requirements::{Agent, Blueprint, Interest},
-    rule::{Rule, ValidSpec},
+    rule::{Rule, RuleSet, ValidSpec},
 };
+use crate::api::TaintEffect;
 
 pub struct KeptOff<'a> {
     pub blueprint: &'a Blueprint,
@@ -16,6 +19,14 @@ pub struct KeptOff<'a> {
 /// The rules whose taints need tolerating. One that is suspended or in dry run counts, because it is about to be live.
 pub fn gates<'a>(context: &Context<'a>) -> impl Iterator<Item = (&'a Rule, &'a ValidSpec)> + use<'a> {
     context.rules.iter().filter(|rule| !rule.terminating).filter_map(|rule| Some((rule, rule.valid()?)))
+}
+
+/// The keys that the admission policy has each DaemonSet tolerate, in order and joined by commas. `NoExecute` is left out,
+/// because such a toleration would also keep the DaemonSet's pods from being evicted.
+pub fn keys_to_tolerate(rules: &RuleSet) -> String {
+    let taints = rules.iter().filter(|rule| !rule.terminating).filter_map(Rule::valid).map(|spec| &spec.taint);
+    let keys = taints.filter(|taint| taint.effect == TaintEffect::NoSchedule).map(|taint| &*taint.key);
+    Vec::from_iter(BTreeSet::from_iter(keys)).join(",")
 }
 
 /// The DaemonSets that are meant for the gate's nodes and do not tolerate its taint. The awaited ones come first.

@@ -4,6 +4,7 @@
 //! the shell round each [`replica`].
 
 mod election;
+mod evaluations;
 mod faults;
 mod model;
 mod oracle;

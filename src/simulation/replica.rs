@@ -50,7 +50,11 @@ impl World {
         self.tell(format_args!("replica {id} starts"));
         // Six nodes make no wave of the usual size.
         let wave = self.pick(&[Wave::default(), Wave { nodes_in_line: 3, writes_per_second: 1 }]);
-        let fleet = Fleet::new(Settings { workers, wave }, self.random.u64(..), self.clocks());
+        let fleet = Fleet::new(
+            Settings { workers, wave, announces_nodes: self.evaluations.is_some() },
+            self.random.u64(..),
+            self.clocks(),
+        );
         self.replicas.push(Replica {
             fleet,
             is_running: true,
@@ -199,6 +203,8 @@ impl World {
             Effect::Probe => self.want_probe(id),
             Effect::FollowSources(needed) => self.follow(id, &needed),
             Effect::ReconcileRule(name) => self.reconcile_rule(id, name, MILLISECOND),
+            Effect::ReconcileNodes(names) => names.into_iter().for_each(|name| self.reconcile_node(id, name)),
+            Effect::ReconcileAllNodes => self.reconcile_all_nodes(id),
             Effect::Tell(Notice::Evaluated { node, .. }) => drop(self.replicas[id].evidence.remove(&node)),
             Effect::TellOfContest { .. } | Effect::Tell(_) => {}
         }

@@ -13,6 +13,7 @@ use fastrand::Rng;
 
 use super::{
     election::Lease,
+    evaluations::Evaluations,
     faults::Fault,
     model::{MILLISECOND, Node, Rule, SECOND, Store, Time},
     oracle::Oracle,
@@ -65,6 +66,8 @@ pub struct World {
     /// In a fifth of the seeds the cluster is a pool with a check, which has its own people and oracle.
     pub pool: Option<Pool>,
     /// Every replica that was ever started.
+    /// These are kept for only some seeds, because making them is slow.
+    pub evaluations: Option<Evaluations>,
     pub replicas: Vec<Replica>,
     pub oracle: Oracle,
     pub trace: Trace,
@@ -114,6 +117,7 @@ impl World {
             trace: Trace { is_printed, ..Trace::default() },
             tasks: BTreeMap::new(),
             tasks_so_far: 0,
+            evaluations: seed.is_multiple_of(7).then(Evaluations::new),
         };
         match (script, &world.pool) {
             (Script::Machines, _) => world.populate_machines(),
@@ -132,6 +136,7 @@ impl World {
         }
         let leader = world.replicas.iter().find(|replica| replica.is_running && replica.fleet.overview().is_some());
         let term = leader.expect("a replica leads").term;
+        world.check_evaluations(term.0, world.pool.is_none(), end);
         match world.pool {
             Some(_) if script == Script::Machines => world.check_machines_at_rest(),
             Some(_) => world.check_pool_at_rest(),

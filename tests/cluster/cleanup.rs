@@ -12,9 +12,10 @@ fn in_use(cluster: &Cluster) -> Controller {
     );
     cluster.add_node(node("mixed", "False").tainted(&["example.com/theirs"]));
     cluster.add_node(node("stranger", "False").in_pool("b").tainted(&[KEY]));
-    let controller = cluster.controller_at(&cluster.api.url, &["--leader-elect"]);
+    let controller = cluster.controller_at(&cluster.api.url, &["--leader-elect", "--enable-node-readiness-evaluation"]);
     controller.wait_until_done();
     ["r", "once"].iter().for_each(|rule| drop(cluster.wait_ready(rule, "True", "Enforcing")));
+    wait_eq(|| cluster.api.list(EVALUATIONS).iter().filter(|object| object.name() != SENTINEL).count(), 33);
     controller
 }
 
@@ -44,7 +45,9 @@ fn cleanup_refuses_under_a_live_controller_lists_first_and_then_leaves_nothing()
     assert_eq!(cluster.api.list(NODES), before);
     cluster.api.delete(LEASE);
     let done = cluster.kubectl("readiness cleanup --yes");
+    assert_has(&done.stdout, &["To delete: 3", "NodeReadinessEvaluations."]);
     assert_has(&done.stderr, &["Cleaned 33 of 33 nodes.", "Removed the finalizer of rule r."]);
+    assert_eq!(cluster.api.list(EVALUATIONS).len(), 0);
     assert_clean(&cluster);
     assert!(matches!(&cluster.api.list(RULES)[..], [once] if once["metadata"]["finalizers"].is_null()));
 }

@@ -34,10 +34,9 @@ fn at_least(amount: Value) -> Value {
 }
 
 #[test]
-fn the_committed_crd_is_the_generated_one() {
+fn the_committed_crds_are_the_generated_ones() {
     let generated = run(isolated(controller_program()).arg("crd"), b"").ok();
-    let committed = std::fs::read_to_string(format!("{ROOT}/crds/nodereadinessrules.yaml")).unwrap();
-    assert!(generated == committed, "run `make crds`");
+    assert!(generated == committed_crds(), "run `make crds`");
 }
 
 #[test]

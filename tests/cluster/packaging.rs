@@ -7,7 +7,6 @@ use crate::{install::accept_foreign_kinds, support::*};
 #[test]
 #[ignore = "makes a release build; `make test-install` runs it"]
 fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
-    let committed = std::fs::read_to_string(format!("{ROOT}/crds/nodereadinessrules.yaml")).unwrap();
     // A repository of its own, so that it has the working tree and not the last commit.
     let repository = Scratch::new();
     for step in ["init --quiet", "add --all", "-c user.name=test -c user.email=test@example.com commit --message=test"]
@@ -30,7 +29,7 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
         run(cargo.args(["--locked", "--root", &scratch.path(".")]), b"").ok();
         let installed =
             |name: &str, argument| run(isolated(scratch.path(&format!("bin/{name}")).into()).arg(argument), b"").ok();
-        assert_eq!(installed("node-readiness-controller", "crd"), committed);
+        assert_eq!(installed("node-readiness-controller", "crd"), committed_crds());
         for name in ["kubectl-readiness", "readiness-condition-reporter"] {
             assert_has(&installed(name, "--version"), &[env!("CARGO_PKG_VERSION")]);
         }

@@ -35,7 +35,7 @@ fn the_json_log_has_actions_and_no_evaluations_and_sigterm_ends_it_cleanly() {
         "-zap-encoder=json",
         "--zap-devel=true",
         "--kube-api-qps=200.5",
-        "--enable-node-readiness-evaluation",
+        "--enable-node-state-metrics",
         "--enable-webhook=false",
     ];
     let mut controller = cluster.controller_at(&cluster.api.url, &flags);
@@ -47,11 +47,11 @@ fn the_json_log_has_actions_and_no_evaluations_and_sigterm_ends_it_cleanly() {
     assert!(
         lines.items().iter().any(|line| line["message"] == "TaintAdded" && line["node"] == "n" && line["rule"] == "r")
     );
-    assert_has(&lines.each("message").join("\n"), &["have no effect: --enable-node-readiness-evaluation, --zap-devel"]);
+    assert_has(&lines.each("message").join("\n"), &["have no effect: --enable-node-state-metrics"]);
     assert!(!controller.log().contains("evaluated"));
 
-    let verbose = cluster.controller_at(&cluster.api.url, &["--zap-log-level=2"]);
-    verbose.wait_for_log("evaluated");
+    let verbose = cluster.controller_at(&cluster.api.url, &["--zap-log-level=2", "--zap-devel=false"]);
+    verbose.wait_for_log(r#""level":"DEBUG","message":"evaluated""#);
 }
 
 #[test]

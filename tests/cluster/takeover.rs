@@ -93,6 +93,24 @@ fn a_kill_halfway_and_a_refused_write_lose_no_evidence() {
     cluster.wait_status("r", json!({"summary": {"held": HELD, "failed": 0}}));
 }
 
+#[test]
+fn a_rule_that_upstream_cannot_judge_is_deleted_before_going_back_because_its_crd_refuses_a_dry_run() {
+    let cluster = Cluster::new();
+    let _controller = cluster.controller();
+    cluster
+        .add_rule("r", json!({"conditions": wanting(&["Ready"]), "labels": [{"key": "zone", "operator": "Exists"}]}));
+    cluster.add_node(node("n", ""));
+    cluster.wait_tainted(&["n"]);
+    cluster.delete_rule("r");
+    cluster.wait_until_gone("r");
+    assert!(cluster.node("n").taint_keys().is_empty() && cluster.node("n").annotated(RECORD).is_empty());
+
+    cluster.add_rule("kept", json!({}));
+    cluster.install_crd("tests/fixtures/upstream-crd.yaml");
+    let (path, dry_run) = (format!("{}?dryRun=All", rule_path("kept")), json!({"spec": {"dryRun": true}}));
+    wait_eq(|| cluster.api.send("PATCH", &path, MERGE, &dry_run).code, 422);
+}
+
 const UNCLEAR: [&str; 3] = ["bad-operator", "bad-label", "no-values"];
 
 /// A cluster with our CRD, two failing nodes, and rules that only upstream's CRD would take.

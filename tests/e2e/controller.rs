@@ -95,6 +95,7 @@ fn the_chart_runs_on_the_hosts_network_with_no_automounted_token_or_certificate_
         assert_has(&metrics.fetch("/metrics").text, &["node_readiness_build_info"]);
     }
 
+    wait_eq(|| cluster.api.list(EVALUATIONS).len(), NODE_NAMES.len());
     cluster.helm("uninstall gate -n gates --timeout=90s").ok();
-    assert_eq!((cluster.tainted().len(), cluster.api.list(RULES).len()), (0, 0));
+    assert_eq!([cluster.tainted().len(), cluster.api.list(RULES).len(), cluster.api.list(EVALUATIONS).len()], [0; 3]);
 }

@@ -12,6 +12,7 @@ use super::PATIENCE;
 
 pub const NODES: &str = "/api/v1/nodes";
 pub const RULES: &str = "/apis/readiness.node.x-k8s.io/v1alpha1/nodereadinessrules";
+pub const EVALUATIONS: &str = "/apis/readiness.node.x-k8s.io/v1alpha1/nodereadinessevaluations";
 pub const EVENTS: &str = "/apis/events.k8s.io/v1/namespaces/default/events";
 pub const MERGE: &str = "application/merge-patch+json";
 pub const STRATEGIC: &str = "application/strategic-merge-patch+json";

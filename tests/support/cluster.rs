@@ -85,6 +85,14 @@ impl Cluster {
         cluster
     }
 
+    /// Puts the roles of upstream's v0.7 in place of ours. The wipe undoes this.
+    pub fn use_upstreams_roles(&self) {
+        let roles = objects_in("tests/fixtures/upstream-install.yaml");
+        let roles = roles.into_iter().filter(|object| object["kind"].text().contains("Role"));
+        self.apply(&Vec::from_iter(roles.chain(objects_in("tests/fixtures/upstream-v0.7-roles.yaml"))));
+        self.wait_for_authorizer();
+    }
+
     /// A cluster with the default install, whose CRD takes any spec.
     pub fn with_a_loose_crd() -> Self {
         let (cluster, mut crd) = (Self::bare(), objects_in("crds/nodereadinessrules.yaml").remove(0));

@@ -3,6 +3,7 @@
 use std::{
     ops::{Deref, DerefMut},
     path::PathBuf,
+    process::Command,
 };
 
 use super::*;
@@ -60,7 +61,12 @@ impl ControlPlane {
     /// Does the same for another build of the controller.
     pub fn launch_program(&self, program: PathBuf, kubeconfig: &str, flags: &[&str]) -> Controller {
         let mut command = isolated(program);
-        command.args(flags).args(["--kubeconfig", kubeconfig]);
+        command.args(flags);
+        self.launch_command(command, kubeconfig)
+    }
+
+    pub fn launch_command(&self, mut command: Command, kubeconfig: &str) -> Controller {
+        command.args(["--kubeconfig", kubeconfig]);
         command
             .args(["health-probe", "metrics", "webhook"].map(|server| format!("--{server}-bind-address=127.0.0.1:0")));
         Controller { daemon: Daemon::start(&mut command, &self.scratch), api: self.api.clone() }

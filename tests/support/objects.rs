@@ -24,6 +24,12 @@ pub fn objects_in(path: &str) -> Vec<Value> {
     objects(&std::fs::read_to_string(format!("{}/{path}", super::ROOT)).unwrap())
 }
 
+/// The two CRDs, as the controller prints them.
+pub fn committed_crds() -> String {
+    let read = |kind| std::fs::read_to_string(format!("{}/crds/nodereadiness{kind}.yaml", super::ROOT)).unwrap();
+    ["rules", "evaluations"].map(read).join("---\n")
+}
+
 pub fn merged(mut base: Value, changes: &Value) -> Value {
     json_patch::merge(&mut base, changes);
     base

@@ -51,7 +51,7 @@ impl Cluster {
 
     /// Returns once the authorizer has seen every change of roles and bindings so far. It watches each of the four kinds in
     /// order, so a new object of each is the sign.
-    pub(super) fn wait_for_authorizer(&self) {
+    pub fn wait_for_authorizer(&self) {
         let (rbac, name) = ("/apis/rbac.authorization.k8s.io/v1", format!("probe-{:x}", fastrand::u64(..)));
         for (scope, kind, verb) in [("", "ClusterRole", "get"), ("/namespaces/default", "Role", "list")] {
             let (path, metadata) = (format!("{rbac}{scope}/{}", kind.to_lowercase()), json!({"name": name}));

@@ -18,6 +18,13 @@ rules:
   - apiGroups: [readiness.node.x-k8s.io]
     resources: [nodereadinessrules/status]
     verbs: [patch]
+  # Only --enable-node-readiness-evaluation needs these two.
+  - apiGroups: [readiness.node.x-k8s.io]
+    resources: [nodereadinessevaluations]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [readiness.node.x-k8s.io]
+    resources: [nodereadinessevaluations/status]
+    verbs: [patch]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -53,3 +53,37 @@ control-plane: controller-manager
 {{- $usual := dict "issuer" "selfsigned-issuer" "metricsCertificate" "metrics-certs" "webhookCertificate" "serving-cert" }}
 {{- include "nrr.fullname" (first .) }}-{{ include "nrr.value" (list (first .) (printf "certManager.%s.name" (last .)) (get $usual (last .))) }}
 {{- end }}
+
+{{/* The apiVersion of MutatingAdmissionPolicy. Takes the root, the value that needs it, a version or "", and what to do without it. */}}
+{{- define "nrr.policyVersion" -}}
+{{- $cluster := (first .).Capabilities }}
+{{- $group := "admissionregistration.k8s.io" }}
+{{- $served := $cluster.APIVersions.Has (print $group "/v1/MutatingAdmissionPolicy") | ternary "v1" "v1beta1" }}
+{{- $version := print $group "/" (index . 2 | default $served) }}
+{{- /* Only a real cluster lists kinds. `helm template` lists none, and cannot tell what is served. */}}
+{{- $knowsKinds := $cluster.APIVersions.Has (print $group "/v1/ValidatingWebhookConfiguration") }}
+{{- if and $knowsKinds (not ($cluster.APIVersions.Has (print $version "/MutatingAdmissionPolicy"))) }}
+{{- fail (printf "%s needs MutatingAdmissionPolicy in %s, which this cluster (%s) does not serve. Kubernetes 1.36 serves it as v1. On 1.34 and 1.35, start the API server with --feature-gates=MutatingAdmissionPolicy=true and --runtime-config=%s/v1beta1=true. Do not use those flags on an older version, which would not start: %s" (index . 1) $version $cluster.KubeVersion.Version $group (last .)) }}
+{{- end }}
+{{- $version }}
+{{- end }}
+
+{{/* One of kustomize's Roles and its binding, for this release. Takes the root, the file and the namespace. */}}
+{{- define "nrr.roleIn" -}}
+{{- $root := first . }}
+{{- $namespace := last . }}
+{{- range $root.Files.Get (print "files/" (index . 1)) | splitList "\n---\n" }}
+{{- $object := replace "name: nrr-" (printf "name: %s-" (include "nrr.fullname" $root)) . | fromYaml }}
+{{- $_ := set $object.metadata "labels" (include "nrr.labels" $root | fromJson) }}
+{{- $_ = set $object.metadata "namespace" $namespace }}
+{{- if $object.subjects }}
+{{- $_ = set $object "subjects" (list (dict "kind" "ServiceAccount" "name" (include "nrr.serviceAccount" $root) "namespace" (include "nrr.namespace" $root))) }}
+{{- end }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
+
+{{- define "nrr.keepsEvaluations" -}}
+{{ include "nrr.value" (list . "nodeReadinessEvaluation.enabled" true) }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{/* What the controller's pod and the uninstall hook's have in common. */}}
+{{/* What the controller's pod and the uninstall hooks' have in common. */}}
 {{- define "nrr.podBasics" -}}
 {{- $mounts := include "nrr.mounts" . | fromYaml -}}
 serviceAccountName: {{ include "nrr.serviceAccount" . }}
@@ -13,12 +13,24 @@ terminationGracePeriodSeconds: {{ include "nrr.value" (list . "terminationGraceP
 {{- end }}
 {{- end }}
 
+{{/* Without the label control-plane, no Service sends requests to a hook's pod. */}}
+{{- define "nrr.hookPodMetadata" -}}
+labels: {{ omit (merge (include "nrr.labels" . | fromJson) (.Values.podLabels | default dict)) "control-plane" | toJson }}
+{{- with .Values.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
 {{- define "nrr.containerBasics" -}}
-{{- $mounts := include "nrr.mounts" . | fromYaml -}}
+{{- $mounts := include "nrr.mounts" . | fromYaml }}
+{{- $env := .Values.extraEnv | default list }}
+{{- if and (include "nrr.value" (list . "mutatingAdmissionPolicy.enabled" false) | eq "true") (not (toJson $env | contains `"POD_NAMESPACE"`)) }}
+{{- $env = append $env (dict "name" "POD_NAMESPACE" "value" (include "nrr.namespace" .)) }}
+{{- end -}}
 image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 command: [/manager]
-{{- range $field, $value := dict "env" .Values.extraEnv "resources" .Values.resources "securityContext" .Values.securityContext "volumeMounts" $mounts.volumeMounts }}
+{{- range $field, $value := dict "env" $env "resources" .Values.resources "securityContext" .Values.securityContext "volumeMounts" $mounts.volumeMounts }}
 {{- with $value }}
 {{ $field }}: {{ toJson . }}
 {{- end }}
@@ -54,6 +66,8 @@ containers:
 {{- define "nrr.args" -}}
 {{- $metrics := .Values.metrics -}}
 - "--health-probe-bind-address={{ .Values.healthProbeBindAddress }}"
+- --enable-node-readiness-evaluation={{ include "nrr.keepsEvaluations" . }}
+- --zap-devel={{ include "nrr.value" (list . "controller.logging.development" false) }}
 {{- if .Values.leaderElection.enabled }}
 - --leader-elect
 - --leader-election-namespace={{ .Values.leaderElection.namespace | default (include "nrr.namespace" .) }}

@@ -44,14 +44,5 @@ automountServiceAccountToken: false
 {{- end }}
 
 {{- range $namespace := .Values.rbac.create | ternary ((.Values.checks | default dict).namespaces | default list | uniq) list }}
-{{- range $.Files.Get "files/checks.yaml" | splitList "\n---\n" }}
-{{- $object := replace "name: nrr-" (printf "name: %s-" $name) . | fromYaml }}
-{{- $_ := set $object.metadata "labels" (include "nrr.labels" $ | fromJson) }}
-{{- $_ = set $object.metadata "namespace" $namespace }}
-{{- if $object.subjects }}
-{{- $_ = set $object "subjects" (list $account) }}
-{{- end }}
----
-{{ toYaml $object }}
-{{- end }}
+{{ include "nrr.roleIn" (list $ "checks.yaml" $namespace) }}
 {{- end }}

@@ -47,12 +47,7 @@ spec:
   activeDeadlineSeconds: {{ include "nrr.value" (list . "uninstallHook.timeoutSeconds" 280) }}
   backoffLimit: 3
   template:
-    metadata:
-      {{- /* Without the label control-plane, no Service sends requests to this pod. */}}
-      labels: {{ omit (merge (include "nrr.labels" . | fromJson) (.Values.podLabels | default dict)) "control-plane" | toJson }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
-      {{- end }}
+    metadata: {{- include "nrr.hookPodMetadata" . | nindent 6 }}
     spec:
       restartPolicy: Never
       {{- /* It must run when every node is held. Staying beside a replica, at best a strict one, keeps it off dead nodes. */}}

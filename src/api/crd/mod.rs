@@ -1,4 +1,4 @@
-//! The CustomResourceDefinition, generated from the types.
+//! The CustomResourceDefinitions, generated from the types.
 
 pub mod checks;
 
@@ -6,13 +6,17 @@ use anyhow::Context;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::NodeReadinessRule;
+use super::{NodeReadinessEvaluation, NodeReadinessRule};
 
+/// Two YAML documents, of which the first is the rules' CRD.
 pub fn crd_yaml() -> anyhow::Result<String> {
-    let mut crd = serde_json::to_value(NodeReadinessRule::crd())?;
-    tidy(&mut crd);
-    add_status_defaults(&mut crd).context("the schema has no status")?;
-    Ok(format!("# Generated from src/api by `make crds`.\n{}", serde_saphyr::to_string(&crd)?))
+    let mut rules = serde_json::to_value(NodeReadinessRule::crd())?;
+    let mut evaluations = serde_json::to_value(NodeReadinessEvaluation::crd())?;
+    [&mut rules, &mut evaluations].into_iter().for_each(tidy);
+    add_status_defaults(&mut rules).context("the schema has no status")?;
+    let document =
+        |crd| anyhow::Ok(format!("# Generated from src/api by `make crds`.\n{}", serde_saphyr::to_string(crd)?));
+    Ok(format!("{}---\n{}", document(&rules)?, document(&evaluations)?))
 }
 
 /// GitOps tools take an object with no `observedGeneration` for current, though no controller has seen it.

@@ -30,10 +30,14 @@ const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 /// A connection that is silent for this long is closed, even while it lies unused in the pool.
 const CONNECTION_SILENCE: Duration = Duration::from_secs(35);
 
+pub type SharedLimit = Arc<Mutex<RateLimit>>;
+
 /// How one client differs from the others in a program.
 #[derive(Default)]
 pub struct Options {
-    pub rate_limit: Option<RateLimit>,
+    pub rate_limit: Option<SharedLimit>,
+    /// Whether the client takes only the turns that others with the same rate limit leave unused.
+    pub gives_way: bool,
     /// With a fence, the client writes only while this replica holds the Lease.
     pub fence: Option<Fence>,
     /// A watch may pause between events for longer than any other answer.
@@ -49,14 +53,13 @@ pub fn connect(mut config: Config, program: &str, options: Options) -> anyhow::R
     config.headers.push((header::USER_AGENT, user_agent));
     config.read_timeout = Some(CONNECTION_SILENCE.max(deadline));
     let host: Arc<str> = config.cluster_url.authority().map_or("", |authority| authority.as_str()).into();
-    let (transport, limit) =
-        (connector::transport(&config).map_err(explain)?, options.rate_limit.map(Mutex::new).map(Arc::new));
+    let transport = connector::transport(&config).map_err(explain)?;
     let counted = service_fn(move |request| send_and_count(transport.clone(), host.clone(), request));
 
     // A request passes through these from the top down. So the deadline starts after the wait for a turn, and the
     // fence is checked at the last moment. None retries, because a write must be planned again from the node as it is then.
     let service = ServiceBuilder::new()
-        .filter_async(move |request| wait_for_turn(limit.clone(), request))
+        .filter_async(move |request| wait_for_turn(options.rate_limit.clone(), options.gives_way, request))
         .timeout(deadline)
         .layer(ResponseBodyTimeoutLayer::new(if options.is_for_watches { WATCH_SILENCE } else { deadline }))
         .and_then(refusal::unless_refused)
@@ -66,15 +69,22 @@ pub fn connect(mut config: Config, program: &str, options: Options) -> anyhow::R
 
 /// This is what `--kube-api-qps` and `--kube-api-burst` do. tower's own rate limit has no burst.
 async fn wait_for_turn(
-    limit: Option<Arc<Mutex<RateLimit>>>,
+    limit: Option<SharedLimit>,
+    gives_way: bool,
     request: Request<Body>,
 ) -> Result<Request<Body>, BoxError> {
-    if let Some(limit) = limit {
-        // The lock is held during the wait, so a request that is dropped further back in the line has booked no turn.
-        let mut limit = limit.lock().await;
-        sleep(limit.book(Instant::now())).await;
+    let Some(shared) = limit else { return Ok(request) };
+    loop {
+        let mut limit = shared.lock().await;
+        let in_use_for = limit.refilled_in(Instant::now());
+        if !gives_way || in_use_for.is_zero() {
+            // The lock is held during the wait, so a request that is dropped further back in the line has booked no turn.
+            sleep(limit.book(Instant::now())).await;
+            return Ok(request);
+        }
+        drop(limit);
+        sleep(in_use_for).await;
     }
-    Ok(request)
 }
 
 /// Counts the request in `rest_client_requests_total`, and logs it at the level `trace`.
@@ -97,4 +107,22 @@ fn explain(error: anyhow::Error) -> anyhow::Error {
         );
     }
     anyhow!("cannot use the cluster's credentials: {error}")
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_client_that_gives_way_leaves_the_burst_to_the_others() {
+        let limit = Arc::new(Mutex::new(RateLimit::new(Duration::from_secs(30), 3)));
+        let send = |gives_way| wait_for_turn(Some(limit.clone()), gives_way, Request::new(Body::empty()));
+        tokio::select! {
+            biased;
+            _ = join_all([true; 3].map(send)) => unreachable!("the client has used up the burst"),
+            sent = join_all([false; 2].map(send)) => assert!(sent.iter().all(Result::is_ok)),
+        }
+    }
 }

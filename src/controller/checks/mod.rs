@@ -1,7 +1,5 @@
-//! The kube `Controller` that makes and deletes the pods of checks. Start here to see kube at work.
-//!
-//! A `Controller` watches one kind of object, and calls `reconcile` for each that may need attention. Here that kind is the
-//! rule. `reconcile` is not told what has changed. It reads how things are, and takes the next step towards how they should be.
+//! The kube `Controller` that makes and deletes the pods of checks. It reconciles rules, and is built anew whenever their
+//! checks are in other namespaces.
 
 mod pod;
 mod reconcile;

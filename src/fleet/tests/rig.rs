@@ -75,7 +75,7 @@ impl Rig {
         let began = Instant::now();
         let mut rig = Self {
             fleet: Fleet::new(
-                Settings { workers: WORKERS + 1, wave: Wave::default() },
+                Settings { workers: WORKERS + 1, wave: Wave::default(), announces_nodes: false },
                 1,
                 Now { wall: NOW, instant: began },
             ),

@@ -9,40 +9,15 @@ use crate::{
     plugin::requests::{get_plain, list_nodes},
     policy::{
         launches::node_pools::{LargeTests, hides_room},
-        node::{
-            Placement,
-            check_result::{CheckResult, CheckState},
-            claims::Claims,
-        },
-        plan::checks::{
-            Case,
-            findings::{CANNOT_RUN, FAILED, NOT_STARTED, RUNNING},
-        },
+        node::{Placement, check_result::CheckState, claims::Claims},
+        plan::checks::Case,
         requirements::{
-            Found,
             check_pod::Attempt,
             pod_outcome::{ObstacleKind, Stage},
         },
-        rule::{Check, Rule},
-        text::counted,
-        time::brief,
+        rule::Rule,
     },
 };
-
-/// What someone on call should do about a held node on which this was found.
-pub fn how_to_pass(check: &Check, found: Found) -> Option<String> {
-    match found {
-        FAILED => Some("Read the log. Then mend the node and test it again, or replace it.".to_owned()),
-        CANNOT_RUN => {
-            Some("The check goes on once what is named above is out of its way. It has no verdict yet.".to_owned())
-        }
-        RUNNING => Some(format!("Wait for the check, which has {} for each attempt.", brief(check.timeout))),
-        NOT_STARTED => {
-            Some(format!("Wait for the check to have its turn. At most {} of its pods run at once.", check.parallelism))
-        }
-        _ => None,
-    }
-}
 
 /// Why the node's check does not start, if that is to keep Karpenter from buying node after node.
 pub async fn wait_for_pool(client: &Client, rule: &Rule, Case { check, node, context }: Case<'_>) -> Option<String> {
@@ -80,7 +55,7 @@ pub async fn details(client: &Client, case: Case<'_>) -> Option<String> {
                 Some((_, attempt)) => Some(about_pod(client, case, attempt).await),
                 None => None,
             };
-            let sentences = Vec::from_iter(so_far(check, result).into_iter().chain(now));
+            let sentences = Vec::from_iter(check.describe_progress(result).into_iter().chain(now));
             (!sentences.is_empty()).then(|| sentences.join(" "))
         }
     }
@@ -101,12 +76,6 @@ pub fn commands(case @ Case { check, node, context }: Case) -> Vec<(&'static str
         }
         Some(_) => Vec::new(),
     }
-}
-
-fn so_far(check: &Check, result: &CheckResult) -> Option<String> {
-    result.last.as_ref()?;
-    let spent = format!("The node has spent {} of {}.", result.spent.len(), counted(check.attempts, "attempt"));
-    Some(format!("{spent} {}.", check.describe_last_pod(result).trim_end_matches('.')))
 }
 
 async fn about_pod(client: &Client, case: Case<'_>, attempt: Attempt<'_>) -> String {

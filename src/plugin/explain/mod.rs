@@ -3,7 +3,6 @@
 mod check;
 mod exemption;
 mod kept_off;
-mod next_step;
 pub mod node;
 pub mod pod;
 mod reboot;

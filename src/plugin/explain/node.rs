@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::{
     exemption::{self, UnknownExemption},
     kept_off::KeptOff,
-    next_step::{IF_NOT, next_step},
     reboot::RebootView,
     requirement::{RequirementView, Words},
 };
@@ -27,10 +26,12 @@ use crate::{
         unowned::{AwaitedLabels, Unowned},
     },
     policy::{
+        next_step::{IF_NOT, next_step},
         node::{Began, Record},
         plan::{Context, Forecast, checks::Case},
         preview::{self, NodeCopy},
         rule::{Rule, ValidSpec},
+        status::Circles,
         text::{Text, counted, printable},
     },
 };
@@ -80,6 +81,7 @@ struct Subject<'a> {
     words: &'a Words,
     unowned: &'a [Unowned],
     facts: &'a Facts,
+    circles: Circles,
     context: Context<'a>,
 }
 
@@ -113,7 +115,8 @@ async fn explain(client: &Client, node: &DynamicObject, mut facts: Facts) -> any
 
     let context = facts.context(Forecast::Now);
     let unowned = Vec::from_iter(Unowned::on(&copy.node, &context));
-    let subject = Subject { copy: &copy, words: &words, unowned: &unowned, facts: &facts, context };
+    let circles = Circles::find(&context);
+    let subject = Subject { copy: &copy, words: &words, unowned: &unowned, facts: &facts, circles, context };
     let orphans = copy.node.records.iter().filter(|(uid, _)| facts.rules.by_uid(uid).is_none());
     let orphans = orphans.filter_map(|(_, record)| subject.orphan(record.as_ref()?));
     let mut rules: Vec<_> = facts.rules.iter().map(|rule| subject.rule(rule)).chain(orphans).collect();
@@ -193,7 +196,8 @@ impl Subject<'_> {
             requirements,
             failure: failures.next().map(|failure| printable(&format!("{}: {}", failure.reason, failure.message))),
             timeout_action: None,
-            next: awaited.map_or_else(|| next_step(rule, node, memory, context), AwaitedLabels::describe),
+            next: awaited
+                .map_or_else(|| next_step(rule, node, memory, &self.circles, context), AwaitedLabels::describe),
         }
     }
 

@@ -79,9 +79,7 @@ impl RequirementView {
     pub fn new(requirement: &dyn Requirement, finding: Finding, node: &Node, words: &Words, setting: &Setting) -> Self {
         let (conditions, now) = (&words.status.conditions, setting.now.wall);
         let words = conditions.iter().find(|words| requirement.has_reporter() && words.r#type == **requirement.name());
-        let obstacles = Some(requirement.obstacles(node, setting).join(" ")).filter(|text| !text.is_empty());
-        // On a dead node every pod is missing or not Ready, and that says nothing about its agent.
-        let details = if node.is_dead() { None } else { obstacles.or_else(|| requirement.details(node, setting)) };
+        let details = requirement.more_about(node, setting);
         let clean = |text: &Option<String>| Some(shorten(&printable(text.as_deref()?), MESSAGE_BYTES));
         let heartbeat = words.and_then(|words| words.last_heartbeat_time).filter(|time| *time != Moment::default());
         Self {

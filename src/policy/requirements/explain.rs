@@ -54,6 +54,17 @@ pub trait Explain {
         None
     }
 
+    /// The obstacles if any are known, and else the details.
+    fn more_about(&self, node: &Node, setting: &Setting) -> Option<String> {
+        // On a dead node every pod is missing or not Ready, and that says nothing about its agent.
+        if node.is_dead() {
+            return None;
+        }
+        Some(self.obstacles(node, setting).join(" "))
+            .filter(|text| !text.is_empty())
+            .or_else(|| self.details(node, setting))
+    }
+
     /// A sign, taken from the whole fleet, that the requirement is written wrongly.
     fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
         None

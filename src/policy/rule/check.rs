@@ -14,7 +14,7 @@ use crate::{
             check_pod::{Attempt, CHECK_LABEL},
             sources::{SourceId, Sources, State},
         },
-        text::Text,
+        text::{Text, counted},
     },
 };
 
@@ -94,6 +94,13 @@ impl Check {
             }
             _ => format!("Its last pod {how}"),
         }
+    }
+
+    /// What has come of the pods of a round that goes on, if one has ended.
+    pub fn describe_progress(&self, result: &CheckResult) -> Option<String> {
+        result.last.as_ref()?;
+        let spent = format!("The node has spent {} of {}.", result.spent.len(), counted(self.attempts, "attempt"));
+        Some(format!("{spent} {}.", self.describe_last_pod(result).trim_end_matches('.')))
     }
 
     /// A name can be taken only once, and so no restart and no second leader can run an attempt twice.

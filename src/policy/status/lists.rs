@@ -96,22 +96,8 @@ fn evaluation(
     lists_all: bool,
     context: &Context,
 ) -> NodeEvaluation {
-    let result = |name: &Text, finding: Finding, required_status, default_status| ConditionResult {
-        type_: name.to_string(),
-        current_status: finding.found.status,
-        required_status,
-        default_status: Some(default_status),
-    };
-    let is_listed = |finding: &Finding| lists_all || !finding.is_met();
-    let requirements = context.requirement_findings(rule, node).filter(|(_, finding)| is_listed(finding));
-    let checks = context.check_findings(rule, node).filter(|(_, finding)| is_listed(finding));
-    let condition_results: Vec<_> = requirements
-        .map(|(one, finding)| result(one.name(), finding, one.required_status(), one.default_status()))
-        .chain(
-            checks
-                .map(|(check, finding)| result(&check.title, finding, ConditionStatus::True, ConditionStatus::Unknown)),
-        )
-        .collect();
+    let listed = condition_results(rule, node, context).filter(|(_, is_met)| lists_all || !is_met);
+    let condition_results = Vec::from_iter(listed.map(|(result, _)| result));
     let taint_status = if node.has_taint(&spec.taint) { TaintStatus::Present } else { TaintStatus::Absent };
     let unchanged =
         earlier.filter(|old| old.taint_status == taint_status && old.condition_results == condition_results);
@@ -121,6 +107,27 @@ fn evaluation(
         last_evaluation_time: unchanged.map_or(context.now.wall.api_time(), |old| old.last_evaluation_time.clone()),
         condition_results,
     }
+}
+
+/// The result of each requirement and then of each check, with whether the node meets it.
+pub fn condition_results<'a>(
+    rule: &'a Rule,
+    node: &'a Node,
+    context: &Context<'a>,
+) -> impl Iterator<Item = (ConditionResult, bool)> + use<'a> {
+    let result = |name: &Text, finding: Finding, required_status, default_status| {
+        let (type_, current_status) = (name.to_string(), finding.found.status);
+        (
+            ConditionResult { type_, current_status, required_status, default_status: Some(default_status) },
+            finding.is_met(),
+        )
+    };
+    let (requirements, checks) = (context.requirement_findings(rule, node), context.check_findings(rule, node));
+    requirements
+        .map(move |(one, finding)| result(one.name(), finding, one.required_status(), one.default_status()))
+        .chain(checks.map(move |(check, finding)| {
+            result(&check.title, finding, ConditionStatus::True, ConditionStatus::Unknown)
+        }))
 }
 
 /// The size of a value as the API server stores it. Go writes `<`, `>` and `&` as six bytes each.

@@ -11,6 +11,7 @@ pub use conditions::{Answer, awaits_sources, readiness};
 pub use counts::{Counts, oldest_hold, our_taints, unowned_taints};
 pub use deadlock::{Circles, deadlock};
 use lists::Lists;
+pub use lists::condition_results;
 pub use standing::{Failure, NodeState, Standing};
 pub use tally::Tally;
 

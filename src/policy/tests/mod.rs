@@ -3,6 +3,7 @@
 mod checks;
 mod condemning;
 mod deadlocks;
+mod evaluations;
 mod examples;
 mod pod_outcomes;
 pub mod properties;

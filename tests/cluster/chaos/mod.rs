@@ -88,6 +88,22 @@ fn run_seed(seed: u64) {
     while_repeating(Duration::from_secs(1), || beat(&cluster.api), || churn_and_judge(&cluster, seed));
 }
 
+/// Each rule that holds a node must be in its object as a holder, and no rule whose taint the node lacks.
+fn nodes_with_a_wrong_evaluation(cluster: &Cluster) -> Vec<String> {
+    let objects = cluster.api.list(EVALUATIONS);
+    let is_right = |node: &Value| {
+        let Some(object) = objects.iter().find(|object| object.name() == node.name()) else { return false };
+        let entries = object["status"]["rules"].items();
+        let holders = Vec::from_iter(entries.iter().filter(|entry| entry["taintStatus"] == "Present"));
+        let holds = |uid: &&str| node.record(uid).is_some_and(|record| node.has_taint(record["key"].text()));
+        node.annotated(RECORD).into_iter().filter(holds).all(|uid| holders.iter().any(|entry| entry["ruleUID"] == uid))
+            && holders.iter().all(|entry| node.has_taint(entry["taintKey"].text()))
+            && object["status"]["state"] == if holders.is_empty() { "Available" } else { "NotAvailable" }
+            && object["metadata"]["ownerReferences"].each("uid") == [node.uid()]
+    };
+    cluster.api.list(NODES).iter().filter(|node| !is_right(node)).map(|node| node.name().to_owned()).collect()
+}
+
 fn churn_and_judge(cluster: &Cluster, seed: u64) {
     let (proxy, mut random) = (Proxy::to(cluster), Rng::with_seed(seed));
     proxy.shrink_pages(7);
@@ -170,6 +186,7 @@ fn churn_and_judge(cluster: &Cluster, seed: u64) {
     let check_at_rest = || churn.ledger.check_at_rest(&cluster.api.list(NODES), &cluster.api.list(RULES));
     // A silent watch takes half a minute, and the other seeds need the processor meanwhile.
     wait_eq(|| check_at_rest().inspect_err(|_| std::thread::sleep(Duration::from_millis(500))), Ok(()));
+    wait_eq(|| nodes_with_a_wrong_evaluation(cluster), [""; 0]);
     recorder.stop(&cluster.api);
     check_history();
     assert!(replicas.are_healthy());

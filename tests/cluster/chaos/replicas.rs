@@ -13,8 +13,9 @@ pub struct Replicas<'a> {
 
 impl<'a> Replicas<'a> {
     pub fn start(cluster: &'a Cluster, url: &'a str, has_election: bool) -> Self {
-        let flags: &[_] = if has_election { &["--leader-elect"] } else { &[] };
-        let running = (0..=flags.len()).map(|_| cluster.controller_at(url, flags)).collect();
+        const FLAG: &str = "--enable-node-readiness-evaluation";
+        let flags: &[_] = if has_election { &[FLAG, "--leader-elect"] } else { &[FLAG] };
+        let running = (0..if has_election { 2 } else { 1 }).map(|_| cluster.controller_at(url, flags)).collect();
         Self { cluster, url, flags, running, struck: None }
     }
 

@@ -17,22 +17,36 @@ fn the_charts_rbac_crd_and_copies_equal_kustomizes() {
     let compared = |objects: Vec<Value>| {
         let is_compared = |object: &Value| {
             ["Role", "Definition", "Webhook", "FlowSchema"].iter().any(|kind| object["kind"].text().contains(kind))
+                && object["metadata"]["annotations"]["helm.sh/hook"].is_null()
         };
         let mut kept: Vec<_> =
             objects.into_iter().filter(is_compared).map(|o| o.with(json!({"metadata": {"labels": null}}))).collect();
         kept.sort_by_key(|object| object.name().to_owned());
         kept
     };
-    let crd = objects_in("crds/nodereadinessrules.yaml");
-    let kustomized = compared([rendered("config/full"), crd].concat());
-    assert_eq!(kustomized.len(), 14);
+    let kustomized = compared([rendered("config/full"), objects(&committed_crds())].concat());
+    assert_eq!(kustomized.len(), 15);
     assert_eq!(compared(chart), kustomized);
 
-    let originals =
-        ["rbac/controller", "rbac/users", "manager/flow-schema", "components/monitoring/alerts"].map(str::to_owned);
+    let originals = [
+        "rbac/controller",
+        "rbac/users",
+        "manager/flow-schema",
+        "components/monitoring/alerts",
+        "components/inject-tolerations/configmap-role",
+    ]
+    .map(str::to_owned);
     for original in originals.into_iter().chain(
-        ["join-gate", "secure-metrics", "webhook", "checks", "timeout-condition", "timeout-replace"]
-            .map(|c| format!("components/{c}/{c}")),
+        [
+            "join-gate",
+            "secure-metrics",
+            "webhook",
+            "checks",
+            "timeout-condition",
+            "timeout-replace",
+            "inject-tolerations",
+        ]
+        .map(|c| format!("components/{c}/{c}")),
     ) {
         let copy = format!("chart/files/{}", original.rsplit('/').next().unwrap());
         let [original, copy] =
@@ -163,6 +177,7 @@ fn values_that_could_not_work_install_nothing_and_say_what_to_set() {
             "joinGate.enabled=true",
             vec!["does not serve", "On 1.34 and 1.35", "Do not use those flags on an older version"],
         ),
+        ("mutatingAdmissionPolicy.enabled=true", vec!["mutatingAdmissionPolicy.enabled needs", "tolerations yourself"]),
     ];
     for (values, words) in refused {
         assert_has(&cluster.helm(&format!("{install}={values}")).failure(), &words);

@@ -23,10 +23,11 @@ fn deploy_goes_over_upstreams_install_runs_as_rendered_and_undeploy_strands_noth
     wait_eq(|| cluster.api.get("/api/v1/namespaces/nrr-system/pods/p")["spec"]["nodeName"].clone(), "n");
 
     cluster.wait_ready("r", "True", "Enforcing");
+    wait_eq(|| cluster.api.fetch(&format!("{EVALUATIONS}/n")).code, 200);
     cluster.make("undeploy").ok();
     let left = cluster.node("n");
     assert_eq!((left.taint_keys(), left.annotated(RECORD)), (vec!["example.com/any"], vec![]));
-    assert_eq!(cluster.api.fetch(RULES).code, 404);
+    wait_eq(|| [RULES, EVALUATIONS].map(|path| cluster.api.fetch(path).code), [404, 404]);
 }
 
 #[test]
@@ -44,8 +45,10 @@ fn every_kustomization_and_sample_is_accepted_and_the_full_install_guards_its_me
         let warnings = applied.stderr.lines().filter(|line| !line.starts_with("# Warning: 'vars' is deprecated."));
         assert_eq!((applied.code, Vec::from_iter(warnings)), (0, vec![]));
     }
-    let gates = ["join-gate", "join-gate-v1beta1"].map(|gate| json!(rendered(&cluster.overlay(&[gate]))).to_string());
-    assert_eq!(gates[0], gates[1].replace("/v1beta1", "/v1"));
+    for versions in [["join-gate", "join-gate-v1beta1"], ["inject-tolerations", "inject-tolerations-v1beta1"]] {
+        let [stable, beta] = versions.map(|name| json!(rendered(&cluster.overlay(&[name]))).to_string());
+        assert_eq!((beta.matches("/v1beta1").count(), beta.replace("/v1beta1", "/v1")), (2, stable));
+    }
 
     cluster.kubectl("apply -k config/full").ok();
     let deployed = run_as_deployed(&cluster, NAMESPACE, ACCOUNT);
@@ -132,6 +135,10 @@ fn an_overlays_namespace_reaches_the_certificates_the_ca_injection_and_every_sub
         ];
         assert_has(&stored, &expected);
     }
+    let policies = ["join-gate", "inject-tolerations"].map(|name| format!("../config/components/{name}"));
+    let with_policies = json!({"resources": ["../config/default"], "components": policies, "namespace": "gates"});
+    cluster.scratch.write("overlay/kustomization.yaml", with_policies.to_string());
+    assert!(!json!(rendered(&overlay)).to_string().contains("nrr-system"));
 }
 
 #[test]

@@ -66,8 +66,10 @@ pub fn run_program_as_deployed(cluster: &Cluster, program: PathBuf, namespace: &
     let arguments: Vec<_> = arguments.map(|argument| argument.replace("-dir=/", &format!("-dir={root}/"))).collect();
     let kubeconfig =
         cluster.kubeconfig_for(&cluster.api.url, &cluster.token_of(namespace, pod["serviceAccountName"].text()));
-    let controller =
-        cluster.launch_program(program, &kubeconfig, &arguments.iter().map(String::as_str).collect::<Vec<_>>()).ready();
+    let mut command = isolated(program);
+    let variables = container["env"].items().iter().filter(|variable| variable["value"].is_string());
+    command.args(arguments).envs(variables.map(|variable| (variable["name"].text(), variable["value"].text())));
+    let controller = cluster.launch_command(command, &kubeconfig).ready();
     for probe in ["livenessProbe", "readinessProbe"] {
         assert_eq!(controller.probe(container[probe]["httpGet"]["path"].text()), 200);
     }

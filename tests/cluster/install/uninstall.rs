@@ -32,6 +32,7 @@ fn the_releases_rules_go_and_their_nodes_are_released_before_the_controller_goes
     let mut controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
     cluster.add_rule("other", json!({"nodeSelector": on_pool("none")}));
     ["r", "kept"].iter().for_each(|name| cluster.wait_status(name, json!({"summary": {"held": 1}})));
+    wait_eq(|| cluster.api.list(EVALUATIONS).len(), 2);
     controller.terminate();
 
     std::thread::scope(|scope| {
@@ -43,16 +44,27 @@ fn the_releases_rules_go_and_their_nodes_are_released_before_the_controller_goes
         assert_eq!(hook.wait_for_log("waiting for the controller to release the nodes of "), "r");
         assert!(hook.exit_status().is_none() && cluster.node("held").has_taint(KEY));
 
-        let _controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
+        let controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
         assert!(wait_for("the hook", || hook.exit_status()).success(), "{}", hook.log());
         assert_eq!(cluster.node("held").taint_keys(), [KEPT_KEY]);
         assert!(!uninstall.is_finished());
         cluster.api.patch(&format!("{PODS}/{}/status", pod.name()), &json!({"status": {"phase": "Succeeded"}}));
+
+        // The controller is still running, as its pod may be, and must not be able to make the objects again.
+        let is_hook = |pod: &Value| pod.name().contains("delete-evaluations") && pod["spec"]["nodeName"].is_string();
+        let pod = wait_for("the second hook's pod", || cluster.api.list(PODS).into_iter().find(is_hook));
+        assert_eq!(pod["spec"]["nodeName"], "held");
+        let mut hook = start_hook(&cluster, &pod);
+        assert!(wait_for("the second hook", || hook.exit_status()).success(), "{}", hook.log());
+        controller.wait_for_log("NodeReadinessEvaluations are not kept");
+        cluster.api.patch(&format!("{PODS}/{}/status", pod.name()), &json!({"status": {"phase": "Succeeded"}}));
         uninstall.join().unwrap().ok();
     });
+    assert_eq!(cluster.api.list(EVALUATIONS).len(), 0);
     assert_eq!(Vec::from_iter(cluster.api.list(RULES).iter().map(Value::name)), ["kept", "other"]);
-    let left =
-        cluster.kubectl("get -n gates -o name deployments,jobs,clusterroles,clusterrolebindings,flowschemas").ok();
+    let left = cluster
+        .kubectl("get -n gates -o name deployments,jobs,serviceaccounts,clusterroles,clusterrolebindings,flowschemas")
+        .ok();
     assert!(!left.contains("gate-node-readiness-controller"), "{left}");
 }
 

@@ -3,24 +3,30 @@
 use std::time::Duration;
 
 use crate::policy::{
-    node::{MarkerKind, Node},
+    node::{Disposal, MarkerKind, Node},
     plan::{
-        Context, Memory, checks,
+        Context, Memory,
+        checks::{
+            self,
+            findings::{CANNOT_RUN, FAILED, NOT_STARTED, RUNNING},
+        },
         decision::{Decision, ReleaseReason, SkipReason},
         plan_for,
         reboot::BEFORE_BOOT,
         sharing::Edit,
         timeout::time_left,
     },
-    requirements::Report,
-    rule::{Rule, ValidSpec},
+    requirements::{Found, Report},
+    rule::{Check, Rule, ValidSpec},
     status::{Circles, deadlock},
     time::brief,
 };
 
+/// The words begin with this where nothing will happen.
+pub const NOTHING: &str = "Nothing: ";
 pub const IF_NOT: &str = "If that does not happen, the controller is down or its write fails: see its log.";
 
-pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) -> String {
+pub fn next_step(rule: &Rule, node: &Node, memory: Memory, circles: &Circles, context: &Context) -> String {
     let spec = match &rule.spec {
         Ok(spec) => spec,
         Err(problem) => {
@@ -33,15 +39,15 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         context
             .trouble_for(rule, node)
             .map(|trouble| trouble.message)
-            .or_else(|| deadlock(rule, node, &Circles::find(context), context))
+            .or_else(|| deadlock(rule, node, circles, context))
     };
     match plan.decision {
-        Decision::Unrelated => format!("Nothing: the node does not match {}.", spec.selector),
+        Decision::Unrelated => format!("{NOTHING}the node does not match {}.", spec.selector),
         Decision::Frozen => {
             let (state, field) = if spec.dry_run { ("in dry run", "dryRun") } else { ("suspended", "suspend") };
             let other_way = if spec.remove_only { "bypass" } else { "delete" };
             let remedy = rule.hold_on(node).map(|_| format!("Set {field} to false, or {other_way} the rule."));
-            format!("Nothing: the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
+            format!("{NOTHING}the rule is {state}, and neither taints nor releases. {}", remedy.unwrap_or_default())
         }
         Decision::Keep | Decision::AwaitingRelease | Decision::Undecided if plan.edit == Some(Edit::Add) => {
             format!("The taint has been removed, but the hold goes on. The controller puts it back now. {IF_NOT}")
@@ -52,6 +58,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         },
         Decision::Hold(_) if is_tainted => format!("The controller takes the taint over now. {IF_NOT}"),
         Decision::Hold(_) => format!("The controller adds the taint now. {IF_NOT}"),
+        Decision::Keep if node.disposal == Disposal::UnderWay => format!("{NOTHING}the Node is being deleted."),
         Decision::Keep if node.is_dead() => {
             "Bring the node back, or delete it. No agent can run or report there until its kubelet does.".to_owned()
         }
@@ -59,7 +66,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
         Decision::AwaitingRelease => {
             format!("The taint goes once the node has passed for {} without a break.", brief(spec.release_after))
         }
-        Decision::Skip(SkipReason::Completed) => "Nothing: the node has completed this bootstrap-only rule.".to_owned(),
+        Decision::Skip(SkipReason::Completed) => format!("{NOTHING}the node has completed this bootstrap-only rule."),
         Decision::Skip(SkipReason::NotKnown) => {
             let usual = "Only a joining node is held before it is known to fail.";
             format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
@@ -69,7 +76,7 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
             format!("The node is in service, and is not tainted. {}", trouble().as_deref().unwrap_or(usual))
         }
         Decision::Skip(SkipReason::RemoveOnly) => {
-            "Nothing: the node does not have the taint, and a rule with removeOnly never adds it.".to_owned()
+            format!("{NOTHING}the node does not have the taint, and a rule with removeOnly never adds it.")
         }
         Decision::Skip(SkipReason::HoldAfter) => {
             format!("The node is tainted once it has failed for {} without a break.", brief(spec.hold_after))
@@ -97,14 +104,14 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, context: &Context) ->
             )
         }
         Decision::Release(ReleaseReason::Met) if checks::is_untested(rule, node, context) => {
-            "Nothing: the node stays in service, untested.".to_owned()
+            format!("{NOTHING}the node stays in service, untested.")
         }
         Decision::Release(ReleaseReason::Met)
             if rule.has_marked(node, MarkerKind::Completed) && !spec.rejoins_on_reboot =>
         {
-            "Nothing: the node has passed for good.".to_owned()
+            format!("{NOTHING}the node has passed for good.")
         }
-        Decision::Release(reason) => format!("Nothing: {}.", reason.describe()),
+        Decision::Release(reason) => format!("{NOTHING}{}.", reason.describe()),
     }
     .trim_end()
     .to_owned()
@@ -128,11 +135,15 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
     });
     let advice = advice.or_else(|| {
         let (check, finding) = context.check_findings(rule, node).find(|(_, finding)| !finding.is_met())?;
-        super::check::how_to_pass(check, finding.found)
+        how_to_pass(check, finding.found)
     });
     let wanted = if spec.any_of { "one requirement is" } else { "every requirement is" };
     let timeout = match time_left(rule, node, context) {
         Some(Duration::ZERO) => " The hold has timed out.".to_owned(),
+        // The controller stores these words, and a time that is left would be out of date at once.
+        Some(left) if spec.releases_on_timeout() && context.is_controller => {
+            format!(" It goes anyway at {}.", context.now.wall.plus(left).api_time().0)
+        }
         Some(left) if spec.releases_on_timeout() => format!(" It goes anyway in {}.", brief(left)),
         None if spec.hold_timeout.is_some() && rule.record_on(node).is_some() => {
             " holdTimeout stands still while another rule's taint keeps that DaemonSet away.".to_owned()
@@ -140,4 +151,19 @@ fn while_held(rule: &Rule, spec: &ValidSpec, node: &Node, context: &Context) -> 
         _ => String::new(),
     };
     format!("{} The taint goes when {wanted} met.{timeout}", advice.unwrap_or_default()).trim_start().to_owned()
+}
+
+/// What someone on call should do about a held node on which this was found.
+fn how_to_pass(check: &Check, found: Found) -> Option<String> {
+    match found {
+        FAILED => Some("Read the log. Then mend the node and test it again, or replace it.".to_owned()),
+        CANNOT_RUN => {
+            Some("The check goes on once what is named above is out of its way. It has no verdict yet.".to_owned())
+        }
+        RUNNING => Some(format!("Wait for the check, which has {} for each attempt.", brief(check.timeout))),
+        NOT_STARTED => {
+            Some(format!("Wait for the check to have its turn. At most {} of its pods run at once.", check.parallelism))
+        }
+        _ => None,
+    }
 }
