@@ -32,8 +32,11 @@ spec:
     - jsonPath: .status.summary.released
       name: Released
       type: integer
+    - jsonPath: .status.summary.timedOut
+      name: TimedOut
+      type: integer
     - jsonPath: .status.summary.failed
-      name: Failed
+      name: WriteErrors
       type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
@@ -354,6 +357,14 @@ spec:
                       maximum: 2147483647.0
                       minimum: 1.0
                       type: integer
+                    attributes:
+                      additionalProperties:
+                        type: string
+                      description: >-
+                        Count only the devices that have all these attributes, up to 32, with exactly
+                        these values. Write a number or a boolean as text, such as "80" or "true".
+                      maxProperties: 32
+                      type: object
                     driver:
                       description: The name of the DRA driver, such as gpu.nvidia.com.
                       maxLength: 63
@@ -405,7 +416,7 @@ spec:
                 description: >-
                   Taint a node that is in service, or has passed, only after it has failed this
                   long without a break. When omitted it is 0s for a rule with only conditions and
-                  labels. For any other it is 30s, or 5m with NoExecute.
+                  labels. For any other it is 30s, or 90s if it has devices, or 5m with NoExecute.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1283,7 +1294,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   timedOut:
-                    description: Nodes held for longer than holdTimeout.
+                    description: >-
+                      Held nodes that have failed a check, or have been held for longer than
+                      holdTimeout.
                     minimum: 0.0
                     type: integer
                   untested:

@@ -17,6 +17,11 @@ imagePullSecrets: []
 #     taint: {key: readiness.k8s.io/cni, effect: NoSchedule}
 #     nodeSelector: {matchLabels: {kubernetes.io/os: linux}}
 nodeReadinessRules: []
+# The PodTemplates that the rules' checks run. List each namespace in checks.namespaces too.
+#   - name: gpu-burn
+#     namespace: node-checks
+#     template: {spec: {containers: [{name: burn, image: your-test}]}}
+podTemplates: []
 # Before `helm uninstall` removes the controller, a Job deletes those rules and waits until their nodes are released.
 # Afterwards another deletes the NodeReadinessEvaluations.
 uninstallHook:

@@ -7,6 +7,9 @@ spec:
   devices:
     - driver: gpu.nvidia.com
       atLeast: 8
+      # A GPU's partitions are devices too, and must not stand in for a GPU that is missing.
+      attributes:
+        type: gpu
   enforcementMode: continuous
   taint:
     key: readiness.k8s.io/dra-gpu
@@ -16,7 +19,5 @@ spec:
     matchLabels:
       pool: dra-gpu
   joinWindow: 10m
-  # A kubelet deletes its node's ResourceSlices each time that it starts, and the driver then publishes them again.
-  holdAfter: 1m
   disruptionBudget: 10%
   holdTimeout: 20m

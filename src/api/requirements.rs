@@ -1,5 +1,6 @@
 //! The entries of a rule's lists of requirements. The doc comments are what `kubectl explain` prints.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -98,6 +99,10 @@ pub struct DeviceRequirement {
     /// How many devices the driver's ResourceSlices for the node must have; 1 when omitted.
     #[schemars(range(min = 1, max = 2147483647))]
     pub at_least: Option<usize>,
+    /// Count only the devices that have all these attributes, up to 32, with exactly these values. Write a number or a
+    /// boolean as text, such as "80" or "true".
+    #[schemars(extend("maxProperties" = 32))]
+    pub attributes: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

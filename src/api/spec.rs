@@ -27,7 +27,8 @@ use super::{RuleStatus, crd::checks, requirements::*};
     printcolumn = r#"{"name":"DryRun","type":"boolean","jsonPath":".spec.dryRun"}"#,
     printcolumn = r#"{"name":"Held","type":"integer","jsonPath":".status.summary.held"}"#,
     printcolumn = r#"{"name":"Released","type":"integer","jsonPath":".status.summary.released"}"#,
-    printcolumn = r#"{"name":"Failed","type":"integer","jsonPath":".status.summary.failed"}"#,
+    printcolumn = r#"{"name":"TimedOut","type":"integer","jsonPath":".status.summary.timedOut"}"#,
+    printcolumn = r#"{"name":"WriteErrors","type":"integer","jsonPath":".status.summary.failed"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Passing","type":"integer","jsonPath":".status.summary.passing"}"#,
     printcolumn = r#"{"name":"Deferred","type":"integer","jsonPath":".status.summary.deferred"}"#,
@@ -120,7 +121,8 @@ pub struct RuleSpec {
     pub join_window: Option<String>,
 
     /// Taint a node that is in service, or has passed, only after it has failed this long without a break. When
-    /// omitted it is 0s for a rule with only conditions and labels. For any other it is 30s, or 5m with NoExecute.
+    /// omitted it is 0s for a rule with only conditions and labels. For any other it is 30s, or 90s if it has devices, or
+    /// 5m with NoExecute.
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = checks::duration(">=")))]
     pub hold_after: Option<String>,
 

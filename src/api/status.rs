@@ -132,7 +132,7 @@ pub struct Summary {
     pub omitted: usize,
     /// Failing nodes that wait for room in disruptionBudget, or that owe a check under a NoExecute taint.
     pub deferred: usize,
-    /// Nodes held for longer than holdTimeout.
+    /// Held nodes that have failed a check, or have been held for longer than holdTimeout.
     pub timed_out: usize,
     /// Matched nodes with an exemption from this rule.
     pub exempt: usize,

@@ -58,6 +58,11 @@ impl Leader {
         matches!(self, Self::Lease(_))
     }
 
+    /// Without a Lease, the controller is known to be neither up nor down.
+    pub fn is_up(&self) -> bool {
+        self.has_lease() && !self.is_down()
+    }
+
     pub fn is_down(&self) -> bool {
         matches!(self, Self::Lease(lease) if lease.expired)
     }

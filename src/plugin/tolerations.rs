@@ -18,7 +18,7 @@ use crate::policy::{
     plan::Forecast,
     requirements::known_daemon_set::DaemonSet,
     text::{Text, counted},
-    tolerations::{KeptOff, gates, kept_off_by},
+    tolerations::{KeptOff, gates, has_node_in_service, kept_off_by},
 };
 
 const PATH: &str = "/spec/template/spec/tolerations";
@@ -37,6 +37,8 @@ struct Gate {
     name: Text,
     taint: String,
     matched: usize,
+    #[serde(skip)]
+    has_node_in_service: bool,
     kept_off: Vec<Outsider>,
 }
 
@@ -72,6 +74,7 @@ pub async fn ask(client: &Client, only: Option<&str>) -> anyhow::Result<Tolerati
             name: rule.name.clone(),
             taint: spec.taint.to_string(),
             matched: fleet.iter().filter(|node| rule.selects(node)).count(),
+            has_node_in_service: has_node_in_service(spec, &fleet, &context),
             kept_off: kept_off.iter().map(Outsider::from).collect(),
         });
         pairs.extend(kept_off.into_iter().map(|kept_off| (kept_off, &spec.taint)));
@@ -163,8 +166,12 @@ impl Gate {
         let Self { name, taint, kept_off, .. } = self;
         page.gap();
         page.say(STRONG, &format!("Rule {name} keeps off {} with {taint}", counted(kept_off.len(), "DaemonSet")));
-        if self.matched == 0 && !kept_off.is_empty() {
-            page.item(PLAIN, "  ", "It selects no node yet, so these are all that could be meant for one.");
+        if !self.has_node_in_service && !kept_off.is_empty() {
+            page.item(
+                PLAIN,
+                "  ",
+                "None of its nodes is in service yet, so these are all that could be meant for one.",
+            );
         }
         for Outsider { namespace, name, awaited_by } in kept_off {
             match awaited_by.is_empty() {

@@ -18,7 +18,7 @@ use crate::policy::{
     },
     requirements::{Found, Report},
     rule::{Check, Rule, ValidSpec},
-    status::{Circles, deadlock},
+    status::{Circles, deadlock, other_effect},
     time::brief,
 };
 
@@ -35,6 +35,9 @@ pub fn next_step(rule: &Rule, node: &Node, memory: Memory, circles: &Circles, co
     };
     let plan = plan_for(rule, node, memory, context);
     let is_tainted = node.has_taint(&spec.taint);
+    if !is_tainted && let Some(words) = other_effect(rule, node, context) {
+        return words;
+    }
     let trouble = || {
         context
             .trouble_for(rule, node)

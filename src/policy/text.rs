@@ -141,9 +141,10 @@ pub fn printable(text: &str) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// The name that a misspelt one was most likely meant to be.
+/// The name that a misspelt one was most likely meant to be. One that differs in over a third of its letters is another name.
 pub fn nearest<'a>(known: impl Iterator<Item = &'a Text>, misspelt: &str) -> Option<&'a Text> {
-    known.min_by_key(|name| strsim::levenshtein(&name.to_lowercase(), &misspelt.to_lowercase()))
+    let distance = |name: &&Text| strsim::damerau_levenshtein(&name.to_lowercase(), &misspelt.to_lowercase());
+    known.min_by_key(distance).filter(|name| distance(name) * 3 <= name.len().min(misspelt.len()))
 }
 
 /// A count with its noun, such as "1 node" or "2 nodes".
@@ -161,6 +162,14 @@ mod tests {
         (0..50_000).for_each(|n| drop(Text::from(format!("passing {n}").as_str())));
         assert_eq!(held, Text::from("held through sweeps"));
         assert!(!POOL.lock().unwrap().texts.contains("passing 0"));
+    }
+
+    #[test]
+    fn only_a_name_that_is_close_is_suggested() {
+        let known = ["cpu", "memory", "nvidia.com/gpu"].map(Text::from);
+        let suggested = |count: usize, name| nearest(known[..count].iter(), name).map(|name| &**name);
+        assert_eq!([suggested(3, "memroy"), suggested(3, "nvida.com/GPU")], [Some("memory"), Some("nvidia.com/gpu")]);
+        assert_eq!(suggested(2, "nvidia.com/gpu"), None);
     }
 
     #[test]

@@ -37,7 +37,7 @@ pub fn kept_off_by<'a>(
     context: &Context<'a>,
 ) -> Vec<KeptOff<'a>> {
     let setting = context.setting(gate);
-    let has_no_node = |spec: &ValidSpec| !fleet.iter().any(|node| spec.selector.matches(node));
+    let has_no_node = |spec: &ValidSpec| !has_node_in_service(spec, fleet, context);
     let gate_has_no_node = has_no_node(gate);
     let intolerant = blueprints.iter().filter(|one| one.daemon_set.placement.is_kept_off_by(&gate.whole_taint));
     let found = intolerant.filter_map(|blueprint| {
@@ -45,7 +45,7 @@ pub fn kept_off_by<'a>(
         let meant = Vec::from_iter(fleet.iter().filter(|node| daemon_set.is_meant_for(node, &setting)));
         let meets_now =
             |other: &ValidSpec| meant.iter().any(|node| gate.selector.matches(node) && other.selector.matches(node));
-        // A pool can be empty, and a label can be yet to come. Then only the selectors show what a new node would get.
+        // A pool can be new, and a label can be yet to come. Then only the selectors show what a new node would get.
         let could_meet = |other: &ValidSpec| daemon_set.placement.could_be_meant_for(&gate.selector, &other.selector);
         let waits_behind_gate = |other: &ValidSpec| {
             let lacks_nodes = || gate_has_no_node || meant.is_empty() || has_no_node(other);
@@ -61,6 +61,13 @@ pub fn kept_off_by<'a>(
     found
 }
 
+/// Only such a node shows which labels the rule's nodes come to have. Some are set by an agent that a taint keeps off.
+pub fn has_node_in_service(spec: &ValidSpec, fleet: &[&Node], context: &Context) -> bool {
+    let is_held = |node: &Node| gates(context).any(|(_, gate)| node.has_taint(&gate.taint));
+    let is_new = |node: &Node| context.now.wall.since(node.created) < spec.join_window;
+    fleet.iter().any(|node| spec.selector.matches(node) && !is_new(node) && !is_held(node))
+}
+
 fn awaits(spec: &ValidSpec, blueprint: &Blueprint, context: &Context) -> bool {
     spec.requirements.iter().any(|one| one.interest_in(blueprint, &context.setting(spec)) == Interest::Awaits)
 }
@@ -71,7 +78,7 @@ mod tests {
 
     use super::*;
     use crate::policy::{
-        fixtures::{Scene, node, rule},
+        fixtures::{KEY, NOW, Scene, node, rule, taint},
         node::Labels,
         requirements::known_daemon_set::DaemonSet,
     };
@@ -100,10 +107,14 @@ mod tests {
             })
         };
         let nodes = [node("a", "a", None), node("b", "b", None)];
+        let new = [Node { created: NOW, ..nodes[0].clone() }, nodes[1].clone()];
+        let held = [Node { taints: vec![taint(KEY, "NoSchedule")].into(), ..nodes[0].clone() }, nodes[1].clone()];
         let cases = [
             ("a", &nodes[..], "late* by-pods* anywhere"),
             ("b", &nodes[..], "anywhere by-pods"),
             ("b", &nodes[1..], "anywhere late by-pods"),
+            ("b", &new[..], "anywhere late by-pods"),
+            ("b", &held[..], "anywhere late by-pods"),
         ];
         for (pool, fleet, expected) in cases {
             let scene = Scene::new([rule("gate", json!({})), rule("other", waiting(pool))]);

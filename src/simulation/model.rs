@@ -393,7 +393,8 @@ impl Rule {
 
     pub fn delay(&self) -> Time {
         let is_instant = self.needs.iter().all(|need| matches!(need, Need::Condition | Need::Label));
-        let default = if self.key == EVICTING_KEY { 300 * SECOND } else { 30 * SECOND };
+        let usual = if self.needs.contains(&Need::DraDevice) { 90 * SECOND } else { 30 * SECOND };
+        let default = if self.key == EVICTING_KEY { 300 * SECOND } else { usual };
         self.hold_after.unwrap_or(if is_instant { 0 } else { default })
     }
 

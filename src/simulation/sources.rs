@@ -43,7 +43,7 @@ fn id_of(source: Source) -> SourceId {
         Source::AllDaemonSets => Query { namespace: None, filter: Filter::Labels("".into()), ..by_name },
         Source::Pods => return SourceId::Pods { namespace: "default".into(), selector: "app=agent".into() },
         Source::CheckPods => return SourceId::Pods { namespace: "checks".into(), selector: CHECK_LABEL.into() },
-        Source::Slices => return SourceId::ResourceSlices,
+        Source::Slices => return SourceId::ResourceSlices(Vec::new()),
         Source::CsiNodes => return SourceId::CsiNodes,
     })
 }

@@ -232,7 +232,7 @@ fn kubectl_has_columns_and_explanations() {
     cluster.add_rule("once", json!({"enforcementMode": "bootstrap-only"}));
     assert_has(
         &cluster.kubectl("get nrr").ok(),
-        &["NAME MODE TAINT EFFECT DRYRUN HELD RELEASED FAILED READY PASSING DEFERRED AGE"],
+        &["NAME MODE TAINT EFFECT DRYRUN HELD RELEASED TIMEDOUT WRITEERRORS READY PASSING DEFERRED AGE"],
     );
     let explained =
         wait_for("the schema", || Some(cluster.kubectl("explain nrr.spec")).filter(|out| out.code == 0)).stdout;

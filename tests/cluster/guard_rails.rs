@@ -38,6 +38,27 @@ fn a_thousand_failing_nodes_never_have_more_than_a_tenth_tainted_across_a_sigkil
 }
 
 #[test]
+fn a_restart_does_not_make_a_spent_budget_look_sufficient_while_hold_after_runs_again() {
+    let cluster = Cluster::new();
+    cluster.add_nodes(3, "False");
+    cluster.add_rule("r", in_service(json!({"disruptionBudget": 1, "holdAfter": "1s"})));
+    let mut controller = cluster.controller();
+    cluster.wait_status("r", json!({"summary": {"held": 1, "deferred": 2}}));
+    controller.terminate();
+    // Only a process that has just started would count this long a delay for the nodes that are deferred.
+    cluster.edit_rule("r", json!({"holdAfter": "1h"}));
+
+    let controller = cluster.controller();
+    cluster.wait_status("r", json!({"observedGeneration": 2, "summary": {"held": 1, "deferred": 2}}));
+    cluster.wait_ready("r", "False", "DisruptionBudgetExhausted");
+    controller.wait_metric("deferred_nodes", 2);
+    ["n0001", "n0002"].iter().for_each(|name| drop(cluster.set(name, "Up", "True")));
+    cluster.wait_ready("r", "True", "Enforcing");
+    cluster.set("n0001", "Up", "False");
+    cluster.wait_status("r", json!({"summary": {"passing": 1, "deferred": 0}}));
+}
+
+#[test]
 fn a_budget_holds_across_a_change_of_leader_whose_watch_lags() {
     let cluster = Cluster::new();
     let proxy = Proxy::to(&cluster);

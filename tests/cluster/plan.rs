@@ -137,5 +137,8 @@ fn plan_flags_conflicts_empty_selections_and_misspelt_conditions() {
     assert_has(&plan(json!({})), &["conflicts with existing rule 'existing'"]);
     assert_has(&plan(json!({"nodeSelector": on_pool("typo")})), &["The selector pool=typo matches no node."]);
     let misspelt = plan(json!({"conditions": wanting(&["example.com/NetworkRedy"]), "dryRun": true}));
-    assert_has(&misspelt, &["The nearest that some do is example.com/NetworkReady.", "Dry run: would add 1 taints"]);
+    assert_has(
+        &misspelt,
+        &["The nearest that some do is example.com/NetworkReady.", "Dry run: would add 1 taint and remove 0 taints"],
+    );
 }

@@ -192,6 +192,31 @@ fn nothing_that_a_node_writes_on_itself_lifts_a_key_that_no_live_rule_names() {
 }
 
 #[test]
+fn a_taint_with_the_rules_key_and_another_effect_is_named_wherever_someone_looks() {
+    let cluster = Cluster::new();
+    let _controller = allowing(&cluster);
+    cluster.add_node(node("n", "True").with(json!({"spec": {"taints": [{"key": VENDORS, "effect": "NoExecute"}]}})));
+    let (wrong, words) = (
+        lifting(VENDORS).with(json!({"enforcementMode": "bootstrap-only"})),
+        format!("leaves the taint {VENDORS}:NoExecute"),
+    );
+    assert_has(&plan(&cluster, &[rule("r", wrong.clone())]), &[&words]);
+    cluster.add_rule("r", wrong);
+    assert_has(&cluster.wait_ready("r", "False", "TaintEffectDiffers"), &[&words]);
+    assert_has(&cluster.plugin("status", "").ok(), &["1 node tainted on no rule's account", &words]);
+    let explained = cluster.plugin("explain n --exit-code", "");
+    assert_has(&explained.stdout, &[&format!("It carries {VENDORS}:NoExecute"), &words]);
+    assert!(explained.code == 3 && !explained.stdout.contains("passed for good"), "{}", explained.stdout);
+
+    // A vendor may use one key with both effects.
+    cluster
+        .add_node(node("fails", "False").with(json!({"spec": {"taints": [{"key": VENDORS, "effect": "NoExecute"}]}})));
+    cluster.add_rule("right", lifting(VENDORS).with(json!({"taint": {"effect": "NoExecute"}})));
+    wait_eq(|| cluster.tainted_with(VENDORS), ["fails"]);
+    cluster.wait_ready("r", "True", "Enforcing");
+}
+
+#[test]
 fn dry_run_and_plan_count_only_removals() {
     let cluster = Cluster::new();
     let _controller = allowing(&cluster);

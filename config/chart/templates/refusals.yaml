@@ -19,6 +19,17 @@
 {{- end }}
 {{- end }}
 
+{{- /* The chart does not make these namespaces, because its uninstall would then delete all that is in them. */}}
+{{- $namespaces := (.Values.checks | default dict).namespaces | default list }}
+{{- range .Values.podTemplates }}
+{{- $namespaces = append $namespaces .namespace }}
+{{- end }}
+{{- range without (compact $namespaces | uniq) .Release.Namespace }}
+{{- if and (lookup "v1" "Namespace" "" "kube-system") (not (lookup "v1" "Namespace" "" .)) }}
+{{- fail (printf "checks.namespaces or podTemplates names the namespace %s, which does not exist. Run `kubectl create namespace %s`, and try again." . .) }}
+{{- end }}
+{{- end }}
+
 {{- if .Values.nodeReadinessRules }}
 {{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "nodereadinessrules.readiness.node.x-k8s.io" }}
 {{- range $version := dig "spec" "versions" list $crd }}

@@ -1,6 +1,6 @@
 //! The checks on a rule's lists of requirements.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Problems, check_expression, check_selector, is_empty, is_positive_duration, message};
 use crate::api::{lists::entries, *};
@@ -75,6 +75,8 @@ fn check_device(entry: &DeviceRequirement, field: &str, found: &mut Problems) ->
     check_driver(&entry.driver, &format!("{field}.driver"), found);
     let is_valid = entry.at_least.is_none_or(|count| count > 0 && i32::try_from(count).is_ok());
     found.require(is_valid, &format!("{field}.atLeast"), "must be from 1 to 2147483647");
+    let attributes = entry.attributes.as_ref().map_or(0, BTreeMap::len);
+    found.require(attributes <= 32, &format!("{field}.attributes"), "must have at most 32 items");
     Some(entry.driver.clone())
 }
 

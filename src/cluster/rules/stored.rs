@@ -85,6 +85,7 @@ impl StoredRule {
             created: metadata::created(&self.metadata),
             terminating: self.metadata.deletion_timestamp.is_some(),
             has_unobserved_edit: false,
+            deferred_in_status: 0,
             spec: decoded.and_then(|spec| ValidSpec::compile(&spec, &unknown_fields)),
             upstream_holds: Arc::default(),
         }
@@ -95,7 +96,9 @@ impl StoredRule {
         let rule = self.compile();
         let has_unobserved_edit =
             status.observed_generation.is_some_and(|observed| (1..rule.generation).contains(&observed));
-        (Rule { upstream_holds: takeover::holds_in(&status).into(), has_unobserved_edit, ..rule }, status)
+        let (upstream_holds, deferred_in_status) =
+            (takeover::holds_in(&status).into(), status.summary.unwrap_or_default().deferred);
+        (Rule { upstream_holds, has_unobserved_edit, deferred_in_status, ..rule }, status)
     }
 }
 

@@ -38,7 +38,7 @@ pub async fn read(client: &Client, source: &SourceId, node: Option<&Text>) -> St
         SourceId::Pods { namespace, selector } => {
             pods::read(client, Some(namespace), selector, node).await.map(State::Pods)
         }
-        SourceId::ResourceSlices => resource_slices::read(client, node).await,
+        SourceId::ResourceSlices(wanted) => resource_slices::read(client, wanted, node).await,
         SourceId::CsiNodes => csi_nodes::read(client, node).await,
     };
     state.unwrap_or_else(|cause| State::Unreadable(cause.with_advice()))
@@ -69,7 +69,7 @@ async fn follow(client: Client, watch_client: Client, outlet: Outlet) -> ! {
         let outcome = match &outlet.source {
             SourceId::DaemonSets(query) => daemon_sets::follow(&client, &watch_client, query, &outlet).await,
             SourceId::Pods { namespace, selector } => pods::follow(&watch_client, namespace, selector, &outlet).await,
-            SourceId::ResourceSlices => resource_slices::follow(&watch_client, &outlet).await,
+            SourceId::ResourceSlices(wanted) => resource_slices::follow(&watch_client, wanted, &outlet).await,
             SourceId::CsiNodes => csi_nodes::follow(&watch_client, &outlet).await,
         };
         let Err(cause) = outcome else { continue };

@@ -1,5 +1,7 @@
 //! Reading and following the ResourceSlices, in which DRA drivers publish their devices.
 
+use std::collections::BTreeMap;
+
 use futures::TryStreamExt;
 use k8s_openapi::ClusterResourceScope;
 use kube::{
@@ -8,13 +10,14 @@ use kube::{
     runtime::watcher::Config,
 };
 use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
 use super::{Outlet, changes::changes, list_params};
 use crate::{
     cluster::{RequestError, list::list, metadata, watch::watch},
     policy::{
         requirements::{
-            device::{PoolId, Slice, SliceUpdate, Slices},
+            device::{Attributes, PoolId, Slice, SliceUpdate, Slices},
             sources::{State, Update},
         },
         text::Text,
@@ -53,6 +56,26 @@ struct Pool {
 #[serde(default)]
 struct Device {
     taints: Vec<DeviceTaint>,
+    /// These are most of a slice, so they are decoded only for a rule that asks for some.
+    attributes: Option<Box<RawValue>>,
+}
+
+impl Device {
+    fn has(&self, wanted: &Attributes, driver: &str) -> bool {
+        if wanted.is_empty() {
+            return true;
+        }
+        // Each value is an object with one field, which names its type.
+        let decode = |raw: &RawValue| serde_json::from_str::<BTreeMap<String, BTreeMap<String, Value>>>(raw.get()).ok();
+        let own = self.attributes.as_deref().and_then(decode).unwrap_or_default();
+        // A name with no domain is in the driver's.
+        let in_full = |name: &str| if name.contains('/') { name.to_owned() } else { format!("{driver}/{name}") };
+        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        wanted.iter().all(|(name, wanted)| {
+            let named = own.iter().filter(|(own, _)| in_full(own) == in_full(name));
+            named.flat_map(|(_, typed)| typed.values()).any(|value| as_text(value) == **wanted)
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -83,11 +106,11 @@ impl k8s_openapi::Metadata for SlimSlice {
     }
 }
 
-fn read_one(SlimSlice { metadata, spec }: SlimSlice, is_gone: bool) -> Option<SliceUpdate> {
+fn read_one(SlimSlice { metadata, spec }: SlimSlice, wanted: &Attributes, is_gone: bool) -> Option<SliceUpdate> {
     let is_tainted =
         |device: &Device| device.taints.iter().any(|taint| matches!(&*taint.effect, "NoSchedule" | "NoExecute"));
-    let count =
-        |wanted: bool| spec.devices.iter().flatten().map(|device| u32::from(is_tainted(device) == wanted)).sum();
+    let devices = Vec::from_iter(spec.devices.iter().flatten().filter(|device| device.has(wanted, &spec.driver)));
+    let count = |tainted: bool| devices.iter().map(|device| u32::from(is_tainted(device) == tainted)).sum();
     let slice = Slice {
         name: metadata.name.as_deref()?.into(),
         node: spec.node_name,
@@ -107,13 +130,14 @@ fn explain(error: kube::Error) -> kube::Error {
     if error.is_not_served() { kube::Error::Api(Status::failure(message, "").with_code(404).boxed()) } else { error }
 }
 
-pub async fn read(client: &Client, node: Option<&Text>) -> kube::Result<State> {
+pub async fn read(client: &Client, wanted: &Attributes, node: Option<&Text>) -> kube::Result<State> {
     let (mut all, params) = (Slices::default(), list_params(PAGE, "spec.nodeName", node));
-    list(&Api::all(client.clone()), params, |one| all.extend(read_one(one, false))).await.map_err(explain)?;
+    list(&Api::all(client.clone()), params, |one| all.extend(read_one(one, wanted, false))).await.map_err(explain)?;
     Ok(State::Slices(all))
 }
 
-pub async fn follow(watch_client: &Client, outlet: &Outlet) -> kube::Result<()> {
-    let changes = changes(watch(watch_client, Api::all, Config::default().page_size(PAGE)), read_one);
+pub async fn follow(watch_client: &Client, wanted: &Attributes, outlet: &Outlet) -> kube::Result<()> {
+    let slices = watch(watch_client, Api::all, Config::default().page_size(PAGE));
+    let changes = changes(slices, |one, is_gone| read_one(one, wanted, is_gone));
     outlet.relay(changes.map_err(explain), State::Slices, Update::Slice).await
 }

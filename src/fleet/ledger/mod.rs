@@ -58,7 +58,7 @@ impl Place {
 
 impl Ledger {
     fn new(rule: &Rule) -> Self {
-        let (tally, places, changed_groups) = Default::default();
+        let (tally, (places, changed_groups)) = (Tally::taking_over(rule), Default::default());
         Self { rule: rule.clone(), tally, places, changed_groups, deletion_seen: None, failed_checks: None }
     }
 

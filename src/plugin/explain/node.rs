@@ -258,10 +258,21 @@ impl Answer for Explanation {
         }
         self.kept_off_daemon_sets.write(page);
         self.lease.write(page, self.rules.iter().any(|rule| rule.next.ends_with(IF_NOT)));
-        if let Some(command) = &self.exemption_command {
+        if let Some(command) = &self.exemption_command
+            && !self.lease.is_down()
+        {
             page.gap();
             page.say(PLAIN, "To force the node into service:");
             page.command(command);
+        }
+        if self.held && !self.lease.is_up() {
+            page.gap();
+            page.say(
+                PLAIN,
+                "Only a running controller releases a node, even an exempt one. If it has been uninstalled, this lists the \
+                 taints that it has left on all nodes, and --yes removes them:",
+            );
+            page.command("kubectl readiness cleanup");
         }
     }
 

@@ -162,6 +162,16 @@ fn rule_plan(rule: &Rule, action: &'static str, counts: &Counts, before: &[NodeC
     }
 }
 
+/// The summary in a rule's status has upstream's wording, which scripts match on.
+fn in_words(results: &DryRunResults) -> String {
+    let (added, removed) = (counted(results.taints_to_add, "taint"), counted(results.taints_to_remove, "taint"));
+    let silent = match results.risky_operations {
+        0 => String::new(),
+        count => format!(". Some requirement finds nothing at all on {}", counted(count, "node")),
+    };
+    format!("would add {added} and remove {removed}{silent}")
+}
+
 fn taint_changes(before: &Node, after: &Node) -> Option<NodePlan> {
     let only_on = |one: &Node, other: &Node| {
         one.taints.iter().filter(|taint| !other.taints.contains(taint)).map(ToString::to_string).collect()
@@ -215,7 +225,7 @@ impl Answer for Plan {
                 );
             }
             if let Some(results) = &rule.dry_run_results {
-                page.item(PLAIN, "  Dry run:  ", &results.summary);
+                page.item(PLAIN, "  Dry run:  ", &in_words(results));
             }
         }
     }

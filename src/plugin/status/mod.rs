@@ -42,7 +42,7 @@ pub struct Question {
     #[arg(long)]
     deferred: bool,
 
-    /// List the nodes that have been held for longer than holdTimeout
+    /// List the held nodes that have failed a check, or have been held for longer than holdTimeout
     #[arg(long)]
     timed_out: bool,
 
@@ -164,7 +164,7 @@ impl Answer for Overview {
         }
         page.gap();
         page.table(
-            ["RULE", "MATCHED", "HELD", "RELEASED", "FAILED", "STATE"],
+            ["RULE", "MATCHED", "HELD", "RELEASED", "TIMEDOUT", "WRITEERRORS", "STATE"],
             self.rules.iter().map(RuleOverview::row),
         );
         self.rules.iter().for_each(|rule| rule.write_holds(page));

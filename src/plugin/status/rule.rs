@@ -38,6 +38,9 @@ pub struct RuleOverview {
     failed: usize,
     deferred: usize,
     timed_out: usize,
+    /// How many of those have timed out by failing a check.
+    #[serde(skip)]
+    failed_check: usize,
     exempt: usize,
     untested: usize,
     /// How many of the deferred nodes are so because of `NoExecute`, and not for lack of room.
@@ -97,6 +100,7 @@ impl RuleOverview {
             failed: summary.failed,
             deferred: summary.deferred,
             timed_out: summary.timed_out,
+            failed_check: tally.count(|standing| standing.is_timed_out && standing.has_failed_check),
             exempt: summary.exempt,
             untested: summary.untested,
             spared_eviction: tally.count(|standing| standing.is_spared_eviction),
@@ -110,17 +114,18 @@ impl RuleOverview {
         }
     }
 
-    pub fn row(&self) -> [String; 6] {
-        let [matched, held, released, failed] =
-            [self.matched, self.held, self.released, self.failed].map(|n| n.to_string());
-        [self.name.to_string(), matched, held, released, failed, self.reason.clone()]
+    pub fn row(&self) -> [String; 7] {
+        let [matched, held, released, timed_out, failed] =
+            [self.matched, self.held, self.released, self.timed_out, self.failed].map(|n| n.to_string());
+        [self.name.to_string(), matched, held, released, timed_out, failed, self.reason.clone()]
     }
 
     pub fn write_trouble(&self, page: &mut Page, leader: &Leader) {
         let guess = if leader.has_lease() { "" } else { "; if that lasts, the controller is down or its writes fail" };
         let notes = [
             (self.pending, &*format!("yet to be written{guess}")),
-            (self.timed_out, "held for longer than holdTimeout"),
+            (self.failed_check, "timed out for a failed check"),
+            (self.timed_out - self.failed_check, "held for longer than holdTimeout"),
             (self.deferred - self.spared_eviction, "failing, and untainted for lack of room in disruptionBudget"),
             (self.spared_eviction, "owing or failing a check, and untainted because the taint is NoExecute"),
             (self.untested, "untested, having been in service before a check applied"),

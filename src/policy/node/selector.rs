@@ -23,6 +23,14 @@ impl Expression {
         Self { key: key.into(), operator, values: values.iter().map(|value| value.as_str().into()).collect() }
     }
 
+    /// The value that the label must have, if no other would do.
+    pub fn only_value(&self) -> Option<&Text> {
+        match (self.operator, self.values.as_slice()) {
+            (SelectorOperator::In, [value]) => Some(value),
+            _ => None,
+        }
+    }
+
     pub fn matches(&self, node: &Node) -> bool {
         self.admits(node.labels.get(&self.key))
     }

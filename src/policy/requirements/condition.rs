@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use super::{Basis, Explain, Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
 use crate::{
     api::{ConditionRequirement, ConditionStatus, RuleSpec, syntax},
-    policy::{node::Node, text::Text},
+    policy::{
+        node::Node,
+        text::{Text, nearest},
+    },
 };
 
 const NOT_REPORTED: Found = Found::absent("not reported");
@@ -100,6 +103,8 @@ impl Explain for RequiredCondition {
 
     fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {
         let reported = fleet.iter().flat_map(|node| &node.conditions).map(|condition| &condition.type_);
-        warn_unless_among(reported, "reports", &self.type_)
+        // With a `defaultStatus` the author expects nodes that report nothing, so only a likely misspelling is worth a word.
+        let is_expected = self.default != ConditionStatus::Unknown && nearest(reported.clone(), &self.type_).is_none();
+        if is_expected { None } else { warn_unless_among(reported, "reports", &self.type_) }
     }
 }

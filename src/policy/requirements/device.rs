@@ -31,7 +31,13 @@ struct RequiredDevices {
     name: Text,
     driver: Text,
     at_least: usize,
+    attributes: Attributes,
 }
+
+/// Names and values, in the order of the names.
+pub type Attributes = Vec<(Text, Text)>;
+
+pub(super) const ALL_DEVICES: SourceId = SourceId::ResourceSlices(Vec::new());
 
 /// A driver publishes its devices in pools, and each pool in one or more slices. Most pools belong to one node.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -79,16 +85,24 @@ struct Published<'a> {
 }
 
 pub(super) fn compile(wanted: &DeviceRequirement) -> Arc<dyn Requirement> {
+    let attributes = wanted.attributes.iter().flatten();
     Arc::new(RequiredDevices {
         name: format!("devices/{}", wanted.driver).as_str().into(),
         driver: wanted.driver.as_str().into(),
         at_least: wanted.at_least.unwrap_or(1),
+        attributes: attributes.map(|(name, value)| (name.as_str().into(), value.as_str().into())).collect(),
     })
 }
 
+impl RequiredDevices {
+    fn id(&self) -> SourceId {
+        SourceId::ResourceSlices(self.attributes.clone())
+    }
+}
+
 /// The slices, or what to report for as long as those are not known.
-fn known<'a>(setting: &Setting<'a>) -> Result<&'a Slices, Found> {
-    match setting.sources.get(&SourceId::ResourceSlices) {
+fn known<'a>(source: &SourceId, setting: &Setting<'a>) -> Result<&'a Slices, Found> {
+    match setting.sources.get(source) {
         Some(State::Slices(slices)) => Ok(slices),
         Some(_) => Err(UNREADABLE),
         None => Err(NOT_LOADED),
@@ -97,7 +111,7 @@ fn known<'a>(setting: &Setting<'a>) -> Result<&'a Slices, Found> {
 
 /// The drivers that have published something for the node, as far as is known.
 pub(super) fn drivers_on<'a>(node: &'a Node, setting: &Setting<'a>) -> BTreeSet<&'a str> {
-    let Ok(slices) = known(setting) else { return BTreeSet::new() };
+    let Ok(slices) = known(&ALL_DEVICES, setting) else { return BTreeSet::new() };
     let is_own =
         |pool: &&PoolId| slices.of_pool(pool).any(|slice| slice.is_on(&node.name) && !slice.is_left_over(node));
     slices.pools_on(&node.name).filter(is_own).map(|pool| &*pool.driver).collect()
@@ -109,7 +123,7 @@ impl Requirement for RequiredDevices {
     }
 
     fn examine(&self, node: &Node, setting: &Setting) -> Finding {
-        match known(setting).map(|slices| slices.published(&self.driver, node)) {
+        match known(&self.id(), setting).map(|slices| slices.published(&self.driver, node)) {
             Err(found) => Finding::new(found, Verdict::Undecided),
             Ok(found) if found.count(|slice| slice.usable) >= self.at_least => Finding::new(ENOUGH, Verdict::Met),
             Ok(found) if found.has_incomplete_pool => Finding::new(INCOMPLETE, Verdict::Unmet),
@@ -119,16 +133,17 @@ impl Requirement for RequiredDevices {
     }
 
     fn source(&self) -> Option<SourceId> {
-        Some(SourceId::ResourceSlices)
+        Some(self.id())
     }
 
     fn trouble(&self, setting: &Setting) -> Option<Trouble> {
-        setting.sources.trouble(&SourceId::ResourceSlices, "ResourceSliceUnreadable")
+        setting.sources.trouble(&self.id(), "ResourceSliceUnreadable")
     }
 
     /// A kubelet deletes its node's slices when it starts. So once even the oldest is new, all are from this boot.
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
-        let slices = known(setting).map(|slices| slices.published(&self.driver, node).slices).unwrap_or_default();
+        let slices =
+            known(&self.id(), setting).map(|slices| slices.published(&self.driver, node).slices).unwrap_or_default();
         let date = slices.iter().map(|slice| slice.created).min().unwrap_or_default();
         vec![Report::Dated { name: self.name.clone(), stamp: date.0 / 1000, date }]
     }
@@ -143,13 +158,15 @@ impl Explain for RequiredDevices {
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
-        let found = known(setting).ok()?.published(&self.driver, node);
+        let found = known(&self.id(), setting).ok()?.published(&self.driver, node);
         let tainted = match found.count(|slice| slice.tainted) {
             0 => String::new(),
             count => format!(", not counting {count} with a taint"),
         };
+        let wanted = Vec::from_iter(self.attributes.iter().map(|(name, value)| format!("{name}={value}")));
+        let with = if wanted.is_empty() { String::new() } else { format!(" with {}", wanted.join(" and ")) };
         Some(format!(
-            "The node has {}{tainted}, and needs at least {}: kubectl get resourceslices --field-selector spec.nodeName={}",
+            "The node has {}{with}{tainted}, and needs at least {}: kubectl get resourceslices --field-selector spec.nodeName={}",
             counted(found.count(|slice| slice.usable), "device"),
             self.at_least,
             node.name
@@ -157,7 +174,7 @@ impl Explain for RequiredDevices {
     }
 
     fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
-        let drivers = known(setting).ok()?.pools_by_node.values().flatten().map(|pool| &pool.driver);
+        let drivers = known(&self.id(), setting).ok()?.pools_by_node.values().flatten().map(|pool| &pool.driver);
         warn_unless_among(drivers, "has devices of the driver", &self.driver)
     }
 }

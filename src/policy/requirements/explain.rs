@@ -20,6 +20,9 @@ pub trait Explain {
         ConditionStatus::Unknown
     }
 
+    /// Gives a copy of the node what it will have once it meets the requirement, as far as the scheduler would notice.
+    fn imagine_met(&self, _node: &mut Node) {}
+
     /// A source that is not needed, but that lets [`Self::obstacles`] say more. Only the plugin reads it.
     fn helpful_source(&self) -> Option<SourceId> {
         None

@@ -44,6 +44,12 @@ impl Explain for RequiredLabel {
         Some(format!("Check whatever sets the label {} on this node.", self.expression.key))
     }
 
+    fn imagine_met(&self, node: &mut Node) {
+        if let Some(value) = self.expression.only_value() {
+            node.labels.set(&self.expression.key, Some(value.clone()));
+        }
+    }
+
     fn details(&self, node: &Node, _: &Setting) -> Option<String> {
         let has =
             node.labels.get(&self.expression.key).map(|value| format!(", and has {}={value}", self.expression.key));

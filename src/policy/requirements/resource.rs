@@ -8,7 +8,10 @@ use crate::{
         ConditionStatus, ResourceRequirement,
         syntax::{is_extended_resource, parse_quantity},
     },
-    policy::{node::Node, text::Text},
+    policy::{
+        node::{Node, Resources},
+        text::Text,
+    },
 };
 
 const ENOUGH: Found = Found::present("enough allocatable", ConditionStatus::True);
@@ -72,8 +75,25 @@ impl Explain for RequiredResource {
         })
     }
 
+    /// A node that has none of a resource may turn out to have any amount. Its `cpu` and its `memory` will not grow.
+    fn imagine_met(&self, node: &mut Node) {
+        if !is_extended_resource(&self.resource) {
+            return;
+        }
+        let Resources { allocatable, unequal_capacity } = &*node.resources;
+        let capacity = unequal_capacity.get(&self.resource).map_or(self.amount_on(node), |amount| amount);
+        let amount = match parse_quantity(capacity) {
+            Some(0.0) => "1E",
+            known if known >= parse_quantity(&self.at_least) => capacity,
+            _ => &self.at_least,
+        };
+        let mut resources = Resources { allocatable: allocatable.clone(), unequal_capacity: unequal_capacity.clone() };
+        resources.allocatable.insert(self.resource.clone(), amount.into());
+        node.resources = resources.into();
+    }
+
     fn helpful_source(&self) -> Option<SourceId> {
-        is_extended_resource(&self.resource).then_some(SourceId::ResourceSlices)
+        is_extended_resource(&self.resource).then_some(device::ALL_DEVICES)
     }
 
     /// A DRA driver advertises no resource, so a rule that was written for a device plugin would wait for ever.

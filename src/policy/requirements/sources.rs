@@ -10,7 +10,7 @@ use super::{
     check_facts::CheckFacts,
     check_pod::{Attempt, CHECK_LABEL},
     csi_driver::{CsiNodeUpdate, CsiNodes},
-    device::{SliceUpdate, Slices},
+    device::{Attributes, SliceUpdate, Slices},
     known_daemon_set::{DaemonSet, Filter, Query},
     pods::{PodUpdate, Pods},
 };
@@ -24,7 +24,8 @@ pub enum SourceId {
         namespace: Text,
         selector: Text,
     },
-    ResourceSlices,
+    /// Only the devices that have these attributes are counted. Keeping every device's would take too much memory.
+    ResourceSlices(Attributes),
     CsiNodes,
 }
 
@@ -262,7 +263,7 @@ impl fmt::Display for SourceId {
                 write!(f, "DaemonSets in {} or their pods", namespace.as_deref().unwrap_or("all namespaces"))
             }
             Self::Pods { namespace, .. } => write!(f, "Pods in {namespace}"),
-            Self::ResourceSlices => f.write_str("ResourceSlices"),
+            Self::ResourceSlices(_) => f.write_str("ResourceSlices"),
             Self::CsiNodes => f.write_str("CSINodes"),
         }
     }

@@ -35,6 +35,8 @@ pub struct Rule {
     pub terminating: bool,
     /// Whether the rule's status, when this was read, described an earlier spec.
     pub has_unobserved_edit: bool,
+    /// How many nodes the rule's status, when this was read, said were deferred.
+    pub deferred_in_status: usize,
     pub spec: Result<ValidSpec, Invalid>,
     /// The nodes that the rule's status lists as tainted by upstream, each with the time of its entry.
     pub upstream_holds: Arc<HashMap<Text, Moment>>,
@@ -51,6 +53,7 @@ impl Rule {
             created,
             terminating: false,
             has_unobserved_edit: false,
+            deferred_in_status: 0,
             spec,
             upstream_holds: Arc::default(),
         }

@@ -21,8 +21,10 @@ use crate::{
 };
 
 const DEFAULT_JOIN_WINDOW: Duration = Duration::from_secs(120);
-/// A restart of the kubelet or of an agent takes Ready pods, devices and drivers away for about this long at most.
+/// A restart of the kubelet or of an agent takes Ready pods, resources and CSI drivers away for about this long at most.
 const DEFAULT_HOLD_AFTER: Duration = Duration::from_secs(30);
+/// A kubelet that starts deletes its ResourceSlices, and a DRA driver waits for 30 s before it publishes them again.
+const DEFAULT_HOLD_AFTER_FOR_DEVICES: Duration = Duration::from_secs(90);
 /// An eviction cannot be undone, so it waits as long as Kubernetes does for a node that is not Ready.
 const DEFAULT_EVICT_AFTER: Duration = Duration::from_secs(300);
 /// The problems of a spec go into an event, whose note can be little longer than this.
@@ -97,6 +99,7 @@ impl ValidSpec {
         let default_hold_after = match taint.effect {
             _ if !can_lapse => Duration::ZERO,
             TaintEffect::NoExecute => DEFAULT_EVICT_AFTER,
+            _ if spec.devices.iter().flatten().next().is_some() => DEFAULT_HOLD_AFTER_FOR_DEVICES,
             TaintEffect::NoSchedule | TaintEffect::PreferNoSchedule => DEFAULT_HOLD_AFTER,
         };
         let remove_only = spec.remove_only.unwrap_or(false);

@@ -16,7 +16,7 @@ use crate::{
             sharing::{self, Edit},
         },
         requirements::{Presence, Trouble},
-        rule::{Group, Rule, Usage, ValidSpec},
+        rule::{Group, Rule, RuleSet, Usage, ValidSpec},
         text::Text,
         time::Moment,
     },
@@ -34,6 +34,8 @@ pub struct Counts {
     pub full_groups: Vec<(Group, Usage)>,
     /// Why the gate can never open on some node.
     pub deadlock: Option<Text>,
+    /// Why the rule does not lift a taint that some node has under its key.
+    pub other_effect: Option<Text>,
     /// Matched nodes on which some requirement finds nothing to examine.
     pub lacking: usize,
     /// The taints that a rule in dry run would add if it were enforced.
@@ -44,9 +46,9 @@ pub struct Counts {
 
 impl Counts {
     pub fn of(rule: &Rule, tally: &Tally) -> Self {
-        let full_groups = tally.usages(rule).filter(|(_, usage)| usage.deferred() > 0);
+        let full_groups = tally.reported_usages(rule).filter(|(_, usage)| usage.deferred() > 0);
         let matched = |is_wanted: fn(&Standing) -> bool| tally.count(|node| node.is_matched && is_wanted(node));
-        let over_budget: usize = tally.usages(rule).map(|(_, usage)| usage.deferred()).sum();
+        let over_budget: usize = tally.reported_usages(rule).map(|(_, usage)| usage.deferred()).sum();
         Self {
             summary: Summary {
                 matched: matched(|_| true),
@@ -64,6 +66,7 @@ impl Counts {
             blockers: blockers(rule, tally),
             full_groups: full_groups.map(|(group, usage)| (group.clone(), usage)).collect(),
             deadlock: tally.groups().filter_map(|(standing, _)| standing.deadlock.clone()).min(),
+            other_effect: tally.groups().filter_map(|(standing, _)| standing.other_effect.clone()).min(),
             lacking: matched(|node| node.findings.iter().any(|(found, _)| found.presence == Presence::Absent)),
             to_add: tally.count(|node| node.dry_run_edit == Some(Edit::Add)) + tally.about_to_be_tainted(rule),
             to_remove: tally.count(|node| node.dry_run_edit == Some(Edit::Remove)),
@@ -72,7 +75,11 @@ impl Counts {
 
     /// The worst trouble that the rule has, in itself or on some node.
     pub fn trouble(&self, rule: &Rule, context: &Context) -> Option<Trouble> {
-        context.trouble(rule).or_else(|| Some(Trouble::missing_toleration(self.deadlock.as_ref()?.to_string())))
+        let of_taint = || {
+            Some(Trouble { rank: 2, reason: "TaintEffectDiffers", message: self.other_effect.as_ref()?.to_string() })
+        };
+        let of_deadlock = || Some(Trouble::missing_toleration(self.deadlock.as_ref()?.to_string()));
+        context.trouble(rule).or_else(of_deadlock).or_else(of_taint)
     }
 
     /// The blockers with the commonest first, each as the number of nodes, the requirement, and what was found.
@@ -101,6 +108,23 @@ pub fn oldest_hold<'a>(rule: &Rule, nodes: impl Iterator<Item = &'a Node>, now: 
     nodes.filter_map(|node| Some(now.since(node.held_since(rule.hold_on(node)?)))).max().unwrap_or_default()
 }
 
+/// Whether the rule was most likely meant to lift this taint, and does not because it names another effect.
+fn misses(rule: &Rule, taint: &Taint, node: &Node, rules: &RuleSet) -> bool {
+    let has_its_key = |spec: &ValidSpec| spec.remove_only && spec.taint.key == taint.key && spec.selector.matches(node);
+    let names_it = |other: &Rule| other.selects(node) && other.valid().is_some_and(|spec| taint.is(&spec.taint));
+    !rule.terminating && rule.valid().is_some_and(has_its_key) && !rules.iter().any(names_it)
+}
+
+/// Names the taint that a `removeOnly` rule leaves on the node, because only the key is the same.
+pub fn other_effect(rule: &Rule, node: &Node, context: &Context) -> Option<String> {
+    let (spec, taint) = (rule.valid()?, node.taints.iter().find(|taint| misses(rule, taint, node, context.rules))?);
+    Some(format!(
+        "The rule lifts {}, and so leaves the taint {taint} where it is. A rule's taint cannot be edited, so make the rule \
+         anew with that effect.",
+        spec.taint
+    ))
+}
+
 /// Our taints that no rule holds or acts on, and that nothing will therefore lift. A rule that is suspended or in dry
 /// run does not act on the nodes that it selects.
 pub fn unowned_taints<'a>(node: &'a Node, context: &Context<'a>) -> impl Iterator<Item = &'a Taint> + use<'a> {
@@ -115,6 +139,7 @@ pub fn unowned_taints<'a>(node: &'a Node, context: &Context<'a>) -> impl Iterato
         let adds_it = |spec: &ValidSpec| spec.taint.key == taint.key && !spec.remove_only;
         taint.key.starts_with(syntax::OWN_PREFIX)
             || (syntax::is_managed_key(&taint.key) && rules.iter().filter_map(Rule::valid).any(adds_it))
+            || rules.iter().any(|rule| misses(rule, taint, node, rules))
     };
     node.taints.iter().filter(move |taint| is_ours(taint) && !rules.iter().any(|rule| owns(rule, taint)))
 }

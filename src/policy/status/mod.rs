@@ -8,7 +8,7 @@ mod standing;
 mod tally;
 
 pub use conditions::{Answer, awaits_sources, readiness};
-pub use counts::{Counts, oldest_hold, our_taints, unowned_taints};
+pub use counts::{Counts, oldest_hold, other_effect, our_taints, unowned_taints};
 pub use deadlock::{Circles, deadlock};
 use lists::Lists;
 pub use lists::condition_results;

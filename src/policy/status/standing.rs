@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Circles, deadlock};
+use super::{Circles, deadlock, other_effect};
 use crate::policy::{
     condemn::{
         Spared, Suspect,
@@ -103,11 +103,15 @@ pub struct Standing {
     /// Whether something has yet to be written to the node for this rule.
     pub has_work: bool,
     pub claim: Option<Claim>,
+    /// Whether the node is in service, and it is too early to say whether it needs a place in the budget.
+    pub may_need_place: bool,
     pub group: Group,
     /// What a rule in dry run would do to its taint if it were enforced. A node that needs a place has a claim instead.
     pub dry_run_edit: Option<Edit>,
     /// Why the gate can never open on the node.
     pub deadlock: Option<Text>,
+    /// What the rule's author should hear of a taint on the node that has the rule's key and another effect.
+    pub other_effect: Option<Text>,
     /// For each of the rule's requirements and checks in order, what was found and whether that meets it.
     pub findings: Vec<(Found, bool)>,
 }
@@ -146,6 +150,9 @@ impl Standing {
         standing.is_dead = node.is_dead();
         standing.has_failed_check = !spec.dry_run && history::stored_failures(rule, node).next().is_some();
         standing.deadlock = deadlock(rule, node, circles, context).as_deref().map(Text::from);
+        standing.other_effect = other_effect(rule, node, context).as_deref().map(Text::from);
+        standing.may_need_place = spec.budget.is_some()
+            && matches!(plan.decision, Decision::Skip(SkipReason::HoldAfter | SkipReason::NotKnown));
         standing.is_spared_eviction = plan.decision == Decision::Skip(SkipReason::WouldEvict);
         standing.findings.reserve_exact(spec.names().count());
         for (_, finding) in context.findings(rule, node) {

@@ -20,6 +20,8 @@ pub struct Tally {
     nodes: BTreeMap<Text, Arc<Standing>>,
     counts: HashMap<Arc<Standing>, usize>,
     budgets: BTreeMap<Group, GroupTally>,
+    /// How many nodes the last leader had deferred, and this one has yet to judge. It must count `holdAfter` from the start.
+    deferred_earlier: usize,
 }
 
 /// The claims on one group's budget. These are read before each evaluation, so they are not summed anew.
@@ -50,6 +52,11 @@ impl Tally {
         tally
     }
 
+    /// An empty tally for a new leader.
+    pub fn taking_over(rule: &Rule) -> Self {
+        Self { deferred_earlier: rule.deferred_in_status, ..Self::default() }
+    }
+
     pub fn get(&self, node: &Text) -> Option<&Standing> {
         self.nodes.get(node).map(|standing| &**standing)
     }
@@ -58,6 +65,9 @@ impl Tally {
     pub fn set(&mut self, node: &Text, standing: Standing) {
         if let Some(old) = self.nodes.remove(node) {
             self.adjust(node, &old, |count| *count -= 1, |line, turn| line.remove(&turn));
+            if self.deferred_earlier > 0 && !standing.may_need_place {
+                self.deferred_earlier = self.deferred_earlier.min(self.count(|other| other.may_need_place));
+            }
         }
         if standing != Standing::default() {
             let shared =
@@ -119,6 +129,21 @@ impl Tally {
 
     pub fn usages<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (&'a Group, Usage)> {
         self.budgets.keys().filter_map(|group| Some((group, self.usage(rule, group)?)))
+    }
+
+    /// The usages to report. Nodes that the last leader had deferred still count as waiting while their budget is full, so
+    /// that a restart gives no false all-clear. No place is ever given on that account.
+    pub fn reported_usages<'a>(&'a self, rule: &'a Rule) -> impl Iterator<Item = (&'a Group, Usage)> {
+        let mut left = self.deferred_earlier;
+        self.usages(rule).map(move |(group, mut usage)| {
+            if left > 0 && usage.live.spent + usage.dead.spent >= usage.limit {
+                let unjudged = self.count(|standing| standing.may_need_place && standing.group == *group).min(left);
+                // A dead node waits whenever the budget is full, whoever fills it.
+                usage.dead.waiting += unjudged;
+                left -= unjudged;
+            }
+            (group, usage)
+        })
     }
 
     /// The nodes that will be left failing and untainted, in a tally in which no place is reserved.

@@ -23,6 +23,10 @@ fn a_node_that_fails_every_attempt_times_out_at_once_and_explain_says_how_to_try
     lab.set_pod_status(&second, exited(7, "GPU 3 \u{1b}[31mis gone\n"));
     lab.wait_status("r", json!({"summary": {"held": 1, "timedOut": 1}}));
     wait_eq(|| lab.node("n")["metadata"]["labels"][TIMED_OUT].clone(), "true");
+    assert_has(&lab.kubectl("get nrr").ok(), &["TIMEDOUT WRITEERRORS", "NoSchedule 1 0 1 0 True"]);
+    let overview = lab.plugin("status", "").ok();
+    assert_has(&overview, &["1 timed out for a failed check", "r 1 1 0 1 0 Enforcing"]);
+    assert!(!overview.contains("holdTimeout"), "{overview}");
     for about in ["n", "r"] {
         let event = lab.wait_event(about, "CheckFailed");
         assert_eq!(event["type"], "Warning");

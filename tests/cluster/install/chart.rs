@@ -84,9 +84,19 @@ fn the_chart_installs_with_every_option_and_runs_as_rendered() {
 }
 
 #[test]
-fn each_right_for_checks_and_timeout_actions_comes_only_with_its_value() {
+fn checks_need_their_namespaces_and_each_right_comes_only_with_its_value() {
     let cluster = Cluster::bare();
-    ["a", "b"].iter().for_each(|name| drop(cluster.kubectl(&format!("create namespace {name}")).ok()));
+    let template = json!({"name": "burn", "namespace": "b", "template": pod_template(json!({}))["template"]});
+    let install = format!(
+        "install gate config/chart -n gates --create-namespace --set=checks.namespaces={{a,gates}} --set-json=podTemplates=[{template}]"
+    );
+    for namespace in ["a", "b"] {
+        assert_has(&cluster.helm(&install).failure(), &[&format!("Run `kubectl create namespace {namespace}`")]);
+        assert_eq!(cluster.kubectl("get -A -o name deployments,secrets").ok(), "");
+        cluster.kubectl(&format!("create namespace {namespace}")).ok();
+    }
+    cluster.helm(&install).ok();
+    assert_eq!(cluster.kubectl("get podtemplate -n b burn -o jsonpath={..image}").ok(), "burn");
     let questions = [
         "create pods -n a",
         "get podtemplates -n b",

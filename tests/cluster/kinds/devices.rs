@@ -10,7 +10,9 @@ fn needs_gpus(count: usize) -> Value {
 
 /// Adds a slice that is the node's whole pool and has no owner, unless `changes` say otherwise.
 pub fn add_slice(cluster: &Cluster, name: &str, node: &str, devices: usize, changes: Value) -> Value {
-    let devices = Value::from_iter((0..devices).map(|n| json!({"name": format!("{name}-{n}")})));
+    let devices = Value::from_iter(
+        (0..devices).map(|n| json!({"name": format!("{name}-{n}"), "attributes": {"type": {"string": "gpu"}}})),
+    );
     let pool = json!({"name": node, "generation": 1, "resourceSliceCount": 1});
     let spec = json!({"driver": DRIVER, "nodeName": node, "pool": pool, "devices": devices});
     cluster.api.create(SLICES, &json!({"metadata": {"name": name}, "spec": spec}).with(changes))
@@ -99,7 +101,7 @@ fn a_kubelet_that_restarts_costs_no_taint_by_default_and_after_a_reboot_new_slic
     wait_for_boot(&cluster, "n", &uid, "first");
     cluster.api.delete(SLICES).ok();
     cluster.wait_status("r", json!({"summary": {"passing": 0}}));
-    assert_has(&explain(&cluster, "n"), &["tainted once it has failed for 30s"]);
+    assert_has(&explain(&cluster, "n"), &["tainted once it has failed for 1m30s"]);
     wait_until_older(&add_slice(&cluster, "second", "n", 8, json!({})), 1);
     cluster.wait_status("r", json!({"summary": {"passing": 1}}));
     controller.wait_until_done();
@@ -111,6 +113,35 @@ fn a_kubelet_that_restarts_costs_no_taint_by_default_and_after_a_reboot_new_slic
     wait_blockers(&cluster, &format!("1 node held: 1 on devices/{DRIVER} (reported before the boot)"));
     cluster.api.delete(SLICES).ok();
     add_slice(&cluster, "third", "n", 8, json!({}));
+    cluster.wait_tainted(&[]);
+}
+
+#[test]
+fn only_the_devices_with_the_attributes_count_so_that_partitions_do_not_stand_in_for_a_gpu() {
+    let cluster = Cluster::new();
+    let _controller = cluster.controller();
+    cluster.add_node(node("n", ""));
+    let device = |name: String, attributes: &Value| json!({"name": name, "attributes": attributes});
+    let whole = json!({"type": {"string": "gpu"}, "gpu.nvidia.com/cores": {"int": 80}, "fast": {"bool": true}, "firmware": {"version": "1.2.3"}});
+    let with_gpus = |count| {
+        let gpus = (0..count).map(|n| device(format!("gpu-{n}"), &whole));
+        let partitions = (0..3).map(|n| device(format!("mig-{n}"), &json!({"type": {"string": "mig"}})));
+        json!({"spec": {"devices": Value::from_iter(gpus.chain(partitions).chain([json!({"name": "bare"})]))}})
+    };
+    add_slice(&cluster, "slice", "n", 0, with_gpus(7));
+    let wanting = |attributes: Value| json!({"devices": [{"driver": DRIVER, "atLeast": 8, "attributes": attributes}]});
+    cluster.add_rule("r", needing(wanting(json!({"type": "gpu"}))));
+    wait_blockers(&cluster, &format!("1 node held: 1 on devices/{DRIVER} (too few devices)"));
+    assert_has(&explain(&cluster, "n"), &["The node has 7 devices with type=gpu, and needs at least 8"]);
+    cluster.api.patch(&format!("{SLICES}/slice"), &with_gpus(8));
+    cluster.wait_tainted(&[]);
+
+    // The driver's own domain may be written or left out, in the rule and in the slice.
+    let mut all = json!({"gpu.nvidia.com/type": "gpu", "cores": "80", "fast": "true", "firmware": "1.2.4"});
+    cluster.edit_rule("r", wanting(all.clone()));
+    cluster.wait_tainted(&["n"]);
+    all["firmware"] = json!("1.2.3");
+    cluster.edit_rule("r", wanting(all));
     cluster.wait_tainted(&[]);
 }
 

@@ -16,8 +16,12 @@ fn the_lease_takes_the_place_of_a_guess_for_whoever_may_read_it() {
     cluster.wait_tainted(&["n"]);
     let holder = cluster.api.get(LEASE)["spec"]["holderIdentity"].text().to_owned();
     assert_has(&readiness("explain n").ok(), &[&format!("Lease in nrr-system is held by {holder}, and was renewed")]);
+    assert!(!readiness("explain n").ok().contains("cleanup"));
     controller.kill();
     cluster.api.patch(LEASE, &json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}));
+    let without_controller = readiness("explain n").ok();
+    assert_has(&without_controller, &["Only a running controller releases a node", "kubectl readiness cleanup"]);
+    assert!(!without_controller.contains(EXEMPT), "{without_controller}");
     cluster.set("n", "Up", "True");
     for command in ["status", "explain n"] {
         let text = readiness(command).ok();

@@ -125,7 +125,7 @@ fn status_counts_names_blockers_and_lists_held_nodes() {
     let expected = [
         "29 waiting for Up (False) 1 waiting for Up (not reported) 1 yet to be written",
         "No rule owns readiness.k8s.io/gate:NoSchedule",
-        "cni 32 31 1 0 Enforcing a-quiet 0",
+        "cni 32 31 1 0 0 Enforcing a-quiet 0",
     ];
     assert_has(&text, &expected);
     let named = readiness("status cni").ok();
@@ -204,7 +204,7 @@ fn status_agrees_with_the_rule_about_what_only_the_controller_sees() {
 
     assert_has(
         &readiness("status").ok(),
-        &["r 3 1 2 0 DisruptionBudgetExhausted", "storage 0 0 0 0 CSINodeUnreadable"],
+        &["r 3 1 2 0 0 DisruptionBudgetExhausted", "storage 0 0 0 0 0 CSINodeUnreadable"],
     );
     let deferred: Vec<_> =
         ["n0000", "n0001", "n0002"].into_iter().filter(|name| !cluster.node(name).has_taint(KEY)).collect();
@@ -212,5 +212,5 @@ fn status_agrees_with_the_rule_about_what_only_the_controller_sees() {
     assert_has(&readiness(&format!("explain {}", deferred[1])).ok(), &["when there is room in disruptionBudget"]);
     // The status is now out of date, and the nodes count for more.
     deferred.iter().for_each(|name| drop(cluster.set(name, "Up", "True")));
-    assert_has(&readiness("status").ok(), &["r 3 1 2 0 Enforcing"]);
+    assert_has(&readiness("status").ok(), &["r 3 1 2 0 0 Enforcing"]);
 }

@@ -85,3 +85,34 @@ fn a_pending_pod_is_explained_by_rule_and_requirement_or_said_to_have_another_ca
         assert_has(&readiness(&(add_pod(&cluster, &format!("p{index}"), spec) + " --exit-code")).ok(), &words);
     }
 }
+
+#[test]
+fn what_a_node_is_held_for_is_no_second_cause() {
+    let cluster = Cluster::new();
+    let (readiness, _controller, _scheduler) = (viewer(&cluster), cluster.controller(), cluster.scheduler());
+    let label = json!({"key": "example.com/driver", "operator": "In", "values": ["ready"]});
+    let gpus = json!({"name": "example.com/gpu", "allHealthy": true});
+    cluster.add_rule("gpu", json!({"conditions": null, "resources": [gpus], "labels": [label]}));
+    cluster.add_node(node("new", ""));
+    let five_of_eight = json!({"allocatable": {"example.com/gpu": "5"}, "capacity": {"example.com/gpu": "8"}});
+    cluster.add_node(node("ailing", "").with(json!({"status": five_of_eight})));
+    cluster.wait_tainted(&["ailing", "new"]);
+
+    let cases = [
+        ("new", "example.com/gpu", 16, "Cause"),
+        ("ailing", "example.com/gpu", 8, "Cause"),
+        ("ailing", "example.com/gpu", 16, "NotTheOnlyCause"),
+        ("new", "example.com/nic", 1, "NotTheOnlyCause"),
+    ];
+    for (number, (node, resource, count, verdict)) in cases.into_iter().enumerate() {
+        let container = json!({"name": "app", "image": "app", "resources": {"limits": {resource: count}}});
+        let selector = json!({"kubernetes.io/hostname": node, "example.com/driver": "ready"});
+        let explain =
+            add_pod(&cluster, &format!("p{number}"), json!({"containers": [container], "nodeSelector": selector}));
+        assert_eq!(
+            parsed(readiness(&format!("{explain} -o json")))["verdict"],
+            verdict,
+            "{count} {resource} on {node}"
+        );
+    }
+}

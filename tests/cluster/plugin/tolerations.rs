@@ -35,10 +35,13 @@ fn the_printed_patches_let_each_daemon_set_onto_a_held_node_and_keep_what_it_tol
     let before = ["device-plugin", "network"].map(|name| tolerations_of(&cluster, name));
 
     let text = readiness("tolerations").ok();
+    let is_new = "None of its nodes is in service yet, so these are all that could be meant for one.";
     let expected = [
         "Readiness taints keep 2 DaemonSets off held nodes.",
-        "Rule cni keeps off 1 DaemonSet with readiness.k8s.io/gate:NoSchedule default/device-plugin Rule gpu",
-        "keeps off 2 DaemonSets with readiness.k8s.io/gpu:NoSchedule default/network, awaited by cni default/device-plugin",
+        &format!("Rule cni keeps off 1 DaemonSet with {KEY}:NoSchedule {is_new} default/device-plugin Rule gpu"),
+        &format!(
+            "2 DaemonSets with {GPU_KEY}:NoSchedule {is_new} default/network, awaited by cni default/device-plugin"
+        ),
         "Patching a DaemonSet restarts its pods",
     ];
     assert_has(&text, &expected);
@@ -67,11 +70,20 @@ fn the_printed_patches_let_each_daemon_set_onto_a_held_node_and_keep_what_it_tol
 }
 
 #[test]
-fn a_pool_with_no_node_is_judged_by_its_selector() {
+fn a_pool_with_no_node_or_only_a_new_one_is_judged_by_its_selector() {
     let cluster = Cluster::new();
     cluster.add_rule("gpu", json!({"dryRun": true}));
     let needing = |label: &str, value: &str| json!({"nodeSelector": {label: value}});
     cluster.apply(&[agent("driver", needing("gpu", "yes")), agent("elsewhere", needing("pool", "b"))]);
-    let text = viewer(&cluster)("tolerations").ok();
-    assert_has(&text, &["keeps off 1 DaemonSet", "It selects no node yet", "default/driver"]);
+    let readiness = viewer(&cluster);
+    let lists_the_driver = || {
+        let output = readiness("tolerations --exit-code");
+        assert_has(&output.stdout, &["keeps off 1 DaemonSet", "None of its nodes is in service yet", "default/driver"]);
+        assert_eq!(output.code, 3);
+    };
+    lists_the_driver();
+    cluster.add_node(node("not-labelled-yet", ""));
+    lists_the_driver();
+    cluster.edit_rule("gpu", in_service(json!({})));
+    readiness("tolerations --exit-code").ok();
 }

@@ -27,7 +27,8 @@ fn every_flag_metric_event_and_field_of_a_release_is_still_there() {
     let today = interface::of(&Build::today());
     for commit in RELEASES {
         let released = interface::of(&Build::release(commit));
-        let lost: Vec<_> = released.difference(&today).collect();
+        // CHANGELOG.md has the upgrade step for this one.
+        let lost: Vec<_> = released.difference(&today).filter(|name| *name != "crd column Failed").collect();
         assert!(lost.is_empty(), "release {commit} has these, and this build does not: {lost:#?}");
         println!("all {} names of release {commit} are still there", released.len());
     }

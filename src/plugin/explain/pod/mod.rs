@@ -156,7 +156,6 @@ impl Answer for PodExplanation {
             self.lease.write(page, rules.iter().any(|gate| gate.pending > 0));
         }
         page.gap();
-        // A held node that lacks a device may be held for that very device.
         let held_node = gated_nodes.first().or_else(|| rules.first()?.nodes.first());
         match held_node {
             Some(node) if self.verdict != Verdict::NotTheCause => {

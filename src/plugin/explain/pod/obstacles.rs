@@ -1,6 +1,7 @@
 //! What keeps a pod off the nodes that it is meant for: taints, counted by who owns them, cordons, and a lack of room.
 
 use std::{
+    borrow::Cow,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
@@ -66,7 +67,11 @@ impl Obstacles {
         let cordon = TaintId { key: "node.kubernetes.io/unschedulable".into(), effect: TaintEffect::NoSchedule };
         let minds_cordons = placement.is_kept_off_by(&cordon.with_value(None));
         let (mut found, mut gates, mut unowned) = (Self::default(), BTreeMap::<_, Gate>::new(), Vec::new());
-        for copy @ NodeCopy { node, .. } in fleet.iter().filter(|copy| placement.is_meant_for(&copy.node)) {
+        for copy @ NodeCopy { node, .. } in fleet {
+            let released = once_released(node, placement, context);
+            if !placement.is_meant_for(&released) {
+                continue;
+            }
             let (mut has_ours, mut has_other) = (false, false);
             for taint in node.taints.iter().filter(|taint| placement.is_kept_off_by(taint)) {
                 let owners = owners(taint, node, context.rules);
@@ -88,7 +93,7 @@ impl Obstacles {
             found.kept_off_nodes += usize::from(has_ours);
             found.otherwise_tainted_nodes += usize::from(has_other);
             found.untainted_nodes += usize::from(!has_ours && !has_other);
-            match room.lack_on(node) {
+            match room.lack_on(&released) {
                 _ if node.is_cordoned && minds_cordons => found.cordoned_nodes += 1,
                 _ if has_other => {}
                 Some(lack) => *found.lacking.entry(lack).or_default() += 1,
@@ -118,6 +123,20 @@ impl Obstacles {
             all.iter().for_each(|(nodes, why)| page.item(PLAIN, &format!("{nodes:>6} "), why));
         }
     }
+}
+
+/// The node with what the rules that keep the pod off it are waiting for. A GPU that is missing is no second cause if it is
+/// the very thing that the node is held for.
+fn once_released<'a>(node: &'a Node, placement: &Placement, context: &Context) -> Cow<'a, Node> {
+    let taints = node.taints.iter().filter(|taint| placement.is_kept_off_by(taint));
+    let holders = taints.flat_map(|taint| owners(taint, node, context.rules)).filter_map(|(_, rule)| rule);
+    let mut released = Cow::Borrowed(node);
+    for (requirement, finding) in holders.flat_map(|rule| context.requirement_findings(rule, node)) {
+        if !finding.is_met() {
+            requirement.imagine_met(released.to_mut());
+        }
+    }
+    released
 }
 
 /// The rules on whose account the taint is on the node. One that is gone has only its name, from its record.
