@@ -14,7 +14,7 @@ use crate::{
         },
         requirements::{Basis, Finding, Found, Presence, Report, Requirement, Setting, Verdict},
         rule::{Rule, ValidSpec},
-        time::Moment,
+        time::{Moment, sooner},
     },
 };
 
@@ -201,13 +201,15 @@ pub fn unless_void(
         // A change of labels has brought in a report that was not looked at when the boot was stored.
         (_, None) => voids_unlisted,
     }));
+    // A void report still ages. Once it fails on its own account, that is the reason to give.
+    let voided = Finding { expires_in: finding.expires_in, ..Finding::new(BEFORE_BOOT, Verdict::Unmet) };
     if void.iter().any(|report| report.must_be_renewed()) {
-        Finding::new(BEFORE_BOOT, Verdict::Unmet)
+        voided
     } else if void.is_empty() && !is_void_as_a_whole {
         finding
     } else if has_settled {
         finding.resting_on(Basis::Waited)
     } else {
-        Finding { expires_in: settles_in, ..Finding::new(BEFORE_BOOT, Verdict::Unmet) }
+        Finding { expires_in: sooner(voided.expires_in, settles_in), ..voided }
     }
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -5,8 +7,8 @@ use crate::{
     policy::{
         evaluation::{Draft, digest},
         fixtures::*,
-        node::Disposal,
-        plan::{Context, plan},
+        node::{Disposal, Id},
+        plan::{Context, plan, plan_for},
         preview::NodeCopy,
         rule::Rule,
         status::Circles,
@@ -94,6 +96,20 @@ fn time_alone_changes_nothing_and_the_digest_stands_for_the_status() {
     let mut undated = held.clone();
     undated.rules.as_mut().unwrap()[0].dates.taint_observed_at = None;
     assert_ne!(digest(undated), digest(held));
+}
+
+#[test]
+fn a_report_from_before_the_boot_is_looked_at_again_when_it_goes_stale() {
+    let scene = Scene::new([rule("r", json!({"rejoinOn": ["Reboot"], "maxConditionAge": "1m"}))]);
+    let (mut copy, mut status) = (NodeCopy::from(node("n", "a", Some(true))), EvaluationStatus::default());
+    for boot in ["first", "second"] {
+        copy.node.boot_id = Id::parse(boot);
+        status = step(&mut copy, &status, &scene.at(10));
+    }
+    assert_eq!(why(&status), "Held by r for Up (reported before the boot).");
+    let wake_in = plan_for(scene.rules.by_name("r").unwrap(), &copy.node, copy.memory(), &scene.at(10)).wake_in;
+    assert_eq!(wake_in, Some(Duration::from_secs(50)));
+    assert_eq!(why(&step(&mut copy, &status, &scene.at(60))), "Held by r for Up (stale).");
 }
 
 #[test]
