@@ -81,7 +81,8 @@ pub async fn prepare(client: &Client, is_confirmed: bool) -> anyhow::Result<Clea
             _ => None,
         });
         let of_checks = node.results.len() + node.passes.len() + node.recheck.iter().chain(&node.recheck_seen).count();
-        let annotations = node.records.len() + node.markers.len() + node.boots.annotations().len() + of_checks;
+        let of_rules = node.records.len() + node.markers.len() + node.boots.annotations().len();
+        let annotations = of_rules + node.successes.len() + of_checks;
         let (timed_out_label, timed_out_condition) =
             (timeout_label::is_on(&node), timeout_condition::on(&node).is_some());
         (!changes.is_empty()).then(|| Leftovers {

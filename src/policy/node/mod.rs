@@ -12,6 +12,7 @@ mod placement;
 pub mod record;
 mod selector;
 mod shared;
+pub mod success;
 mod taint;
 
 use std::{
@@ -31,6 +32,7 @@ pub use record::{Began, Record};
 use record::{EXEMPT_KEY, RECORD_PREFIX};
 pub use selector::{Expression, Selector};
 use shared::SharedList;
+use success::{SUCCESS_PREFIX, Success};
 pub use taint::{Taint, TaintId};
 
 use super::{
@@ -71,6 +73,8 @@ pub struct Node {
     pub machine: Option<Digest>,
     /// The `checked` annotations, each with its rule's UID. The passes are `None` if the annotation is malformed.
     pub passes: SharedList<(Text, Option<Passes>)>,
+    /// The `succeeded` annotations, each with its requirement's key. The success is `None` if the annotation is malformed.
+    pub successes: SharedList<(Text, Option<Success>)>,
     pub disposal: Disposal,
     /// The name by which a cloud or a vendor knows the machine.
     pub provider_id: Option<Box<str>>,
@@ -155,6 +159,7 @@ impl Node {
             recheck: annotations.get(RECHECK_KEY).and_then(|request| Digest::unless_empty(request)),
             recheck_seen: annotations.get(RECHECK_SEEN_KEY).and_then(|digits| digits.parse().ok()),
             passes: under(PASSES_PREFIX).map(|(uid, value)| (uid.into(), Passes::parse(value))).collect(),
+            successes: under(SUCCESS_PREFIX).map(|(key, value)| (key.into(), Success::parse(value))).collect(),
             has_full_annotations: bytes > FULL_ANNOTATION_BYTES,
             exempt_from: annotations.get(EXEMPT_KEY).map(|rules| rules.as_str().into()),
             boots,
@@ -217,6 +222,7 @@ impl Node {
             && self.markers == other.markers
             && self.passes == other.passes
             && self.results == other.results
+            && self.successes == other.successes
             && (self.recheck, self.recheck_seen) == (other.recheck, other.recheck_seen)
             && self.machine == other.machine
             && self.is_cordoned == other.is_cordoned
@@ -284,6 +290,7 @@ impl Node {
         self.records.share_with(others.clone().map(|other| &other.records));
         self.results.share_with(others.clone().map(|other| &other.results));
         self.passes.share_with(others.clone().map(|other| &other.passes));
+        self.successes.share_with(others.clone().map(|other| &other.successes));
         self.markers.share_with(others.clone().map(|other| &other.markers));
         if let Some(other) = others.find(|other| other.resources == self.resources) {
             self.resources = other.resources.clone();

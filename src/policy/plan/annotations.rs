@@ -7,7 +7,7 @@ use super::{
     decision::{Decision, ReleaseReason},
     never_open, reboot,
     sharing::{self, Edit, RuleDecision},
-    timeout, timeout_label,
+    successes, timeout, timeout_label,
 };
 use crate::policy::{
     node::{Began, Marker, MarkerKind, Node, Record, TaintId, boot::Rejoined},
@@ -27,6 +27,7 @@ pub fn of(rule: &RuleDecision, taint: &TaintId, edit: Option<Edit>, node: &Node,
         set_record: wanted_record(rule, taint, node, context).filter(|wanted| Some(wanted) != rule.record),
         rests_on_wait: checks.iter().any(CheckEdit::rests_on_wait),
         checks,
+        successes: rule.rule.map(|own| successes::of_rule(own, node, context)).unwrap_or_default(),
         ..RuleChange::for_rule(rule.uid, rule.name)
     };
     if rule.ruling.decision == Decision::Frozen {
@@ -106,6 +107,7 @@ pub fn leftovers(node: &Node, context: &Context) -> TaintChange {
         .chain(markers)
         .chain(boots)
         .chain(of_checks)
+        .chain(successes::leftovers(node, context))
         .filter(|change| !change.is_empty());
     TaintChange::of_annotations(rules)
 }

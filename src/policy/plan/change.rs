@@ -2,7 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{checks::edits::CheckEdit, decision::ReleaseReason, timeout_condition, timeout_label};
+use super::{
+    checks::edits::CheckEdit, decision::ReleaseReason, successes::SuccessEdit, timeout_condition, timeout_label,
+};
 use crate::policy::{
     node::{
         Marker, MarkerKind, Node, Record, Taint, TaintId,
@@ -45,6 +47,7 @@ pub struct RuleChange {
     pub marks_served: bool,
     pub drop_markers: Vec<Marker>,
     pub checks: Vec<CheckEdit>,
+    pub successes: Vec<SuccessEdit>,
     pub set_boot: Option<Box<Boot>>,
     pub drop_boot: bool,
     /// Whether to add the label of a hold that has timed out.
@@ -96,6 +99,7 @@ impl RuleChange {
             marks_served: false,
             drop_markers: Vec::new(),
             checks: Vec::new(),
+            successes: Vec::new(),
             set_boot: None,
             drop_boot: false,
             adds_label: false,
@@ -115,7 +119,8 @@ impl RuleChange {
     /// The same change without what would make the annotations larger. Markers are smaller than the record that they replace.
     pub(super) fn without_growth(self) -> Self {
         let (mark, marks_served) = if self.drop_record { (self.mark, self.marks_served) } else { (None, false) };
-        Self { mark, marks_served, set_boot: None, checks: Vec::new(), rejoined: Rejoined::No, ..self }
+        let (checks, successes) = (Vec::new(), Vec::new());
+        Self { mark, marks_served, set_boot: None, checks, successes, rejoined: Rejoined::No, ..self }
     }
 
     fn new_markers(&self) -> impl Iterator<Item = Marker> {
@@ -137,6 +142,7 @@ impl RuleChange {
             && !self.marks_served
             && self.drop_markers.is_empty()
             && self.checks.is_empty()
+            && self.successes.is_empty()
             && self.set_boot.is_none()
             && !self.drop_boot
             && !self.adds_label
@@ -185,6 +191,7 @@ impl TaintChange {
             let kept = node.markers.iter().filter(|marker| !rule.drop_markers.contains(marker));
             node.markers = kept.cloned().chain(rule.new_markers()).collect();
             rule.checks.iter().for_each(|edit| edit.apply_to(node));
+            rule.successes.iter().for_each(|edit| edit.apply_to(node));
             if rule.drop_boot {
                 node.boots.remove(&rule.uid);
             }
@@ -216,6 +223,7 @@ impl TaintChange {
                     && rule.set_boot.as_deref().is_none_or(|boot| node.boots.stored(&rule.uid) == Some(boot))
                     && !(rule.drop_boot && node.boots.has_annotation(&rule.uid))
                     && rule.checks.iter().all(|edit| edit.is_applied_to(node))
+                    && rule.successes.iter().all(|edit| edit.is_applied_to(node))
                     && rule.new_markers().all(|marker| node.markers.contains(&marker))
                     && !rule.drop_markers.iter().any(|marker| node.markers.contains(marker))
             })
@@ -243,7 +251,9 @@ pub fn patch(node: &Node, changes: &[TaintChange]) -> Value {
             let boot = rule.set_boot.as_ref().and_then(|boot| serde_json::to_string(boot).ok());
             annotations.insert(format!("{BOOT_PREFIX}{}", rule.uid), boot.into());
         }
-        annotations.extend(rule.checks.iter().map(CheckEdit::annotation).map(|(key, value)| (key, value.into())));
+        let of_checks = rule.checks.iter().map(CheckEdit::annotation);
+        let of_successes = rule.successes.iter().map(SuccessEdit::annotation);
+        annotations.extend(of_checks.chain(of_successes).map(|(key, value)| (key, value.into())));
         annotations.extend(rule.new_markers().map(|marker| (marker.key(), Marker::value(&rule.name).into())));
         annotations.extend(rule.drop_markers.iter().map(|marker| (marker.key(), Value::Null)));
     }

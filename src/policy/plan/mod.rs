@@ -16,6 +16,7 @@ mod memory;
 pub mod never_open;
 pub mod reboot;
 pub mod sharing;
+mod successes;
 pub mod timeout;
 pub mod timeout_condition;
 pub mod timeout_label;

@@ -37,7 +37,7 @@ pub use trouble::{Topic, Trouble};
 use crate::{
     api::{List, RuleSpec},
     policy::{
-        node::{Node, Taint},
+        node::{Node, Taint, success::Success},
         text::{Text, nearest},
         time::Now,
     },
@@ -95,6 +95,16 @@ pub trait Requirement: Explain + Debug + Send + Sync {
     /// The agents whose pods must run on this node before it can meet the requirement.
     fn awaited<'a>(&self, _node: &Node, _setting: &Setting<'a>) -> Vec<&'a dyn Agent> {
         Vec::new()
+    }
+
+    /// The key under which the Node stores that a pod has succeeded there, if that is what the requirement asks for.
+    fn success_key(&self) -> Option<&Text> {
+        None
+    }
+
+    /// The latest such success, whether a pod shows it or the Node has it stored.
+    fn latest_success(&self, _node: &Node, _setting: &Setting) -> Option<Success> {
+        None
     }
 
     /// The reports that a finding rests on, by which a reboot tells old from new. By default there is one, with no date.

@@ -11,7 +11,8 @@ use super::{
 use crate::{
     api::{ConditionStatus, PodRequirement, PodState},
     policy::{
-        node::{Node, Selector},
+        digest::Digest,
+        node::{Node, Selector, success::Success},
         text::Text,
     },
 };
@@ -27,11 +28,14 @@ struct RequiredPod {
     selector: Text,
     labels: Selector,
     state: PodState,
+    /// Requirements that look for the same pods have the same key. It is stored, so the formula must stay as it is.
+    key: Text,
 }
 
 pub(super) fn compile(wanted: &PodRequirement) -> Arc<dyn Requirement> {
     let labels = Selector::from(&wanted.selector);
     Arc::new(RequiredPod {
+        key: Digest::of(&format!("{}/{labels}", wanted.namespace)).to_string().as_str().into(),
         name: format!("pods/{}", wanted.name).as_str().into(),
         namespace: wanted.namespace.as_str().into(),
         selector: labels.to_string().as_str().into(),
@@ -76,12 +80,14 @@ impl Requirement for RequiredPod {
         if self.state == PodState::Ready {
             return pods.examine_readiness(node, setting.now.wall);
         }
+        if let Some(success) = self.latest_success(node, setting) {
+            return Finding::new(SUCCEEDED, Verdict::Met).since(success.ended);
+        }
         match pods.best_on(&node.name, PodState::Succeeded) {
             None => Finding::new(NO_POD, Verdict::Unmet),
             Some(pod) if pod.state != Some(PodState::Succeeded) => Finding::new(NOT_SUCCEEDED, Verdict::Unmet),
             // No kubelet corrects a pod that has ended, so waiting would show nothing.
-            Some(pod) if pod.is_from_before(node) => Finding::new(OLD_POD, Verdict::Unproven),
-            Some(pod) => Finding::new(SUCCEEDED, Verdict::Met).since(pod.transition),
+            Some(_) => Finding::new(OLD_POD, Verdict::Unproven),
         }
     }
 
@@ -93,13 +99,30 @@ impl Requirement for RequiredPod {
         setting.sources.trouble(&self.id(), "PodsUnreadable")
     }
 
+    fn success_key(&self) -> Option<&Text> {
+        (self.state == PodState::Succeeded).then_some(&self.key)
+    }
+
+    fn latest_success(&self, node: &Node, setting: &Setting) -> Option<Success> {
+        let stored = node.stored_success(self.success_key()?);
+        let counts = |pod: &&Pod| pod.state == Some(PodState::Succeeded) && !pod.is_from_before(node);
+        let shown = self.best_on(node, setting).filter(counts).map(|pod| Success {
+            pod: pod.name.clone(),
+            node: node.uid.clone(),
+            created: pod.created,
+            ended: pod.date(),
+        });
+        shown.filter(|shown| stored.is_none_or(|stored| shown.is_newer_than(stored))).or_else(|| stored.cloned())
+    }
+
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
         let (name, Ok(pods)) = (self.name.clone(), self.known(setting)) else { return Vec::new() };
         if self.state == PodState::Ready {
             return vec![pods.report_readiness(name, node)];
         }
-        let ended = self.best_on(node, setting).filter(|pod| pod.state == Some(PodState::Succeeded));
-        vec![Report::Final { name, stamp: ended.map_or(0, stamp), date: ended.map(Pod::date).unwrap_or_default() }]
+        let latest = self.latest_success(node, setting).map(|success| (success.stamp(), success.ended));
+        let (stamp, date) = latest.unwrap_or_default();
+        vec![Report::Final { name, stamp, date }]
     }
 }
 
@@ -129,10 +152,4 @@ impl Explain for RequiredPod {
     fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
         self.known(setting).ok()?.is_empty().then(|| format!("No node has a {}.", self.wanted()))
     }
-}
-
-/// A number that tells one pod from the next. It is stored, so the formula must stay as it is.
-fn stamp(pod: &Pod) -> i64 {
-    let of_name = pod.name.bytes().fold(0_u32, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte.into()));
-    pod.created.0 / 1000 + i64::from(of_name)
 }

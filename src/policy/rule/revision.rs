@@ -1,6 +1,6 @@
 //! How a set of rules differs from the one before it, which says how much must be worked out again.
 
-use super::{Rule, RuleSet};
+use super::{Rule, RuleSet, ValidSpec};
 use crate::policy::text::Text;
 
 /// Rules are given by UID.
@@ -10,7 +10,7 @@ pub struct Revision {
     pub edited: Vec<Text>,
     /// The rules that have a new generation, even if they act as they did. Each needs a new status.
     pub rewritten: Vec<Text>,
-    /// Whether a rule has come or gone, or has another taint or other checks. That can matter to every other rule, and
+    /// Whether a rule has come or gone, or has another taint, or stores other results. That can matter to every other rule, and
     /// can leave annotations behind on any node.
     pub concerns_all: bool,
 }
@@ -22,14 +22,17 @@ impl Revision {
         let edited = Vec::from_iter(pairs.clone().filter(|(before, after)| !before.acts_like(after)));
         let rewritten = pairs.filter(|(before, after)| before.generation != after.generation);
         let taint = |rule: &Rule| rule.valid().map(|spec| spec.taint.clone());
-        let checks = |rule: &Rule| Vec::from_iter(rule.checks().iter().map(|check| check.key.clone()));
+        let stored = |rule: &Rule| {
+            let successes = rule.valid().into_iter().flat_map(ValidSpec::success_keys);
+            Vec::from_iter(rule.checks().iter().map(|check| &check.key).chain(successes).cloned())
+        };
         // Rules with the same check share its results, so an edit of one can put a node in debt to the others.
         let shares_a_check = |rule: &Rule| {
             let mut others = new.iter().filter(|other| other.uid != rule.uid).flat_map(Rule::checks);
             others.any(|other| rule.checks().iter().any(|own| own.key == other.key))
         };
         let matters_to_others = |(before, after): &(&Rule, &Rule)| {
-            taint(before) != taint(after) || checks(before) != checks(after) || shares_a_check(after)
+            taint(before) != taint(after) || stored(before) != stored(after) || shares_a_check(after)
         };
         Self {
             concerns_all: !added.is_empty() || kept.len() < old.iter().len() || edited.iter().any(matters_to_others),

@@ -203,6 +203,10 @@ impl ValidSpec {
         self.requirements.iter().filter_map(|requirement| requirement.source()).chain(of_checks)
     }
 
+    pub fn success_keys(&self) -> impl Iterator<Item = &Text> {
+        self.requirements.iter().filter_map(|requirement| requirement.success_key())
+    }
+
     /// What the requirements and then the checks are called, in the order of a node's findings.
     pub fn names(&self) -> impl Iterator<Item = &Text> {
         self.requirements

@@ -1,6 +1,8 @@
 use super::*;
 use crate::machines::{machine, reboot, rejoining, wait_for_boot, wait_until_older};
 
+const SUCCESS: &str = "readiness.k8s.io/succeeded-";
+
 fn needs_pod(changes: Value) -> Value {
     let entry = json!({"name": "agent", "namespace": "default", "selector": {"matchLabels": {"app": "agent"}}});
     needing(json!({"pods": [entry.with(changes)]}))
@@ -85,6 +87,74 @@ fn only_a_pod_that_has_run_to_its_end_counts_as_succeeded() {
     cluster.wait_tainted(&["deleted", "evicted", "running"]);
 }
 
+/// Deletes finished pods, as the pod garbage collector and `kubectl drain` do.
+fn clean_up(cluster: &Cluster, pods: &[&str]) {
+    pods.iter().for_each(|pod| drop(cluster.api.delete(&format!("{PODS}/{pod}")).ok()));
+}
+
+fn wait_for_success(cluster: &Cluster, node: &str, pod: &str) {
+    let stored = || {
+        let node = cluster.node(node);
+        let key = format!("{SUCCESS}{}", node.annotated(SUCCESS).first()?);
+        Some(serde_json::from_str::<Value>(node["metadata"]["annotations"][key].text()).unwrap()["pod"].clone())
+    };
+    wait_eq(stored, Some(json!(pod)));
+}
+
+#[test]
+fn a_success_outlasts_its_pod_a_restart_and_a_rename_and_goes_with_the_last_rule() {
+    let (cluster, job) = (Cluster::new(), needs_pod(json!({"state": "Succeeded"})));
+    let mut controller = cluster.controller();
+    cluster.add_node(node("serving", ""));
+    cluster.add_node(node("unlabelled", "").in_pool("none"));
+    cluster.add_rule("r", job.clone());
+    for name in ["serving", "unlabelled"] {
+        run_to_success(&cluster, name, name);
+        wait_for_success(&cluster, name, name);
+    }
+    // This is the digest of `default/app=agent`.
+    assert_eq!(cluster.node("serving").annotated(SUCCESS), ["aa80dd2c520931ca"]);
+    let history = History::start(&cluster.api);
+    run_to_success(&cluster, "again", "serving");
+    clean_up(&cluster, &["serving", "unlabelled", "again"]);
+    cluster.move_to_pool("unlabelled", "a");
+    cluster.wait_status("r", json!({"summary": {"passing": 2}}));
+    controller.kill();
+
+    let annotations = cluster.node("serving")["metadata"]["annotations"].clone();
+    cluster.add_node(node("copy", "").with(json!({"metadata": {"annotations": annotations}})));
+    let controller = cluster.controller();
+    cluster.add_rule("renamed", job);
+    cluster.delete_rule("r");
+    cluster.wait_until_gone("r");
+    cluster.wait_tainted(&["copy"]);
+    controller.wait_until_done();
+    assert!(history.states().iter().all(|state| state.name() == "copy" || !state.has_taint(KEY)));
+    wait_for_success(&cluster, "serving", "serving");
+    assert_has(&explain(&cluster, "serving"), &["pod Succeeded"]);
+
+    cluster.delete_rule("renamed");
+    cluster.wait_until_gone("renamed");
+    assert!(cluster.api.list(NODES).iter().all(|node| node.annotated(SUCCESS).is_empty()));
+}
+
+#[test]
+fn a_node_whose_other_requirement_comes_after_the_clean_up_is_released() {
+    let cluster = Cluster::new();
+    let _controller = cluster.controller();
+    let job = needs_pod(json!({"state": "Succeeded"}))["pods"].clone();
+    cluster.add_rule("r", json!({"pods": job, "enforcementMode": "bootstrap-only"}));
+    cluster.add_node(node("n", "False"));
+    run_to_success(&cluster, "job", "n");
+    wait_for_success(&cluster, "n", "job");
+    clean_up(&cluster, &["job"]);
+    wait_blockers(&cluster, "1 node held: 1 on Up (False)");
+    cluster.set("n", "Up", "True");
+    cluster.wait_tainted(&[]);
+    cluster.edit_rule("r", json!({"pods": null}));
+    wait_eq(|| cluster.node("n").annotated(SUCCESS).len(), 0);
+}
+
 #[test]
 fn a_dead_machines_pod_opens_no_gate_and_one_that_succeeded_does_not_count_after_a_reboot() {
     let cluster = Cluster::new();
@@ -106,9 +176,14 @@ fn a_dead_machines_pod_opens_no_gate_and_one_that_succeeded_does_not_count_after
     run_to_success(&cluster, "first-boot", "n");
     wait_eq(|| cluster.node("n").taint_keys().len(), 0);
 
+    // Neither the stored success nor the older of two pods may speak for the next boot.
+    wait_until_older(&cluster.api.get(&format!("{PODS}/first-boot")), 1);
+    run_to_success(&cluster, "first-boot-again", "n");
+    wait_for_success(&cluster, "n", "first-boot-again");
     reboot(&cluster, "n", "second");
     wait_for_boot(&cluster, "n", &uid, "second");
     wait_eq(|| crate::machines::stored_boot(&cluster, "n", &uid)["settling"].clone(), Value::Null);
+    clean_up(&cluster, &["first-boot-again"]);
     controller.kill();
     let controller = cluster.controller();
     cluster.wait_ready("job", "True", "Enforcing");
