@@ -144,7 +144,12 @@ pub fn printable(text: &str) -> String {
 /// The name that a misspelt one was most likely meant to be. One that differs in over a third of its letters is another name.
 pub fn nearest<'a>(known: impl Iterator<Item = &'a Text>, misspelt: &str) -> Option<&'a Text> {
     let distance = |name: &&Text| strsim::damerau_levenshtein(&name.to_lowercase(), &misspelt.to_lowercase());
-    known.min_by_key(distance).filter(|name| distance(name) * 3 <= name.len().min(misspelt.len()))
+    // Unrelated names often have one domain, so that is no likeness.
+    let letters = |name: &Text| match (name.split_once('/'), misspelt.split_once('/')) {
+        (Some((domain, one)), Some((same, other))) if domain == same => one.len().min(other.len()),
+        _ => name.len().min(misspelt.len()),
+    };
+    known.filter(|name| distance(name) * 3 <= letters(name)).min_by_key(distance)
 }
 
 /// A count with its noun, such as "1 node" or "2 nodes".
@@ -166,10 +171,11 @@ mod tests {
 
     #[test]
     fn only_a_name_that_is_close_is_suggested() {
-        let known = ["cpu", "memory", "nvidia.com/gpu"].map(Text::from);
+        let known = ["cpu", "memory", "nvidia.com/gpu", "example.com/CNIReady"].map(Text::from);
         let suggested = |count: usize, name| nearest(known[..count].iter(), name).map(|name| &**name);
         assert_eq!([suggested(3, "memroy"), suggested(3, "nvida.com/GPU")], [Some("memory"), Some("nvidia.com/gpu")]);
-        assert_eq!(suggested(2, "nvidia.com/gpu"), None);
+        assert_eq!([suggested(2, "nvidia.com/gpu"), suggested(4, "example.com/AgentReady")], [None; 2]);
+        assert_eq!(suggested(4, "example.com/CNIRedy"), Some("example.com/CNIReady"));
     }
 
     #[test]

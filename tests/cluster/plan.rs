@@ -142,3 +142,29 @@ fn plan_flags_conflicts_empty_selections_and_misspelt_conditions() {
         &["The nearest that some do is example.com/NetworkReady.", "Dry run: would add 1 taint and remove 0 taints"],
     );
 }
+
+#[test]
+fn plan_on_all_the_samples_says_each_thing_once_and_only_if_it_helps() {
+    let cluster = Cluster::new();
+    cluster.add_node(node("n", ""));
+    cluster.set("n", "example.com/CNIReady", "True");
+    let samples = std::fs::read_dir(format!("{ROOT}/config/samples")).unwrap();
+    let files = sorted(samples.map(|file| format!("-f {}", file.unwrap().path().display()))).join(" ");
+    let text = cluster.kubectl(&format!("readiness plan {files}")).ok();
+    let prose = Vec::from_iter(text.split_whitespace()).join(" ");
+    for once in [
+        "The selector pool=autoscaled matches no node. The same goes for agent.",
+        "DaemonSet kube-system/ebs-csi-node does not exist",
+        "No node has the CSI driver ebs.csi.aws.com. The same goes for ebs-vendor-taint.",
+        "No node reports example.com/SecurityAgentReady.",
+    ] {
+        assert_eq!(prose.matches(once).count(), 1, "{once} in {text}");
+    }
+    // The pools that would have these are empty, and the detector's conditions have a `defaultStatus`.
+    for useless in ["The nearest", "No node advertises", "example.com/AgentReady", "KernelDeadlock", "1 taints"] {
+        assert!(!prose.contains(useless), "{useless} in {text}");
+    }
+    let rules = parsed(cluster.kubectl(&format!("readiness plan {files} -o json")))["rules"].clone();
+    let agent = rules.items().iter().find(|rule| rule["name"] == "agent").unwrap();
+    assert_eq!(agent["warnings"], json!(["The selector pool=autoscaled matches no node."]));
+}

@@ -20,7 +20,7 @@ use crate::{
         Answer,
         facts::Facts,
         history::GoneNode,
-        layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age},
+        layout::{BAD, CAUTION, GOOD, PLAIN, Page, STRONG, age, some_of},
         leader::Leader,
         requests::list_nodes,
         unowned::{AwaitedLabels, Unowned},
@@ -60,6 +60,9 @@ struct RuleView {
     selected: bool,
     #[serde(skip)]
     is_invalid: bool,
+    /// Why the rule would not release the node even if that passed.
+    #[serde(skip)]
+    idle_state: Option<&'static str>,
     /// Whether the taint is on the node on this rule's account, with a record or without.
     held: bool,
     taint: Option<String>,
@@ -166,6 +169,15 @@ async fn read_node(client: &Client, name: &str) -> anyhow::Result<Option<Dynamic
     }
 }
 
+fn idle_state(rule: &Rule, context: &Context) -> Option<&'static str> {
+    match rule.valid() {
+        _ if rule.terminating => None,
+        None => Some("invalid"),
+        Some(spec) if spec.is_enforced() || spec.bypassed_for(context.now.wall).is_some() => None,
+        Some(spec) => Some(if spec.dry_run { "in dry run" } else { "suspended" }),
+    }
+}
+
 impl Subject<'_> {
     fn rule(&self, rule: &Rule) -> RuleView {
         let (node, memory, context) = (&self.copy.node, self.copy.memory(), &self.context);
@@ -187,6 +199,7 @@ impl Subject<'_> {
             name: rule.name.clone(),
             selected,
             is_invalid: rule.valid().is_none(),
+            idle_state: idle_state(rule, context),
             held: record.is_some() || is_unrecorded,
             taint: rule.valid().map(|spec| &spec.taint).or(record.map(|record| &record.taint)).map(ToString::to_string),
             held_seconds: record.map(|record| context.now.wall.since(node.held_since(record)).as_secs()),
@@ -211,6 +224,7 @@ impl Subject<'_> {
             name: record.rule.clone(),
             selected: false,
             is_invalid: false,
+            idle_state: None,
             held: true,
             taint: Some(record.taint.to_string()),
             held_seconds: Some(self.context.now.wall.since(node.held_since(record)).as_secs()),
@@ -225,6 +239,26 @@ impl Subject<'_> {
     }
 }
 
+impl Explanation {
+    /// Someone who reads no further must still learn of each taint, and that a rule is not going to lift its own.
+    fn write_headline(&self, page: &mut Page) {
+        let describe = |rule: &RuleView| match rule.idle_state {
+            Some(state) => format!("{} ({state})", rule.name),
+            None => rule.name.to_string(),
+        };
+        let holders = Vec::from_iter(self.rules.iter().filter(|rule| rule.held).map(describe));
+        let ownerless = self.unowned.iter().filter(|unowned| unowned.idle_rules.is_empty());
+        let taints = some_of(&Vec::from_iter(ownerless.map(|unowned| &unowned.taint)));
+        let held = format!("{} is held by {}: {}.", self.node, counted(holders.len(), "rule"), holders.join(", "));
+        match (holders.is_empty(), taints.is_empty()) {
+            (true, true) => page.say(GOOD, &format!("No rule holds {}.", self.node)),
+            (true, false) => page.say(CAUTION, &format!("No rule holds {}, but it carries {taints}.", self.node)),
+            (false, true) => page.say(BAD, &held),
+            (false, false) => page.say(BAD, &format!("{held} It also carries {taints}.")),
+        }
+    }
+}
+
 impl Answer for Explanation {
     fn write(&self, page: &mut Page) {
         if let Some(seconds) = self.unreachable_seconds {
@@ -236,20 +270,16 @@ impl Answer for Explanation {
             );
             page.gap();
         }
-        let holders: Vec<_> = self.rules.iter().filter(|rule| rule.held).map(|rule| &*rule.name).collect();
-        match holders.len() {
-            0 => {
-                page.say(if self.unowned.is_empty() { GOOD } else { CAUTION }, &format!("No rule holds {}.", self.node))
-            }
-            count => {
-                page.say(BAD, &format!("{} is held by {}: {}.", self.node, counted(count, "rule"), holders.join(", ")))
-            }
-        }
+        self.write_headline(page);
         self.unknown_exemptions.iter().for_each(|exemption| exemption.write(page));
         for unowned in &self.unowned {
-            let fate = if unowned.awaits_label() { "yet" } else { "and nothing will lift" };
+            let fate = match (unowned.awaits_label(), unowned.idle_rules.is_empty()) {
+                (true, _) => "no rule owns yet",
+                (false, true) => "no rule owns and nothing will lift",
+                (false, false) => "nothing will lift",
+            };
             page.gap();
-            page.say(CAUTION, &format!("It carries {}, which no rule owns {fate}.", unowned.taint));
+            page.say(CAUTION, &format!("It carries {}, which {fate}.", unowned.taint));
             unowned.write_advice(page, &self.node);
         }
         for rule in self.rules.iter().filter(|rule| rule.missing_labels.is_empty()) {

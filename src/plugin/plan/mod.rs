@@ -184,6 +184,22 @@ impl Plan {
     pub fn has_warnings(&self) -> bool {
         !self.warnings.is_empty() || self.rules.iter().any(|rule| !rule.warnings.is_empty())
     }
+
+    /// A remark that several rules have stands under the first of them, and names the others.
+    fn said_under<'a>(
+        &'a self,
+        rule: &'a RulePlan,
+        remarks: fn(&RulePlan) -> &Vec<String>,
+    ) -> impl Iterator<Item = String> + 'a {
+        remarks(rule).iter().filter_map(move |remark| {
+            let sharers = self.rules.iter().filter(|other| remarks(other).contains(remark));
+            match Vec::from_iter(sharers.map(|other| &other.name)).split_first()? {
+                (first, _) if **first != rule.name => None,
+                (_, []) => Some(remark.clone()),
+                (_, others) => Some(format!("{remark} The same goes for {}.", some_of(others))),
+            }
+        })
+    }
 }
 
 impl Answer for Plan {
@@ -202,8 +218,8 @@ impl Answer for Plan {
                 STRONG,
                 &format!("Rule {name} ({action}) selects {} and would hold {}", counted(*matched, "node"), held.len()),
             );
-            rule.warnings.iter().for_each(|warning| page.item(CAUTION, "  Warning:  ", warning));
-            rule.notes.iter().for_each(|note| page.item(PLAIN, "  Note:     ", note));
+            self.said_under(rule, |rule| &rule.warnings).for_each(|text| page.item(CAUTION, "  Warning:  ", &text));
+            self.said_under(rule, |rule| &rule.notes).for_each(|text| page.item(PLAIN, "  Note:     ", &text));
             let lists = [
                 ("Taint:", &rule.taint),
                 ("Adopt:", &rule.adopt),

@@ -27,7 +27,8 @@ pub fn of_rule(rule: &Rule, counts: &Counts, fleet: &[&Node], facts: &Facts, age
     let unprovided = spec.requirements.iter().filter(|requirement| {
         !agents.changed.iter().any(|blueprint| requirement.interest_in(blueprint, &setting) == Interest::Awaits)
     });
-    let of_requirements = unprovided.filter_map(|requirement| requirement.warning(fleet, &setting));
+    let absences = unprovided.filter_map(|requirement| requirement.absence(fleet, &setting));
+    let absences = absences.filter(|absence| absence.is_worth_a_warning(counts.summary.matched > 0));
     let others = [
         rule.terminating.then(|| "The rule is being deleted, and applying it does not stop that.".to_owned()),
         spec.suspend.then(|| "The rule is suspended, so it neither taints nor releases.".to_owned()),
@@ -50,7 +51,7 @@ pub fn of_rule(rule: &Rule, counts: &Counts, fleet: &[&Node], facts: &Facts, age
         .into_iter()
         .flatten()
         .chain(of_spec)
-        .chain(of_requirements)
+        .chain(absences.map(|absence| absence.to_string()))
         .chain(missing_templates(spec, agents))
         .chain(of_nodes)
         .collect()

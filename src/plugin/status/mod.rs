@@ -155,6 +155,10 @@ impl Answer for Overview {
             (_, 0) if stuck > 0 => page
                 .say(BAD, &format!("{} tainted on no rule's account, out of {}.", counted(stuck, "node"), self.nodes)),
             (_, 0) => page.say(GOOD, &format!("No node is held, out of {}.", self.nodes)),
+            (_, held) if stuck > 0 => {
+                let (held, all) = (counted(held, "node"), self.nodes);
+                page.say(BAD, &format!("{held} held, and {stuck} tainted on no rule's account, out of {all}."));
+            }
             (_, held) => page.say(BAD, &format!("{} held, out of {}.", counted(held, "node"), self.nodes)),
         }
         self.rules.iter().for_each(|rule| rule.write_trouble(page, &self.lease));

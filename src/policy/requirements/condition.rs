@@ -2,13 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Basis, Explain, Finding, Found, Report, Requirement, Setting, Verdict, warn_unless_among};
+use super::{Absence, Basis, Explain, Finding, Found, Report, Requirement, Setting, Verdict};
 use crate::{
     api::{ConditionRequirement, ConditionStatus, RuleSpec, syntax},
-    policy::{
-        node::Node,
-        text::{Text, nearest},
-    },
+    policy::{node::Node, text::Text},
 };
 
 const NOT_REPORTED: Found = Found::absent("not reported");
@@ -101,10 +98,9 @@ impl Explain for RequiredCondition {
         self.default
     }
 
-    fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {
+    fn absence(&self, fleet: &[&Node], _: &Setting) -> Option<Absence> {
         let reported = fleet.iter().flat_map(|node| &node.conditions).map(|condition| &condition.type_);
-        // With a `defaultStatus` the author expects nodes that report nothing, so only a likely misspelling is worth a word.
-        let is_expected = self.default != ConditionStatus::Unknown && nearest(reported.clone(), &self.type_).is_none();
-        if is_expected { None } else { warn_unless_among(reported, "reports", &self.type_) }
+        let absence = Absence::unless_among(reported, "reports", &self.type_)?;
+        Some(Absence { is_expected: self.default != ConditionStatus::Unknown, ..absence })
     }
 }

@@ -3,9 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
-    Explain, Finding, Found, Requirement, Setting, Trouble, Verdict,
+    Absence, Explain, Finding, Found, Requirement, Setting, Trouble, Verdict,
     sources::{SourceId, State},
-    warn_unless_among,
 };
 use crate::{
     api::{ConditionStatus, CsiDriverRequirement},
@@ -85,9 +84,9 @@ impl Explain for RequiredDriver {
         })
     }
 
-    fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
+    fn absence(&self, _: &[&Node], setting: &Setting) -> Option<Absence> {
         let State::CsiNodes(all) = setting.sources.get(&SourceId::CsiNodes)? else { return None };
-        warn_unless_among(all.0.values().flat_map(|found| &found.drivers), "has the CSI driver", &self.driver)
+        Absence::unless_among(all.0.values().flat_map(|found| &found.drivers), "has the CSI driver", &self.driver)
     }
 }
 

@@ -6,9 +6,8 @@ use std::{
 };
 
 use super::{
-    Explain, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
+    Absence, Explain, Finding, Found, Report, Requirement, Setting, Trouble, Verdict,
     sources::{Affected, SourceId, State},
-    warn_unless_among,
 };
 use crate::{
     api::{ConditionStatus, DeviceRequirement},
@@ -173,9 +172,9 @@ impl Explain for RequiredDevices {
         ))
     }
 
-    fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
+    fn absence(&self, _: &[&Node], setting: &Setting) -> Option<Absence> {
         let drivers = known(&self.id(), setting).ok()?.pools_by_node.values().flatten().map(|pool| &pool.driver);
-        warn_unless_among(drivers, "has devices of the driver", &self.driver)
+        Absence::unless_among(drivers, "has devices of the driver", &self.driver)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a requirement can tell people. Status and the plugin read this, and no decision about a node does.
 
-use super::{Blueprint, Found, Interest, Setting, sources::SourceId};
+use super::{Absence, Blueprint, Found, Interest, Setting, sources::SourceId};
 use crate::{
     api::ConditionStatus,
     policy::{node::Node, text::Text},
@@ -68,8 +68,8 @@ pub trait Explain {
             .or_else(|| self.details(node, setting))
     }
 
-    /// A sign, taken from the whole fleet, that the requirement is written wrongly.
-    fn warning(&self, _fleet: &[&Node], _setting: &Setting) -> Option<String> {
+    /// What the requirement asks for, if no node in the fleet has it.
+    fn absence(&self, _fleet: &[&Node], _setting: &Setting) -> Option<Absence> {
         None
     }
 }

@@ -3,6 +3,7 @@
 //! Each kind is one file that implements [`Requirement`] and [`Explain`], and is named once in [`from_spec`]. A kind that
 //! reads something other than the Node also has a source, which [`sources`] lists and `cluster::sources` follows.
 
+mod absence;
 mod agent;
 mod blueprint;
 pub mod check_facts;
@@ -25,8 +26,9 @@ pub mod sources;
 mod trouble;
 mod unknown_field;
 
-use std::{collections::BTreeSet, fmt::Debug, sync::Arc, time::Duration};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
+pub use absence::Absence;
 pub use agent::Agent;
 pub use blueprint::{Blueprint, Interest};
 pub use explain::Explain;
@@ -38,7 +40,7 @@ use crate::{
     api::{List, RuleSpec},
     policy::{
         node::{Node, Taint, success::Success},
-        text::{Text, nearest},
+        text::Text,
         time::Now,
     },
 };
@@ -111,13 +113,6 @@ pub trait Requirement: Explain + Debug + Send + Sync {
     fn reports(&self, _node: &Node, _setting: &Setting) -> Vec<Report> {
         vec![Report::Undated(self.name().clone())]
     }
-}
-
-/// A name that no node has is often misspelt, so the warning about it gives the nearest one that some node does have.
-fn warn_unless_among<'a>(known: impl Iterator<Item = &'a Text>, verb: &str, wanted: &Text) -> Option<String> {
-    let known: BTreeSet<_> = known.collect();
-    let hint = nearest(known.iter().copied(), wanted).map(|nearest| format!(" The nearest that some do is {nearest}."));
-    (!known.contains(wanted)).then(|| format!("No node {verb} {wanted}.{}", hint.unwrap_or_default()))
 }
 
 /// All that a requirement may read besides the node.

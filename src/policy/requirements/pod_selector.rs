@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    Blueprint, Explain, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
+    Absence, Blueprint, Explain, Finding, Found, Interest, Report, Requirement, Setting, Trouble, Verdict,
     pods::{NO_POD, OLD_POD, OLD_POD_ADVICE, PODS_NOT_LOADED, PODS_UNREADABLE, Pod, Pods},
     sources::{SourceId, State},
 };
@@ -149,7 +149,7 @@ impl Explain for RequiredPod {
         Some(format!("kubectl describe pod -n {} {}", self.namespace, self.best_on(node, setting)?.name))
     }
 
-    fn warning(&self, _: &[&Node], setting: &Setting) -> Option<String> {
-        self.known(setting).ok()?.is_empty().then(|| format!("No node has a {}.", self.wanted()))
+    fn absence(&self, _: &[&Node], setting: &Setting) -> Option<Absence> {
+        self.known(setting).ok()?.is_empty().then(|| Absence::of(format!("has a {}", self.wanted())))
     }
 }

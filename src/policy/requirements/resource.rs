@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Explain, Finding, Found, Requirement, Setting, Verdict, device, sources::SourceId, warn_unless_among};
+use super::{Absence, Explain, Finding, Found, Requirement, Setting, Verdict, device, sources::SourceId};
 use crate::{
     api::{
         ConditionStatus, ResourceRequirement,
@@ -117,7 +117,11 @@ impl Explain for RequiredResource {
         })
     }
 
-    fn warning(&self, fleet: &[&Node], _: &Setting) -> Option<String> {
-        warn_unless_among(fleet.iter().flat_map(|node| node.resources.allocatable.keys()), "advertises", &self.resource)
+    fn absence(&self, fleet: &[&Node], _: &Setting) -> Option<Absence> {
+        Absence::unless_among(
+            fleet.iter().flat_map(|node| node.resources.allocatable.keys()),
+            "advertises",
+            &self.resource,
+        )
     }
 }

@@ -65,10 +65,30 @@ fn a_node_that_arrives_with_the_taint_of_a_rule_that_is_not_live_is_named_and_co
         let status = cluster.kubectl("readiness status --exit-code");
         assert_has(&status.stdout, &["1 node tainted on no rule's account", &format!("of-{name}"), &cause]);
         assert_eq!(status.code, 3);
-        assert_has(&explain(&cluster, &format!("of-{name}")), &[&cause]);
+        let explained = explain(&cluster, &format!("of-{name}"));
+        assert_has(&explained, &[&format!("of-{name} is held by 1 rule: {name} ({state})."), &cause]);
+        assert!(!explained.contains("no rule owns"), "{explained}");
         cluster.kubectl(&format!("readiness bypass {name} --for 1h")).ok();
         cluster.wait_tainted(&[]);
         controller.wait_metric("unowned_taints", 0);
+    }
+}
+
+#[test]
+fn a_headline_leaves_out_no_taint_and_says_that_a_holder_is_suspended() {
+    let (cluster, stray) = (Cluster::new(), "readiness.k8s.io/stray");
+    let _controller = cluster.controller();
+    cluster.add_rule("r", json!({}));
+    cluster.add_node(node("held", "False").tainted(&[stray]));
+    cluster.add_node(node("passing", "True").tainted(&[stray]));
+    cluster.wait_tainted(&["held"]);
+    cluster.edit_rule("r", json!({"suspend": true}));
+    for (command, headline) in [
+        ("explain held", format!("held is held by 1 rule: r (suspended). It also carries {stray}:NoSchedule.")),
+        ("explain passing", format!("No rule holds passing, but it carries {stray}:NoSchedule.")),
+        ("status", "1 node held, and 2 tainted on no rule's account, out of 2.".to_owned()),
+    ] {
+        assert_eq!(cluster.kubectl(&format!("readiness {command}")).ok().lines().next(), Some(&*headline));
     }
 }
 
