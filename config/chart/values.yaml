@@ -23,7 +23,7 @@ nodeReadinessRules: []
 #     template: {spec: {containers: [{name: burn, image: your-test}]}}
 podTemplates: []
 # Before `helm uninstall` removes the controller, a Job deletes those rules and waits until their nodes are released.
-# Afterwards another deletes the NodeReadinessEvaluations.
+# It refuses while there is any other rule. Afterwards a second Job deletes the NodeReadinessEvaluations.
 uninstallHook:
   enabled: true
   # Keep this below Helm's own --timeout, which is 5 minutes.

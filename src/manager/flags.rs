@@ -123,9 +123,9 @@ pub struct Flags {
 pub enum Command {
     /// Print the CustomResourceDefinitions
     Crd,
-    /// Delete these rules, and wait until a running controller has released their nodes
+    /// Delete these rules, and wait until a running controller has released their nodes. Refuses if another rule would be left
     DeleteRules {
-        #[arg(required = true, value_name = "RULE", value_parser = rule_name)]
+        #[arg(value_name = "RULE", value_parser = rule_name)]
         names: Vec<String>,
     },
     /// Delete every NodeReadinessEvaluation, once no controller is left to keep them true

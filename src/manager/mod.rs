@@ -7,7 +7,7 @@ use std::{path::Path, process::ExitCode, sync::Arc, time::Instant};
 
 use anyhow::anyhow;
 use clap::Parser;
-use kube::Client;
+use kube::{Client, Config};
 use tokio::{sync::Mutex, task::JoinSet};
 
 use crate::{
@@ -31,7 +31,7 @@ pub fn run_controller() -> ExitCode {
     process::run(1, async {
         match &flags.command {
             Some(Command::Crd) => process::print(&api::crd_yaml()?)?,
-            Some(Command::DeleteRules { names }) => delete_rules::run(&start_hook(&flags)?, names).await?,
+            Some(Command::DeleteRules { names }) => return delete_rules::run(&start_hook(&flags)?, names).await,
             Some(Command::DeleteEvaluations) => {
                 let client = start_hook(&flags)?;
                 let names = evaluations::names(&client).await?;
@@ -44,10 +44,15 @@ pub fn run_controller() -> ExitCode {
     })
 }
 
-/// Starts the log and connects, for a command that the chart runs at an uninstall.
+/// Connects, for a command that the chart runs at an uninstall.
 fn start_hook(flags: &Flags) -> anyhow::Result<Client> {
+    client::connect(start(flags)?, CONTROLLER_NAME, Options::default())
+}
+
+/// Starts the log, and finds the cluster.
+fn start(flags: &Flags) -> anyhow::Result<Config> {
     logging::start(flags.zap_log_level, flags.log_format());
-    client::connect(kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?, CONTROLLER_NAME, Options::default())
+    kubeconfig::load(given(&flags.kubeconfig).map(Path::new))
 }
 
 /// Where the ConfigMap of the taints' keys is kept. The order is upstream's.
@@ -64,8 +69,7 @@ fn given(value: &Option<String>) -> Option<&str> {
 
 async fn run(flags: &Flags) -> anyhow::Result<()> {
     let (started, stop) = (Instant::now(), process::stop_signal()?);
-    logging::start(flags.zap_log_level, flags.log_format());
-    let config = kubeconfig::load(given(&flags.kubeconfig).map(Path::new))?;
+    let config = start(flags)?;
     tracing::info!("{CONTROLLER_NAME} {VERSION} is starting against {}", config.cluster_url);
     if !flags.without_effect().is_empty() {
         tracing::warn!("these flags are accepted and have no effect: {}", flags.without_effect().join(", "));

@@ -96,6 +96,11 @@ fn the_chart_runs_on_the_hosts_network_with_no_automounted_token_or_certificate_
     }
 
     wait_eq(|| cluster.api.list(EVALUATIONS).len(), NODE_NAMES.len());
+    cluster.add_rule("from-a-file", json!({"taint": {"key": "readiness.k8s.io/other"}}));
+    let refusal = cluster.helm("uninstall gate -n gates --timeout=90s").failure();
+    assert_has(&refusal, &["Nothing has been deleted", "kubectl delete nodereadinessrules from-a-file"]);
+    assert_eq!(cluster.tainted().len(), NODE_NAMES.len());
+    cluster.kubectl("delete nodereadinessrules from-a-file").ok();
     cluster.helm("uninstall gate -n gates --timeout=90s").ok();
     assert_eq!([cluster.tainted().len(), cluster.api.list(RULES).len(), cluster.api.list(EVALUATIONS).len()], [0; 3]);
 }

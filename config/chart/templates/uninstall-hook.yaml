@@ -1,13 +1,14 @@
-{{- /* Helm deletes the controller before the rules, which would strand their taints. This Job deletes the rules first. */}}
+{{- /* Helm deletes the controller before the rules, which would strand their taints. This Job deletes the rules first.
+It also runs for a release that has none, because it refuses while a rule from elsewhere would be left behind. */}}
 {{- $rules := list }}
 {{- range .Values.nodeReadinessRules }}
 {{- if get ((.metadata | default dict).annotations | default dict) "helm.sh/resource-policy" | ne "keep" }}
 {{- $rules = append $rules (toString .name) }}
 {{- end }}
 {{- end }}
-{{- if and $rules (include "nrr.value" (list . "uninstallHook.enabled" true) | eq "true") }}
+{{- if include "nrr.value" (list . "uninstallHook.enabled" true) | eq "true" }}
 {{- $name := printf "%s-delete-rules" (include "nrr.fullname" . | trunc 50 | trimSuffix "-") }}
-{{- if .Values.rbac.create }}
+{{- if and $rules .Values.rbac.create }}
 {{- /* The controller's account has this right only while the hook runs. */}}
 {{- $asHook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -41,11 +42,16 @@ metadata:
   labels: {{ include "nrr.labels" . }}
   annotations:
     helm.sh/hook: pre-delete
-    # A Job that has failed stays, for its events.
+    helm.sh/hook-output-log-policy: hook-failed
+    # A Job that has failed stays, for its events and its log.
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
   activeDeadlineSeconds: {{ include "nrr.value" (list . "uninstallHook.timeoutSeconds" 280) }}
   backoffLimit: 3
+  # The command exits with 3 when it refuses, and another try would only keep the user waiting.
+  podFailurePolicy:
+    rules:
+      - {action: FailJob, onExitCodes: {operator: In, values: [3]}}
   template:
     metadata: {{- include "nrr.hookPodMetadata" . | nindent 6 }}
     spec:

@@ -6,7 +6,7 @@ use futures::Stream;
 use kube::{
     Api, Client,
     api::{DeleteParams, ListParams, Patch, PatchParams},
-    core::ObjectMeta,
+    core::{ObjectMeta, PartialObjectMeta},
     runtime::watcher,
 };
 use serde::Serialize;
@@ -19,7 +19,7 @@ use super::{
     list,
     watch::{self, Watched},
 };
-use crate::api::{API_VERSION, FINALIZER, RuleStatus};
+use crate::api::{API_VERSION, FINALIZER, NodeReadinessRule, RuleStatus};
 
 /// Whole rules come in small pages, because a status can be a megabyte.
 const WHOLE_PAGE: u32 = 10;
@@ -45,6 +45,13 @@ pub async fn list<T>(client: &Client, keep: impl FnMut(StoredRule) -> T) -> Resu
 pub async fn list_metadata(client: &Client) -> Result<Vec<ObjectMeta>, Error> {
     let (api, params) = (Api::<RuleMetadata>::all(client.clone()), ListParams::default().limit(METADATA_PAGE));
     list::list(&api, params, |rule| rule.metadata).await.map_err(cannot_list)
+}
+
+/// Lists the rules with their labels and annotations, which [`list_metadata`] leaves out.
+pub async fn list_whole_metadata(client: &Client) -> Result<Vec<ObjectMeta>, Error> {
+    let api = Api::<PartialObjectMeta<NodeReadinessRule>>::all(client.clone());
+    let without_managers = |rule: PartialObjectMeta<_>| ObjectMeta { managed_fields: None, ..rule.metadata };
+    list::list(&api, ListParams::default().limit(WHOLE_PAGE), without_managers).await.map_err(cannot_list)
 }
 
 pub fn watch_metadata(client: &Client) -> impl Stream<Item = Watched<RuleMetadata>> + use<> {

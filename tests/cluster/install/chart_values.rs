@@ -125,14 +125,15 @@ fn evaluations_are_on_and_the_log_is_json_unless_the_values_say_otherwise() {
     let flags = |chart: &Rendered| chart.pod()["containers"][0]["args"].to_string();
     let usual = Rendered::with(json!({}));
     assert_has(&flags(&usual), &["--enable-node-readiness-evaluation=true", "--zap-devel=false"]);
-    assert_eq!((usual.names("Job"), usual.all("MutatingAdmissionPolicy").len()), (vec!["F-delete-evaluations"], 0));
+    assert_eq!(usual.names("Job"), ["F-delete-evaluations", "F-delete-rules"]);
+    assert_eq!(usual.all("MutatingAdmissionPolicy").len(), 0);
     let other = Rendered::with(json!({
         "nodeReadinessEvaluation": {"enabled": false},
         "controller": {"logging": {"development": true}},
         "mutatingAdmissionPolicy": {"enabled": true, "configMapName": "own", "reinvocationPolicy": "IfNeeded"},
     }));
     assert_has(&flags(&other), &["--enable-node-readiness-evaluation=false", "--zap-devel=true"]);
-    assert_eq!(other.names("Job"), [""; 0]);
+    assert_eq!(other.names("Job"), ["F-delete-rules"]);
     assert_eq!(other.all("MutatingAdmissionPolicy")[0]["spec"]["reinvocationPolicy"], "IfNeeded");
     assert_eq!(other.all("MutatingAdmissionPolicyBinding")[0]["spec"]["paramRef"]["name"], "own");
 }

@@ -31,6 +31,7 @@ fn the_releases_rules_go_and_their_nodes_are_released_before_the_controller_goes
     cluster.add_node(node("dead", "").in_pool("b").tainted(&["node.kubernetes.io/unreachable"]));
     let mut controller = run_as_deployed(&cluster, "gates", "gate-node-readiness-controller-manager");
     cluster.add_rule("other", json!({"nodeSelector": on_pool("none")}));
+    cluster.kubectl("annotate nrr other helm.sh/resource-policy=keep").ok();
     ["r", "kept"].iter().for_each(|name| cluster.wait_status(name, json!({"summary": {"held": 1}})));
     wait_eq(|| cluster.api.list(EVALUATIONS).len(), 2);
     controller.terminate();
@@ -66,6 +67,39 @@ fn the_releases_rules_go_and_their_nodes_are_released_before_the_controller_goes
         .kubectl("get -n gates -o name deployments,jobs,serviceaccounts,clusterroles,clusterrolebindings,flowschemas")
         .ok();
     assert!(!left.contains("gate-node-readiness-controller"), "{left}");
+}
+
+#[test]
+fn an_uninstall_is_refused_before_anything_goes_while_a_rule_from_a_file_exists() {
+    for own_rules in [&["kept", "r"][..], &[]] {
+        let cluster = Cluster::bare();
+        let _components = (cluster.scheduler(), cluster.controller_manager("deployment,replicaset,job"));
+        cluster.add_node(node("n", "False"));
+        install(&cluster, if own_rules.is_empty() { "--set-json=nodeReadinessRules=[]" } else { "" });
+        ["from-a-file", "too"].iter().for_each(|name| drop(cluster.add_rule(name, json!({}))));
+
+        let refusal = std::thread::scope(|scope| {
+            let uninstall = scope.spawn(|| cluster.helm("uninstall gate -n gates --timeout=90s"));
+            let is_hook = |pod: &Value| pod.name().contains("delete-rules");
+            let pod = wait_for("the hook's pod", || cluster.api.list(PODS).into_iter().find(is_hook));
+            let mut hook = start_hook(&cluster, &pod);
+            let code = wait_for("the hook", || hook.exit_status()).code().unwrap();
+            let ended = exited(code, "").with(json!({"phase": "Failed"}));
+            cluster.api.patch(&format!("{PODS}/{}/status", pod.name()), &json!({"status": ended}));
+            // With one failed pod the Job would otherwise try again, and Helm would wait for its timeout.
+            assert_has(&uninstall.join().unwrap().failure(), &["delete-rules"]);
+            let job = cluster.api.list("/apis/batch/v1/jobs").remove(0);
+            assert_eq!(job.condition("Failed")["reason"], "PodFailurePolicy");
+            hook.log()
+        });
+        assert_has(&refusal, &["Nothing has been deleted", "kubectl delete nodereadinessrules from-a-file too"]);
+        let staying =
+            cluster.api.list(RULES).into_iter().filter(|rule| rule["metadata"]["deletionTimestamp"].is_null());
+        assert_eq!((staying.count(), cluster.api.list("/apis/apps/v1/deployments").len()), (2 + own_rules.len(), 2));
+        // Helm now takes the release to be half gone, and this is the way back that the manual gives.
+        cluster.helm("rollback gate 1 -n gates").ok();
+        cluster.helm("upgrade gate config/chart -n gates --reuse-values").ok();
+    }
 }
 
 #[test]
