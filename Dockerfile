@@ -5,6 +5,8 @@ ARG RUNTIME_IMAGE=scratch
 # The compiler always runs on the builder's own processor, so a build for another one needs no emulation.
 FROM --platform=${BUILDPLATFORM} ${BUILD_IMAGE} AS build
 ARG TARGETARCH
+# This puts the list of crates in each binary, where a scanner of images finds it.
+RUN cargo install --locked cargo-auditable@0.7.7
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
 COPY src src
@@ -21,7 +23,7 @@ RUN set -e; \
         apt-get update; \
         apt-get install --yes --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
     fi; \
-    RUSTFLAGS=$flags cargo install --locked --path . --root /out --target "$target" \
+    RUSTFLAGS=$flags cargo auditable install --locked --path . --root /out --target "$target" \
         --bin node-readiness-controller --bin readiness-condition-reporter
 
 FROM ${RUNTIME_IMAGE} AS reporter

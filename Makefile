@@ -1,3 +1,5 @@
+# Cargo.toml is the one place where the version is set.
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 CONTAINER_TOOL ?= docker
 KUBECTL ?= kubectl
 # The kustomization to deploy and undeploy, relative to this directory.
@@ -15,15 +17,22 @@ CHART_FILES := $(addprefix config/,rbac/controller.yaml rbac/users.yaml manager/
 	components/inject-tolerations/configmap-role.yaml)
 SCRIPTS := $(wildcard .ci/*) config/deploy config/dist config/image tests/e2e/isolate tests/e2e/boot
 WITH_TOOLS := PATH="$(CURDIR)/.tools/bin:$$PATH"
+VERSION_LABEL := --label org.opencontainers.image.version=$(VERSION)
 need_image = $(if $(IMG),,$(error Set IMG to your image, as REPOSITORY:TAG))
 
-.PHONY: help tools demo sandbox test build-tests test-week test-cluster test-unit simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
+.PHONY: help version tools release-tools demo sandbox test build-tests test-week test-cluster test-unit simulate e2e test-promtool test-upgrade test-install lint bench chaos crds dist image reporter-image deploy undeploy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-16s%s\n", $$1, $$2}' Makefile
 
+version: ## Print the version
+	@echo $(VERSION)
+
 tools: ## Install the control plane, kubectl and Helm in .tools
 	@.ci/install-tools
+
+release-tools: tools
+	@.ci/install-tools release
 
 demo: tools ## Watch a node be held and released on a throwaway cluster
 	@cargo build --locked --bins --example demo
@@ -76,7 +85,7 @@ test-promtool: tools ## Check the metrics and the alerts; needs promtool
 test-upgrade: tools ## Hand a live cluster from each release to this build and back; needs git history
 	cargo test --locked --test cluster -- --ignored --test-threads=4 upgrade::
 
-test-install: tools ## Check `cargo install` from a path and from git, and `make dist`; takes minutes
+test-install: release-tools ## Check `cargo install` from a path and from git, and `make dist`; takes minutes
 	cargo test --locked --test cluster -- --ignored --test-threads=1 packaging::
 
 lint: tools ## Check formatting and dependencies, and run clippy, shellcheck and actionlint
@@ -94,23 +103,24 @@ bench: tools ## Measure against the floor; takes NODES, MOST_NODES, RULES, CONTR
 chaos: tools ## Run 50 chaos seeds, or SEEDS of them, or the one in SEED
 	$(if $(SEEDS),CHAOS_SEEDS=$(SEEDS)) $(if $(SEED),CHAOS_SEED=$(SEED)) cargo test --locked --test cluster -- --ignored --nocapture many_seeds
 
-crds: ## Generate crds/ from the types, and the chart's copies of shared files
+crds: ## Generate crds/ from the types, and the chart's version and its copies of shared files
 	cargo build --locked --bin node-readiness-controller
 	cargo run --quiet -- crd | sed '/^---$$/,$$d' > crds/nodereadinessrules.yaml
 	cargo run --quiet -- crd | sed '1,/^---$$/d' > crds/nodereadinessevaluations.yaml
 	cp crds/*.yaml config/chart/crds/
 	cp $(CHART_FILES) config/chart/files/
+	sed -i -E 's/^(version|appVersion): .*/\1: $(VERSION)/' config/chart/Chart.yaml
 
-dist: tools ## Build the files of a release in DIST, naming the image IMG and to be served from DIST_URL
-	config/dist '$(DIST)' '$(IMG)' '$(DIST_URL)'
+dist: release-tools ## Build the files of a release in DIST, naming the image IMG and to be served from DIST_URL
+	config/dist $(VERSION) '$(DIST)' '$(IMG)' '$(DIST_URL)'
 
 image: ## Build the controller's image as IMG, for amd64 and arm64 where the builder can, or for PLATFORMS
 	$(need_image)
-	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image controller $(IMG) $(BUILD_FLAGS)
+	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image controller $(IMG) $(VERSION_LABEL) $(BUILD_FLAGS)
 
 reporter-image: ## Build the reporter's image as IMG
 	$(need_image)
-	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image reporter $(IMG) $(BUILD_FLAGS)
+	CONTAINER_TOOL='$(CONTAINER_TOOL)' config/image reporter $(IMG) $(VERSION_LABEL) $(BUILD_FLAGS)
 
 deploy: ## Install the CRDs and CONFIG with the image IMG, in kubectl's current cluster
 	$(need_image)

@@ -14,14 +14,15 @@ fn cargo_install_from_a_path_and_from_git_gives_working_binaries() {
         let mut git = Command::new("git");
         run(git.args(["--git-dir", &repository.path(".git"), "--work-tree", ROOT]).args(step.split(' ')), b"").ok();
     }
-    // The release build from the path is the one that `make dist` uses too. From git, the question is only whether the
-    // repository has every file, and a debug build answers that.
+    // The release build from the path is made as the Dockerfile makes it, and `make dist` uses it too. From git, the
+    // question is only whether the repository has every file, and a debug build answers that.
     let [mut from_path, mut from_git, mut clean] = [(); 3].map(|()| builder(env!("CARGO")));
     // Cargo takes what it has checked out from git never to change, so it would use an earlier run's build of this crate.
     let target = format!("{ROOT}/target/from-git");
     run(clean.current_dir(ROOT).args(["clean", "--package", env!("CARGO_PKG_NAME"), "--target-dir", &target]), b"")
         .ok();
-    from_path.args(["install", "--path", ROOT]);
+    from_path.env("PATH", format!("{ROOT}/.tools/release/bin:{}", std::env::var("PATH").unwrap()));
+    from_path.args(["auditable", "install", "--path", ROOT]);
     from_git.args(["install", "--git", &format!("file://{}", repository.path(".git"))]);
     from_git.args(["--debug", "--target-dir", &target]);
     for mut cargo in [from_path, from_git] {
@@ -54,6 +55,12 @@ fn make_dist_gives_manifests_a_chart_and_a_plugin_that_install() {
     cluster.helm(&format!("install nrr {chart} --namespace charted --create-namespace --skip-crds")).ok();
     let images = cluster.kubectl("get deployments -A -o jsonpath={..image}").ok();
     assert_eq!(images, [image; 4].join(" "));
+
+    // A scanner has read this out of the plugin's binary.
+    let sbom = std::fs::read_to_string(file(&format!("node-readiness-controller-{version}.cdx.json"))).unwrap();
+    let crates = serde_json::from_str::<Value>(&sbom).unwrap()["components"].each("purl").join(" ");
+    assert_has(&crates, &["pkg:cargo/kube@", "pkg:cargo/rustls@", &format!("node-readiness-controller@{version}")]);
+    assert!(!crates.contains("proptest") && !sbom.contains(ROOT), "{sbom}");
 
     let krew = objects(&std::fs::read_to_string(file("readiness.yaml")).unwrap()).remove(0);
     let platform = &krew["spec"]["platforms"][0];

@@ -10,7 +10,9 @@ fn an_image_is_for_both_processors_where_the_builder_can_keep_both() {
         let builder = format!("CONTAINER_TOOL=sh {}", scratch.write("builder", script));
         let output = run(tool("make").args(["--silent", "IMG=i:1", &builder]).args(arguments), b"");
         assert_eq!(output.code, 0, "{output:?}");
-        (output.stdout.trim().to_owned(), output.stderr.contains("only for its own"))
+        let label = concat!(" --label org.opencontainers.image.version=", env!("CARGO_PKG_VERSION"));
+        let (before, after) = output.stdout.trim().split_once(label).unwrap();
+        (format!("{before}{after}"), output.stderr.contains("only for its own"))
     };
     let both = "build --platform linux/amd64,linux/arm64";
     let own =
