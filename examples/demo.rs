@@ -37,7 +37,8 @@ fn main() {
     println!("Starting the controller under its own ServiceAccount...");
     // The flag lets the sample for a vendor's taint work in the sandbox.
     let vendors_key = "--extra-taint-keys=ebs.csi.aws.com/agent-not-ready";
-    let _controller = cluster.controller_at(&cluster.api.url, &[vendors_key, "--enable-node-readiness-evaluation"]);
+    let flags = [vendors_key, "--enable-node-readiness-evaluation", "--leader-elect"];
+    let _controller = cluster.controller_at(&cluster.api.url, &flags);
     show(&cluster, "apply -f config/samples/cni-bootstrap.yaml");
 
     println!("\n== A node joins. It is Ready, but its CNI is not.");
@@ -65,16 +66,7 @@ fn main() {
     show(&cluster, "readiness explain worker-1");
 
     if std::env::args().any(|argument| argument == "--sandbox") {
-        let kubectl = std::path::PathBuf::from(tool("kubectl").get_program());
-        let tools = kubectl.parent().filter(|dir| dir.is_absolute()).map(|dir| format!("{}:", dir.display()));
-        println!("\n== The cluster stays up until Ctrl-C. In another shell:\n");
-        println!("export KUBECONFIG={}", cluster.kubeconfig);
-        println!("export PATH={}:{}$PATH", programs().display(), tools.unwrap_or_default());
-        let patch = json!({"status": {"conditions": [{"type": CONDITION, "status": "True"}]}});
-        println!("kubectl patch node worker-1 --subresource=status -p '{patch}'");
-        loop {
-            std::thread::park();
-        }
+        stay_up(&cluster);
     }
 
     println!("\n== The CNI comes up, and its reporter sets {CONDITION} to True.");
@@ -90,6 +82,20 @@ fn main() {
     println!("\nThe pod is bound. It does not start, because this node has no kubelet.");
     show_a_check(&cluster);
     println!("\nCleaning up.");
+}
+
+fn stay_up(cluster: &Cluster) -> ! {
+    let _machines = PretendMachines::with_a_gpu_pool(cluster);
+    println!("\n== The cluster stays up until Ctrl-C. To use it, paste this into another shell:\n");
+    println!("export KUBECONFIG={} REGISTRY=sandbox", cluster.kubeconfig);
+    println!("export PATH={}:$PATH", path_to_tools());
+    println!("cd {}", cluster.checkout());
+    println!("\nThere you can follow docs/gpu-pool.md or docs/runbook.md. This lets worker-1 pass:\n");
+    let patch = json!({"status": {"conditions": [{"type": CONDITION, "status": "True"}]}});
+    println!("kubectl patch node worker-1 --subresource=status -p '{patch}'");
+    loop {
+        std::thread::park();
+    }
 }
 
 fn show_a_check(cluster: &Cluster) {

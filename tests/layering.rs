@@ -1,4 +1,4 @@
-//! The modules of `src` import each other in one direction only, as `docs/architecture.md` says.
+//! The modules of `src` import each other in one direction only, as `docs/contributing/architecture.md` says.
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a panic is how a test fails")]
 

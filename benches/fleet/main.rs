@@ -1,4 +1,4 @@
-//! `make bench`: a controller against the floor that the API server sets. docs/performance.md has the method.
+//! `make bench`: a controller against the floor that the API server sets. docs/reference/performance.md has the method.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 #[path = "../../tests/support/mod.rs"]

@@ -1,4 +1,4 @@
-# A patch for Argo CD's ConfigMap argocd-cm. See docs/gitops.md.
+# A patch for Argo CD's ConfigMap argocd-cm. See docs/install.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,4 @@
-# Flux Kustomizations for the rules, the controller and the CRD. Set each sourceRef and path to your own. See docs/gitops.md.
+# Flux Kustomizations for the rules, the controller and the CRD. Set each sourceRef and path to your own. See docs/install.md.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:

@@ -63,7 +63,7 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # From docs/performance.md. There is no CPU limit, because throttling would only prolong a wave.
+          # From docs/reference/performance.md. There is no CPU limit, because throttling would only prolong a wave.
           resources:
             requests: {cpu: 50m, memory: 48Mi}
             limits: {memory: 256Mi}

@@ -1,4 +1,4 @@
-# Runs a test on each new GPU node once its GPUs are allocatable, and lets work in only if that succeeds. See docs/checks.md.
+# Runs a test on each new GPU node once its GPUs are allocatable, and lets work in only if that succeeds. See docs/gpu-pool.md.
 # The controller needs the kustomize component checks, or node-checks in the chart's checks.namespaces.
 apiVersion: v1
 kind: PodTemplate

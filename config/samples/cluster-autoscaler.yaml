@@ -1,5 +1,5 @@
 # A pair of rules for Cluster Autoscaler, which needs no flag for them. Give both the same requirements and the same
-# selector. See docs/autoscalers.md.
+# selector. See docs/reference/autoscalers.md.
 #
 # The first tells the autoscaler that a new node is still starting, so that it adds no second one for the same pod.
 apiVersion: readiness.node.x-k8s.io/v1alpha1

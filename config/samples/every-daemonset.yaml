@@ -1,5 +1,5 @@
 # Holds a new node until every DaemonSet that tolerates the taint is Ready on it, so that workloads cannot take
-# their room. See docs/recipes.md.
+# their room. See docs/general-pool.md.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata:

@@ -1,4 +1,4 @@
-# Holds an NVIDIA GPU node until its driver's pod is Ready and all its GPUs are allocatable. See docs/recipes.md.
+# Holds an NVIDIA GPU node until its driver's pod is Ready and all its GPUs are allocatable. See docs/gpu-pool.md.
 apiVersion: readiness.node.x-k8s.io/v1alpha1
 kind: NodeReadinessRule
 metadata:

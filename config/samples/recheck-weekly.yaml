@@ -1,4 +1,4 @@
-# Asks for every GPU node to be tested again each Sunday. See docs/checks.md.
+# Asks for every GPU node to be tested again each Sunday. See docs/tasks.md.
 # The rule's disruptionBudget must be above 0, or only cordoned nodes are tested.
 apiVersion: batch/v1
 kind: CronJob

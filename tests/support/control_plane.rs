@@ -291,9 +291,25 @@ impl ControlPlane {
         run(self.command("make").arg(kubectl).args(arguments.split_whitespace()), b"")
     }
 
+    /// Lets a path of this project be found under `name` in the scratch directory.
+    pub fn link(&self, path: &str, name: &str) {
+        let link = std::path::PathBuf::from(self.scratch.path(name));
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        // An earlier test on this control plane may have made it.
+        let _ = std::os::unix::fs::symlink(format!("{ROOT}/{path}"), link);
+    }
+
+    /// Makes the scratch directory stand in for a checkout, so that the manual's commands leave no file in the real one.
+    pub fn checkout(&self) -> String {
+        // `kubectl apply -f` does not follow a link to a directory.
+        let crds = ["crds/nodereadinessrules.yaml", "crds/nodereadinessevaluations.yaml"];
+        ["config", "Makefile", "Cargo.toml"].iter().chain(&crds).for_each(|path| self.link(path, path));
+        self.scratch.path("")
+    }
+
     /// Makes a user's overlay on the default install, and returns its path.
     pub fn overlay(&self, components: &[&str]) -> String {
-        let _ = std::os::unix::fs::symlink(format!("{ROOT}/config"), self.scratch.path("config"));
+        self.link("config", "config");
         let components: Vec<_> = components.iter().map(|name| format!("../config/components/{name}")).collect();
         let kustomization = json!({"resources": ["../config/default"], "components": components});
         self.scratch.write("overlay/kustomization.yaml", kustomization.to_string());

@@ -25,6 +25,15 @@ pub fn tool(name: &str) -> Command {
     command
 }
 
+/// The start of a `PATH` that has this project's programs, kubectl and Helm.
+pub fn path_to_tools() -> String {
+    let tools = ["kubectl", "helm"].map(|name| PathBuf::from(tool(name).get_program()));
+    let mut folders = vec![programs()];
+    folders.extend(tools.iter().filter(|tool| tool.is_absolute()).filter_map(|tool| Some(tool.parent()?.to_owned())));
+    folders.dedup();
+    std::env::join_paths(folders).unwrap().into_string().unwrap()
+}
+
 /// Where this project's programs are.
 pub fn programs() -> PathBuf {
     let known = option_env!("CARGO_BIN_EXE_node-readiness-controller").map(PathBuf::from);

@@ -14,42 +14,42 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: "Rule {{ $labels.rule }} has held a node for over 15 minutes. Run: kubectl readiness status {{ $labels.rule }}"
-            runbook_url: docs/troubleshooting.md#nodereadinessnodeheldtoolong
+            runbook_url: docs/runbook.md#nodereadinessnodeheldtoolong
         - alert: NodeReadinessHoldTimedOut
           expr: max by (rule) (node_readiness_timed_out_nodes) > 0
           for: 1m
           labels: {severity: warning}
           annotations:
             summary: "Rule {{ $labels.rule }} holds nodes past its holdTimeout, or after a failed check. Run: kubectl readiness status {{ $labels.rule }}"
-            runbook_url: docs/troubleshooting.md#nodereadinessholdtimedout
+            runbook_url: docs/runbook.md#nodereadinessholdtimedout
         - alert: NodeReadinessReplacementsPaused
           expr: max by (rule) (node_readiness_replacements_paused) == 1
           for: 15m
           labels: {severity: critical}
           annotations:
             summary: "Rule {{ $labels.rule }} has given up three nodes and no new one has passed. Run: kubectl readiness status {{ $labels.rule }}"
-            runbook_url: docs/troubleshooting.md#nodereadinessreplacementspaused
+            runbook_url: docs/runbook.md#nodereadinessreplacementspaused
         - alert: NodeReadinessNodesDeferred
           expr: max by (rule) (node_readiness_deferred_nodes) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: "Nodes fail rule {{ $labels.rule }} and stay in service, because its disruptionBudget has no room."
-            runbook_url: docs/troubleshooting.md#nodereadinessnodesdeferred
+            runbook_url: docs/runbook.md#nodereadinessnodesdeferred
         - alert: NodeReadinessRuleBypassed
           expr: max by (rule) (node_readiness_bypassed) == 1
           for: 1m
           labels: {severity: warning}
           annotations:
             summary: "Rule {{ $labels.rule }} is bypassed, so nodes that fail it take pods. Run: kubectl readiness status {{ $labels.rule }}"
-            runbook_url: docs/troubleshooting.md#nodereadinessrulebypassed
+            runbook_url: docs/runbook.md#nodereadinessrulebypassed
         - alert: NodeReadinessUnownedTaint
           expr: max(node_readiness_unowned_taints) > 0
           for: 15m
           labels: {severity: warning}
           annotations:
             summary: "No rule holds or acts on a readiness taint, so nothing will lift it. Run: kubectl readiness status"
-            runbook_url: docs/troubleshooting.md#nodereadinessunownedtaint
+            runbook_url: docs/runbook.md#nodereadinessunownedtaint
         - alert: NodeReadinessWritesFailing
           expr: |
             max by (rule) (node_readiness_failed_nodes) > 0
@@ -58,18 +58,18 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: "The controller cannot write for rule {{ $labels.rule }}. Run: kubectl describe nrr {{ $labels.rule }}"
-            runbook_url: docs/troubleshooting.md#nodereadinesswritesfailing
+            runbook_url: docs/runbook.md#nodereadinesswritesfailing
         - alert: NodeReadinessCannotRead
           expr: min by (resource) (node_readiness_can_read) == 0
           for: 5m
           labels: {severity: critical}
           annotations:
             summary: "A replica of node-readiness-controller cannot read {{ $labels.resource }}. Its log says why."
-            runbook_url: docs/troubleshooting.md#nodereadinesscannotread
+            runbook_url: docs/runbook.md#nodereadinesscannotread
         - alert: NodeReadinessNoLeader
           expr: absent(leader_election_master_status{name="ba65f13e.readiness.node.x-k8s.io"} == 1)
           for: 2m
           labels: {severity: critical}
           annotations:
             summary: "No replica of node-readiness-controller leads, so no node is held or released."
-            runbook_url: docs/troubleshooting.md#nodereadinessnoleader
+            runbook_url: docs/runbook.md#nodereadinessnoleader

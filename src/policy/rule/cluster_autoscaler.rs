@@ -1,4 +1,4 @@
-//! What Cluster Autoscaler would make of a rule's taint. `docs/autoscalers.md` has the facts behind each warning.
+//! What Cluster Autoscaler would make of a rule's taint. `docs/reference/autoscalers.md` has the facts behind each warning.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ fn of_startup_key(spec: &ValidSpec) -> Vec<String> {
         ));
     } else if !lets_go_in_time {
         let remedy = match spec.checks.is_empty() {
-            true => "Use the pair of rules in docs/autoscalers.md, which lets go of this taint in time",
+            true => "Use the pair of rules in docs/reference/autoscalers.md, which lets go of this taint in time",
             false => "A rule with checks cannot let go in time, so set holdTimeout and alert on it",
         };
         warnings.push(format!(
@@ -61,7 +61,7 @@ fn of_status_key(spec: &ValidSpec, rules: &RuleSet) -> Option<String> {
     if partners.is_empty() {
         return Some(
             "Cluster Autoscaler takes a new node with this key for one that has no room, and adds node after node. Pair \
-             the rule with a bootstrap-only one that has a start-up key, as in docs/autoscalers.md"
+             the rule with a bootstrap-only one that has a start-up key, as in docs/reference/autoscalers.md"
                 .to_owned(),
         );
     }

@@ -1,7 +1,7 @@
-//! Testing a node again, by the annotation, by the plugin, and by the commands in `docs/checks.md`.
+//! Testing a node again, by the annotation, by the plugin, and by the commands in `docs/tasks.md`.
 
 use super::*;
-use crate::guides::Guide;
+use crate::manual::Guide;
 
 const RECHECK: &str = "readiness.k8s.io/recheck";
 
@@ -138,7 +138,8 @@ fn the_plugin_says_up_front_what_keeps_a_node_from_being_tested_and_exits_with_3
 #[test]
 fn the_commands_of_the_manual_work_with_the_sample() {
     let lab = Lab::new();
-    let (mut page, _controller) = (Guide::open(&lab, "checks"), lab.controller());
+    let sections = ["Repair a node that failed its check", "Test nodes again"];
+    let (mut page, _controller) = (Guide::sections(&lab, "tasks", &sections), lab.controller());
     let gpus = json!({"nvidia.com/gpu": "8"});
     let add = |name: &str| {
         lab.add_node(node(name, "").in_pool("gpu").with(json!({"status": {"allocatable": gpus, "capacity": gpus}})))
@@ -159,7 +160,8 @@ fn the_commands_of_the_manual_work_with_the_sample() {
             command.join().unwrap()
         })
     };
-    assert_has(&while_passing(&[]), &["condition met"]);
+    lab.kubectl("apply -f config/samples/burn-in.yaml").ok();
+    lab.wait_ready("burn-in", "True", "Enforcing");
     add("gpu-1");
     add("gpu-7");
     lab.run_check("gpu-1", 0);

@@ -1,4 +1,4 @@
-//! A cluster that answers badly. `docs/faults.md` and `docs/internals.md` say what must happen.
+//! A cluster that answers badly. `docs/reference/faults.md` and `docs/contributing/internals.md` say what must happen.
 
 mod answers;
 mod gaps;

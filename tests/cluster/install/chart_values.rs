@@ -144,11 +144,8 @@ fn alerts_link_to_the_users_own_copy_of_the_docs() {
         let chart = Rendered::with(json!({"monitoring": {"enabled": true, "docsUrl": url}}));
         chart.all("PrometheusRule")[0]["spec"]["groups"][0]["rules"][0]["annotations"]["runbook_url"].clone()
     };
-    assert_eq!(runbook(""), "docs/troubleshooting.md#nodereadinessnodeheldtoolong");
-    assert_eq!(
-        runbook("https://git.test/docs/"),
-        "https://git.test/docs/troubleshooting.md#nodereadinessnodeheldtoolong"
-    );
+    assert_eq!(runbook(""), "docs/runbook.md#nodereadinessnodeheldtoolong");
+    assert_eq!(runbook("https://git.test/docs/"), "https://git.test/docs/runbook.md#nodereadinessnodeheldtoolong");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::*;
 
 fn end_pause(lab: &Lab) {
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/timeouts.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/reference/timeouts.md")).unwrap();
     let command = page.lines().find_map(|line| line.strip_prefix("kubectl patch nrr RULE")).unwrap();
     lab.kubectl(&format!("patch nrr r{}", command.replace('\'', ""))).ok();
 }

@@ -1,56 +1,14 @@
-//! The commands in `docs/guides`, run as they are written. The tests play the kubelets and the agents in between.
+//! The procedures for a cluster that has the controller. The tests play the kubelets and the agents in between.
 
-use std::collections::VecDeque;
-
+use super::*;
 use crate::{
-    daemon_sets::{daemon_set, pod_of},
-    install::run_as_deployed,
+    daemon_sets::pod_of,
     kinds::{CSI_NODES, csi_node},
-    support::*,
 };
 
 const CNI_KEY: &str = "readiness.k8s.io/cni";
 const CNI_CONDITION: &str = "example.com/CNIReady";
 const GPU_KEY: &str = "readiness.k8s.io/gpu-driver";
-
-pub struct Guide<'a> {
-    cluster: &'a Cluster,
-    /// The blocks of commands that have yet to be run.
-    blocks: VecDeque<String>,
-}
-
-impl<'a> Guide<'a> {
-    /// `name` is the page's path in `docs`, without its ending.
-    pub fn open(cluster: &'a Cluster, name: &str) -> Self {
-        let text = std::fs::read_to_string(format!("{ROOT}/docs/{name}.md")).unwrap();
-        // This links `config` into the scratch directory, where the commands run.
-        cluster.overlay(&[]);
-        let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned());
-        Self { cluster, blocks: blocks.collect() }
-    }
-
-    #[track_caller]
-    pub fn run_next(&mut self) -> String {
-        let kubectl = tool("kubectl").get_program().display().to_string();
-        let script = format!("kubectl() {{ command {kubectl} \"$@\"; }}\n{}", self.blocks.pop_front().unwrap());
-        // Some commands would wait for an hour.
-        let mut shell = self.cluster.command("timeout");
-        run(shell.current_dir(self.cluster.scratch.path("")).args(["5m", "sh", "-ec", &script]), b"").ok()
-    }
-}
-
-impl Drop for Guide<'_> {
-    fn drop(&mut self) {
-        assert!(self.blocks.is_empty() || std::thread::panicking(), "not run: {:?}", self.blocks);
-    }
-}
-
-fn add_agent(cluster: &Cluster, (namespace, name): (&str, &str), tolerated: &str) -> Value {
-    cluster.kubectl(&format!("create namespace {namespace}"));
-    let metadata = json!({"name": name, "labels": {"app.kubernetes.io/component": name}});
-    let wanted = daemon_set(json!([{"key": tolerated, "operator": "Exists"}])).with(json!({"metadata": metadata}));
-    cluster.api.create(&format!("/apis/apps/v1/namespaces/{namespace}/daemonsets"), &wanted)
-}
 
 fn start_pod(cluster: &Cluster, agent: &Value, node: &str) {
     let pods = format!("/api/v1/namespaces/{}/pods", agent["metadata"]["namespace"].text());
@@ -82,7 +40,8 @@ fn hold_a_worker(cluster: &Cluster) {
 #[test]
 fn several_gates_on_one_pool() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "guides/several-gates"), cluster.controller());
+    let (mut guide, _controller) =
+        (Guide::sections(&cluster, "tolerations", &["Several gates on one pool"]), cluster.controller());
     let agents = [
         add_agent(&cluster, ("kube-system", "cilium"), "readiness.k8s.io/cilium"),
         add_agent(&cluster, ("gpu-operator", "nvidia-driver"), ""),
@@ -106,7 +65,7 @@ fn several_gates_on_one_pool() {
 #[test]
 fn a_driver_upgrade() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "guides/driver-upgrade"), cluster.controller());
+    let (mut guide, _controller) = (Guide::sections(&cluster, "tasks", &["Upgrade a driver"]), cluster.controller());
     let driver = add_agent(&cluster, ("gpu-operator", "nvidia-driver"), GPU_KEY);
     add_gpu_node(&cluster, "n");
     start_pod(&cluster, &driver, "n");
@@ -127,7 +86,7 @@ fn a_driver_upgrade() {
 #[test]
 fn a_bad_night() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "guides/a-bad-night"), cluster.controller());
+    let (mut guide, _controller) = (Guide::sections(&cluster, "runbook", &["Pods are Pending"]), cluster.controller());
     hold_a_worker(&cluster);
     cluster.add_node(node("worker-2", "").tainted(&[CNI_KEY]));
     cluster.kubectl("run web --image=web").ok();
@@ -144,9 +103,22 @@ fn a_bad_night() {
 }
 
 #[test]
+fn rolling_out_a_rule() {
+    let cluster = Cluster::new();
+    let (mut guide, _controller) = (Guide::sections(&cluster, "runbook", &["Roll out a rule"]), cluster.controller());
+    cluster.add_node(node("new", ""));
+    assert_has(&guide.run_next(), &["No node reports example.com/SecurityAgentReady", "would add 1 taints"]);
+    assert!(cluster.node("new").taint_keys().is_empty());
+    guide.run_next();
+    wait_eq(|| cluster.tainted_with("readiness.k8s.io/security-agent"), ["new"]);
+    guide.run_next();
+    assert_eq!(cluster.rule("security-agent")["spec"]["disruptionBudget"], "10%");
+}
+
+#[test]
 fn renaming_a_rule() {
     let cluster = Cluster::new();
-    let (mut guide, _controller) = (Guide::open(&cluster, "guides/renaming-a-rule"), cluster.controller());
+    let (mut guide, _controller) = (Guide::sections(&cluster, "tasks", &["Rename a rule"]), cluster.controller());
     hold_a_worker(&cluster);
     let history = History::start(&cluster.api);
     assert_has(&guide.run_next(), &["No node's taints would change", "conflicts with existing rule 'cni'"]);
@@ -157,8 +129,10 @@ fn renaming_a_rule() {
 #[test]
 fn moving_from_a_vendors_controller() {
     let cluster = Cluster::new();
-    let (mut guide, key) =
-        (Guide::open(&cluster, "guides/from-a-vendors-controller"), "ebs.csi.aws.com/agent-not-ready");
+    let (mut guide, key) = (
+        Guide::sections(&cluster, "tasks", &["Replace a vendor's untaint controller"]),
+        "ebs.csi.aws.com/agent-not-ready",
+    );
     let driver = add_agent(&cluster, ("kube-system", "ebs-csi-node"), key);
     guide.run_next();
     let _controller = run_as_deployed(&cluster, NAMESPACE, ACCOUNT);
