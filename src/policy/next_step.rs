@@ -8,7 +8,7 @@ use crate::policy::{
         Context, Memory,
         checks::{
             self,
-            findings::{CANNOT_RUN, FAILED, NOT_STARTED, RUNNING},
+            findings::{BETWEEN_ATTEMPTS, CANNOT_RUN, FAILED, NOT_STARTED, RUNNING},
         },
         decision::{Decision, ReleaseReason, SkipReason},
         plan_for,
@@ -164,7 +164,7 @@ fn how_to_pass(check: &Check, found: Found) -> Option<String> {
             Some("The check goes on once what is named above is out of its way. It has no verdict yet.".to_owned())
         }
         RUNNING => Some(format!("Wait for the check, which has {} for each attempt.", brief(check.timeout))),
-        NOT_STARTED => {
+        NOT_STARTED | BETWEEN_ATTEMPTS => {
             Some(format!("Wait for the check to have its turn. At most {} of its pods run at once.", check.parallelism))
         }
         _ => None,

@@ -119,6 +119,11 @@ impl ControlPlane {
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
         ]);
+        if serves_pods {
+            // With these the API server can fetch a pod's log from its kubelet.
+            server.arg(format!("--kubelet-client-certificate={}", scratch.path("tls.crt")));
+            server.args([&format!("--kubelet-client-key={key}"), "--kubelet-preferred-address-types=InternalIP"]);
+        }
         // An older server would not start with these.
         if !lacks_join_gate_api && has_join_gate_api() {
             server.args(JOIN_GATE_FLAGS);

@@ -11,7 +11,7 @@ use crate::{
         node::Node,
         plan::checks::{
             Case,
-            findings::{NOT_STARTED, UNTESTED},
+            findings::{BETWEEN_ATTEMPTS, NOT_STARTED, UNTESTED},
         },
         requirements::{Finding, Requirement, Setting},
         rule::Rule,
@@ -94,7 +94,7 @@ impl RequirementView {
 
     pub async fn of_check(client: &Client, rule: &Rule, case: Case<'_>, finding: Finding) -> Self {
         let mut sentences = Vec::from_iter(check::details(client, case).await);
-        if finding.found == NOT_STARTED {
+        if [NOT_STARTED, BETWEEN_ATTEMPTS].contains(&finding.found) {
             sentences.extend(check::wait_for_pool(client, rule, case).await);
         }
         let commands = check::commands(case).into_iter().map(|(purpose, command)| Command { purpose, command });

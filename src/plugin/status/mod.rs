@@ -65,6 +65,8 @@ pub struct Overview {
     /// The listed nodes, or the held ones if no flag has asked for any.
     #[serde(skip)]
     pub names: BTreeSet<Text>,
+    #[serde(skip)]
+    only_rule: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -136,7 +138,26 @@ impl Question {
             names: if states.is_empty() { held } else { listed.iter().map(|entry| entry.node.clone()).collect() },
             listed: (!states.is_empty()).then_some(listed),
             lease: facts.leader.clone(),
+            only_rule: self.rule.clone(),
         }
+    }
+}
+
+impl Overview {
+    fn write_headline(&self, page: &mut Page) {
+        let stuck = BTreeSet::from_iter(self.unowned_taints.iter().flat_map(|taint| &taint.nodes)).len();
+        // Other rules may hold the nodes that the named one does not.
+        let by = self.only_rule.as_ref().map(|rule| format!(" by {rule}")).unwrap_or_default();
+        let (held, ownerless) =
+            (format!("{} held{by}", counted(self.held_nodes, "node")), "tainted on no rule's account");
+        let (style, state) = match (self.held_nodes, stuck) {
+            _ if self.rules.is_empty() => return page.say(PLAIN, "There are no rules."),
+            (0, 0) => (GOOD, format!("No node is held{by}")),
+            (0, _) => (BAD, format!("{} {ownerless}", counted(stuck, "node"))),
+            (_, 0) => (BAD, held),
+            (_, _) => (BAD, format!("{held}, and {stuck} {ownerless}")),
+        };
+        page.say(style, &format!("{state}, out of {}.", self.nodes));
     }
 }
 
@@ -149,18 +170,7 @@ impl Answer for Overview {
                 self.lease.write(page, is_awaited)
             };
         }
-        let stuck = BTreeSet::from_iter(self.unowned_taints.iter().flat_map(|taint| &taint.nodes)).len();
-        match (self.rules.len(), self.held_nodes) {
-            (0, _) => page.say(PLAIN, "There are no rules."),
-            (_, 0) if stuck > 0 => page
-                .say(BAD, &format!("{} tainted on no rule's account, out of {}.", counted(stuck, "node"), self.nodes)),
-            (_, 0) => page.say(GOOD, &format!("No node is held, out of {}.", self.nodes)),
-            (_, held) if stuck > 0 => {
-                let (held, all) = (counted(held, "node"), self.nodes);
-                page.say(BAD, &format!("{held} held, and {stuck} tainted on no rule's account, out of {all}."));
-            }
-            (_, held) => page.say(BAD, &format!("{} held, out of {}.", counted(held, "node"), self.nodes)),
-        }
+        self.write_headline(page);
         self.rules.iter().for_each(|rule| rule.write_trouble(page, &self.lease));
         self.unowned_taints.iter().for_each(|taint| taint.write(page));
         if self.rules.is_empty() {

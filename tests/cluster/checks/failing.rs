@@ -13,6 +13,7 @@ fn a_node_that_fails_every_attempt_times_out_at_once_and_explain_says_how_to_try
     lab.wait_for_a_look();
     assert!(lab.set_pod_status(&first, json!({"phase": "Failed"}))["metadata"]["deletionTimestamp"].is_null());
     let second = lab.next_check_pod("n");
+    lab.wait_blocked("1 node held: 1 on check/burn-in (waiting for another attempt)");
     let ended = &first["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"];
     assert!(seconds(&second["metadata"]["creationTimestamp"]) >= seconds(ended) + 10);
     assert_eq!(

@@ -97,8 +97,10 @@ fn an_uninstall_is_refused_before_anything_goes_while_a_rule_from_a_file_exists(
             cluster.api.list(RULES).into_iter().filter(|rule| rule["metadata"]["deletionTimestamp"].is_null());
         assert_eq!((staying.count(), cluster.api.list("/apis/apps/v1/deployments").len()), (2 + own_rules.len(), 2));
         // Helm now takes the release to be half gone, and this is the way back that the manual gives.
+        let upgrade = || cluster.helm("upgrade gate config/chart -n gates --reuse-values");
+        assert_has(&upgrade().failure(), &["has no deployed releases"]);
         cluster.helm("rollback gate 1 -n gates").ok();
-        cluster.helm("upgrade gate config/chart -n gates --reuse-values").ok();
+        upgrade().ok();
     }
 }
 

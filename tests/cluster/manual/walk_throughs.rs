@@ -50,7 +50,7 @@ fn a_gpu_pool_whose_labels_come_late_and_whose_first_machine_is_broken() {
 
     wait_until("the node's object", || cluster.api.fetch(EVALUATIONS).text.contains("Held by"));
     assert_has(&guide.run_next(), &["gpu-1", "Readiness taints keep the pod Pending"]);
-    assert_has(&guide.run_next(), &["condition met", "gpu-1 Replaced"]);
+    assert_has(&guide.run_next(), &["condition met", "No node is held by burn-in", "gpu-1 Replaced"]);
     assert_has(&guide.run_next(), &["GPU 3 has fallen off the bus"]);
     assert_eq!(cluster.api.get("/api/v1/namespaces/default/pods/first-job")["spec"]["nodeName"], "gpu-2");
     assert_eq!(cluster.result("gpu-2")["state"], "passed");

@@ -121,7 +121,12 @@ fn status_counts_names_blockers_and_lists_held_nodes() {
 
     let text = readiness("status").ok();
     assert_tidy(&text);
-    assert!(text.starts_with("31 nodes held, out of 33.\n\ncni holds 31 nodes, the longest for"), "{text}");
+    assert!(
+        text.starts_with(
+            "31 nodes held, and 1 tainted on no rule's account, out of 33.\n\ncni holds 31 nodes, the longest for"
+        ),
+        "{text}"
+    );
     let expected = [
         "29 waiting for Up (False) 1 waiting for Up (not reported) 1 yet to be written",
         "No rule owns readiness.k8s.io/gate:NoSchedule",

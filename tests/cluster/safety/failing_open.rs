@@ -86,6 +86,7 @@ fn a_headline_leaves_out_no_taint_and_says_that_a_holder_is_suspended() {
     for (command, headline) in [
         ("explain held", format!("held is held by 1 rule: r (suspended). It also carries {stray}:NoSchedule.")),
         ("explain passing", format!("No rule holds passing, but it carries {stray}:NoSchedule.")),
+        ("status r", "1 node held by r, and 2 tainted on no rule's account, out of 2.".to_owned()),
         ("status", "1 node held, and 2 tainted on no rule's account, out of 2.".to_owned()),
     ] {
         assert_eq!(cluster.kubectl(&format!("readiness {command}")).ok().lines().next(), Some(&*headline));

@@ -46,6 +46,7 @@ fn write_configuration(scratch: &Scratch, name: &str, number: u8) {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "authentication": {"x509": {"clientCAFile": scratch.path("tls.crt")}},
+        "authorization": {"mode": "AlwaysAllow"},
         "cgroupsPerQOS": false,
         "enforceNodeAllocatable": [],
         "evictionHard": {"memory.available": "1Mi"},

@@ -20,6 +20,7 @@ pub const FAILED: Found = Found::present("failed", False);
 pub const UNTESTED: Found = Found::present("untested", Unknown);
 pub const NOT_ITS_TURN: Found = Found::present("waiting for the requirements before it", Unknown);
 pub const NOT_STARTED: Found = Found::present("not started", Unknown);
+pub const BETWEEN_ATTEMPTS: Found = Found::present("waiting for another attempt", Unknown);
 pub const RUNNING: Found = Found::present("running", Unknown);
 pub const CANNOT_RUN: Found = Found::present("could not run", Unknown);
 
@@ -40,13 +41,14 @@ pub fn of(case: Case, has_its_turn: impl Fn() -> bool) -> Finding {
 
 fn while_owed(Case { check, node, context }: Case, result: &CheckResult, has_its_turn: impl Fn() -> bool) -> Finding {
     let unmet = |found| Finding::new(found, Verdict::Unmet);
+    let waiting = if result.spent.is_empty() { NOT_STARTED } else { BETWEEN_ATTEMPTS };
     match check.open_attempt(result, node, context.sources).map(|(_, attempt)| &attempt.run.stage) {
         Some(Stage::Running { started, .. }) => unmet(RUNNING).since(*started),
         Some(Stage::Pending(Some(_))) => unmet(CANNOT_RUN),
         Some(Stage::Ended(outcome)) if outcome.kind != OutcomeKind::Passed => unmet(CANNOT_RUN),
-        Some(Stage::Pending(None) | Stage::Ended(_) | Stage::Deleting(_)) => unmet(NOT_STARTED),
+        Some(Stage::Pending(None) | Stage::Ended(_) | Stage::Deleting(_)) => unmet(waiting),
         None if !has_its_turn() => unmet(NOT_ITS_TURN),
         None if result.wasted > 0 => unmet(CANNOT_RUN),
-        None => unmet(NOT_STARTED),
+        None => unmet(waiting),
     }
 }
