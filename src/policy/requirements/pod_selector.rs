@@ -149,7 +149,9 @@ impl Explain for RequiredPod {
         Some(format!("kubectl describe pod -n {} {}", self.namespace, self.best_on(node, setting)?.name))
     }
 
-    fn absence(&self, _: &[&Node], setting: &Setting) -> Option<Absence> {
-        self.known(setting).ok()?.is_empty().then(|| Absence::of(format!("has a {}", self.wanted())))
+    fn absence(&self, fleet: &[&Node], setting: &Setting) -> Option<Absence> {
+        let has_succeeded = fleet.iter().any(|node| self.latest_success(node, setting).is_some());
+        (self.known(setting).ok()?.is_empty() && !has_succeeded)
+            .then(|| Absence::of(format!("has a {}", self.wanted())))
     }
 }

@@ -121,6 +121,7 @@ fn a_success_outlasts_its_pod_a_restart_and_a_rename_and_goes_with_the_last_rule
     cluster.wait_status("r", json!({"summary": {"passing": 2}}));
     controller.kill();
 
+    assert!(!plan(&cluster, &[rule("r", job.clone())]).contains("No node has a pod"));
     let annotations = cluster.node("serving")["metadata"]["annotations"].clone();
     cluster.add_node(node("copy", "").with(json!({"metadata": {"annotations": annotations}})));
     let controller = cluster.controller();
@@ -153,6 +154,19 @@ fn a_node_whose_other_requirement_comes_after_the_clean_up_is_released() {
     cluster.wait_tainted(&[]);
     cluster.edit_rule("r", json!({"pods": null}));
     wait_eq(|| cluster.node("n").annotated(SUCCESS).len(), 0);
+}
+
+#[test]
+fn cleanup_removes_a_stored_success() {
+    let cluster = Cluster::new();
+    let mut controller = cluster.controller();
+    cluster.add_rule("r", needs_pod(json!({"state": "Succeeded"})));
+    cluster.add_node(node("n", ""));
+    run_to_success(&cluster, "job", "n");
+    wait_for_success(&cluster, "n", "job");
+    controller.kill();
+    cluster.plugin("cleanup --yes", "").ok();
+    assert_eq!(cluster.node("n").annotated("readiness.k8s.io/"), [""; 0]);
 }
 
 #[test]
