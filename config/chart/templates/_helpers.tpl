@@ -84,6 +84,17 @@ control-plane: controller-manager
 {{- end }}
 {{- end }}
 
+{{/* The user's tolerations as JSON, without one that has no key and so tolerates everything. */}}
+{{- define "nrr.keyedTolerations" -}}
+{{- $keyed := list }}
+{{- range .Values.tolerations }}
+{{- if .key }}
+{{- $keyed = append $keyed . }}
+{{- end }}
+{{- end }}
+{{- toJson $keyed }}
+{{- end }}
+
 {{- define "nrr.keepsEvaluations" -}}
 {{ include "nrr.value" (list . "nodeReadinessEvaluation.enabled" true) }}
 {{- end }}

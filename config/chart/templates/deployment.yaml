@@ -4,12 +4,7 @@
 
 {{- /* A toleration with no key is left out: the tolerant replica has one, and the strict ones must not. */}}
 {{- /* The first toleration that matches a taint decides about eviction, so the order is what makes a pod leave a dead node. */}}
-{{- $tolerations := list }}
-{{- range .Values.tolerations }}
-{{- if .key }}
-{{- $tolerations = append $tolerations . }}
-{{- end }}
-{{- end }}
+{{- $tolerations := include "nrr.keyedTolerations" . | fromJsonArray }}
 {{- range list "not-ready" "unreachable" }}
 {{- $leave := dict "key" (print "node.kubernetes.io/" .) "operator" "Exists" "effect" "NoExecute" "tolerationSeconds" (float64 120) }}
 {{- $tolerations = append $tolerations $leave | uniq }}

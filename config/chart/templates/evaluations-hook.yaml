@@ -34,12 +34,7 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "nrr.namespace" . }}}
 ---
 {{- /* With no replica left to stay beside, tolerating everything could put the pod on a dead node. */}}
-{{- $tolerations := list }}
-{{- range .Values.tolerations }}
-{{- if .key }}
-{{- $tolerations = append $tolerations . }}
-{{- end }}
-{{- end }}
+{{- $tolerations := include "nrr.keyedTolerations" . | fromJsonArray }}
 {{- $keys := list "node-role.kubernetes.io/control-plane" "CriticalAddonsOnly" }}
 {{- range .Values.nodeReadinessRules }}
 {{- $keys = append $keys (.taint | default dict).key }}

@@ -8,13 +8,12 @@ mod entry;
 mod words;
 
 use entry::Entry;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{
     digest::Digest,
     node::Id,
     plan::Context,
-    status::{Circles, NodeState, unowned_taints},
+    status::{Answer, Circles, NodeState, unowned_taints},
     text::Text,
     time::Moment,
 };
@@ -57,17 +56,8 @@ impl Draft {
             Some(old) if rules == stored.rules && entries.iter().any(Entry::is_loading) => old.message.clone(),
             _ => words::summary(&entries, &self.unowned_taints),
         };
-        let condition = |type_: &str, is_true: bool, reason: &str, message: &str| {
-            let status = if is_true { "True" } else { "False" };
-            let unchanged = stored.conditions.iter().find(|old| old.type_ == type_ && old.status == status);
-            Condition {
-                type_: type_.to_owned(),
-                status: status.to_owned(),
-                reason: reason.to_owned(),
-                message: message.to_owned(),
-                last_transition_time: unchanged.map_or(self.now.api_time(), |old| old.last_transition_time.clone()),
-                observed_generation: None,
-            }
+        let condition = |type_, is_true, reason, message: &str| {
+            Answer { is_true, reason, message: message.to_owned() }.as_condition(type_, &stored.conditions, self.now)
         };
         EvaluationStatus {
             state: if is_available { "Available" } else { "NotAvailable" }.to_owned(),

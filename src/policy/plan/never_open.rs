@@ -94,14 +94,15 @@ pub(super) fn needs_marker(
     let may_matter = |spec: &&ValidSpec| spec.condemns_on_timeout() || node.disposal != Disposal::Unmanaged;
     let Some(spec) = rule.valid().filter(may_matter) else { return false };
     let is_young = context.now.wall.since(node.created) <= first_minutes(spec);
+    let lacks_taint = !node.has_taint(&spec.taint);
     let is_open = match (decided.record, decided.ruling.decision) {
-        (Some(_), _) if decided.will_hold() => !node.has_taint(&spec.taint),
+        // Someone has removed the taint during the hold.
+        (Some(_), _) if decided.will_hold() => lacks_taint,
         // If a webhook strips the record of this hold, its taint will look like one with which the node registered.
-        (None, Decision::Hold(began)) => {
-            is_young && !node.has_taint(&spec.taint) && !is_earned(rule, began, node, context)
-        }
-        // The taint may stay for another rule.
-        _ => is_young && decided.release().is_some() && (edit == Some(Edit::Remove) || !node.has_taint(&spec.taint)),
+        (None, Decision::Hold(began)) => is_young && lacks_taint && !is_earned(rule, began, node, context),
+        // A release opens the node only if the taint does not stay for another rule.
+        (_, Decision::Release(_)) => is_young && (lacks_taint || edit == Some(Edit::Remove)),
+        _ => false,
     };
     // A marker goes with its rule, so a rule that holds the node with the same taint keeps one of its own.
     let inherits = is_young && decided.will_hold() && has_served_under_taint(spec, node, context);

@@ -31,6 +31,7 @@ struct RequiredDevices {
     driver: Text,
     at_least: usize,
     attributes: Attributes,
+    source: SourceId,
 }
 
 /// Names and values, in the order of the names.
@@ -85,18 +86,14 @@ struct Published<'a> {
 
 pub(super) fn compile(wanted: &DeviceRequirement) -> Arc<dyn Requirement> {
     let attributes = wanted.attributes.iter().flatten();
+    let attributes = Vec::from_iter(attributes.map(|(name, value)| (name.as_str().into(), value.as_str().into())));
     Arc::new(RequiredDevices {
         name: format!("devices/{}", wanted.driver).as_str().into(),
         driver: wanted.driver.as_str().into(),
         at_least: wanted.at_least.unwrap_or(1),
-        attributes: attributes.map(|(name, value)| (name.as_str().into(), value.as_str().into())).collect(),
+        source: SourceId::ResourceSlices(attributes.clone()),
+        attributes,
     })
-}
-
-impl RequiredDevices {
-    fn id(&self) -> SourceId {
-        SourceId::ResourceSlices(self.attributes.clone())
-    }
 }
 
 /// The slices, or what to report for as long as those are not known.
@@ -122,7 +119,7 @@ impl Requirement for RequiredDevices {
     }
 
     fn examine(&self, node: &Node, setting: &Setting) -> Finding {
-        match known(&self.id(), setting).map(|slices| slices.published(&self.driver, node)) {
+        match known(&self.source, setting).map(|slices| slices.published(&self.driver, node)) {
             Err(found) => Finding::new(found, Verdict::Undecided),
             Ok(found) if found.count(|slice| slice.usable) >= self.at_least => Finding::new(ENOUGH, Verdict::Met),
             Ok(found) if found.has_incomplete_pool => Finding::new(INCOMPLETE, Verdict::Unmet),
@@ -132,17 +129,17 @@ impl Requirement for RequiredDevices {
     }
 
     fn source(&self) -> Option<SourceId> {
-        Some(self.id())
+        Some(self.source.clone())
     }
 
     fn trouble(&self, setting: &Setting) -> Option<Trouble> {
-        setting.sources.trouble(&self.id(), "ResourceSliceUnreadable")
+        setting.sources.trouble(&self.source, "ResourceSliceUnreadable")
     }
 
     /// A kubelet deletes its node's slices when it starts. So once even the oldest is new, all are from this boot.
     fn reports(&self, node: &Node, setting: &Setting) -> Vec<Report> {
         let slices =
-            known(&self.id(), setting).map(|slices| slices.published(&self.driver, node).slices).unwrap_or_default();
+            known(&self.source, setting).map(|slices| slices.published(&self.driver, node).slices).unwrap_or_default();
         let date = slices.iter().map(|slice| slice.created).min().unwrap_or_default();
         vec![Report::Dated { name: self.name.clone(), stamp: date.0 / 1000, date }]
     }
@@ -157,7 +154,7 @@ impl Explain for RequiredDevices {
     }
 
     fn details(&self, node: &Node, setting: &Setting) -> Option<String> {
-        let found = known(&self.id(), setting).ok()?.published(&self.driver, node);
+        let found = known(&self.source, setting).ok()?.published(&self.driver, node);
         let tainted = match found.count(|slice| slice.tainted) {
             0 => String::new(),
             count => format!(", not counting {count} with a taint"),
@@ -173,7 +170,7 @@ impl Explain for RequiredDevices {
     }
 
     fn absence(&self, _: &[&Node], setting: &Setting) -> Option<Absence> {
-        let drivers = known(&self.id(), setting).ok()?.pools_by_node.values().flatten().map(|pool| &pool.driver);
+        let drivers = known(&self.source, setting).ok()?.pools_by_node.values().flatten().map(|pool| &pool.driver);
         Absence::unless_among(drivers, "has devices of the driver", &self.driver)
     }
 }

@@ -30,6 +30,20 @@ impl Answer {
     pub fn calls_for_warning(&self) -> bool {
         !self.is_true && self.reason != NODES_FAILING
     }
+
+    /// The condition keeps the `lastTransitionTime` of the stored one, unless its status changes.
+    pub fn as_condition(&self, type_: &str, stored: &[Condition], now: Moment) -> Condition {
+        let status = if self.is_true { "True" } else { "False" };
+        let unchanged = stored.iter().find(|old| old.type_ == type_ && old.status == status);
+        Condition {
+            type_: type_.to_owned(),
+            status: status.to_owned(),
+            reason: self.reason.to_owned(),
+            message: self.message.clone(),
+            observed_generation: None,
+            last_transition_time: unchanged.map_or(now.api_time(), |old| old.last_transition_time.clone()),
+        }
+    }
 }
 
 fn answer(is_true: bool, reason: &'static str, message: impl Into<String>) -> Answer {
@@ -37,17 +51,10 @@ fn answer(is_true: bool, reason: &'static str, message: impl Into<String>) -> An
 }
 
 pub fn conditions(rule: &Rule, ready: &Answer, counts: &Counts, previous: &RuleStatus, now: Moment) -> Vec<Condition> {
-    let condition = |type_: &str, answer: &Answer| {
-        let status = if answer.is_true { "True" } else { "False" };
-        let unchanged = previous.conditions.iter().flatten().find(|old| old.type_ == type_ && old.status == status);
-        Condition {
-            type_: type_.to_owned(),
-            status: status.to_owned(),
-            reason: answer.reason.to_owned(),
-            message: shorten(&answer.message, MESSAGE_BYTES),
-            observed_generation: Some(rule.generation),
-            last_transition_time: unchanged.map_or(now.api_time(), |old| old.last_transition_time.clone()),
-        }
+    let condition = |type_: &str, answer: &Answer| Condition {
+        message: shorten(&answer.message, MESSAGE_BYTES),
+        observed_generation: Some(rule.generation),
+        ..answer.as_condition(type_, previous.conditions.as_deref().unwrap_or_default(), now)
     };
     vec![condition("Ready", ready), condition("NodesReleased", &release(counts))]
 }

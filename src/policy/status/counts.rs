@@ -47,8 +47,9 @@ pub struct Counts {
 impl Counts {
     pub fn of(rule: &Rule, tally: &Tally) -> Self {
         let full_groups = tally.reported_usages(rule).filter(|(_, usage)| usage.deferred() > 0);
+        let full_groups = Vec::from_iter(full_groups.map(|(group, usage)| (group.clone(), usage)));
         let matched = |is_wanted: fn(&Standing) -> bool| tally.count(|node| node.is_matched && is_wanted(node));
-        let over_budget: usize = tally.reported_usages(rule).map(|(_, usage)| usage.deferred()).sum();
+        let over_budget: usize = full_groups.iter().map(|(_, usage)| usage.deferred()).sum();
         Self {
             summary: Summary {
                 matched: matched(|_| true),
@@ -64,7 +65,7 @@ impl Counts {
             },
             tainted: matched(|node| node.is_tainted),
             blockers: blockers(rule, tally),
-            full_groups: full_groups.map(|(group, usage)| (group.clone(), usage)).collect(),
+            full_groups,
             deadlock: tally.groups().filter_map(|(standing, _)| standing.deadlock.clone()).min(),
             other_effect: tally.groups().filter_map(|(standing, _)| standing.other_effect.clone()).min(),
             lacking: matched(|node| node.findings.iter().any(|(found, _)| found.presence == Presence::Absent)),
