@@ -27,6 +27,10 @@ use tower::{BoxError, Service, ServiceBuilder, util::BoxCloneService};
 use super::token_file;
 use crate::trust;
 
+/// One read brings at most one TLS record, which is this large. Each piece of a body keeps its whole buffer until the body
+/// has ended, so larger buffers would only multiply the memory that a page takes. An answer's headers must fit in it too.
+const READ_BUFFER_BYTES: usize = 16 << 10;
+
 pub type Answer = Response<hyper::body::Incoming>;
 pub type Transport = BoxCloneService<Request<Body>, Answer, BoxError>;
 
@@ -74,12 +78,14 @@ where
     connector.set_read_timeout(config.read_timeout);
     connector.set_write_timeout(config.write_timeout);
     connector.set_reset_reader_on_write(true);
+    let mut client = legacy::Client::builder(TokioExecutor::new());
+    client.pool_timer(TokioTimer::new()).http1_max_buf_size(READ_BUFFER_BYTES);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_request(token_file::keep_current(config.auth_info.token_file.clone()))
         .map_err(BoxError::from)
-        .service(legacy::Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector));
+        .service(client.build(connector));
     Ok(BoxCloneService::new(service))
 }

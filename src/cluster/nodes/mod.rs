@@ -36,7 +36,7 @@ use crate::{
 };
 
 /// Smaller pages make the start slower, and larger ones raise the peak of memory.
-pub const PAGE: u32 = 160;
+pub const PAGE: u32 = 128;
 
 fn api(client: &Client) -> Api<SlimNode> {
     Api::all(client.clone())

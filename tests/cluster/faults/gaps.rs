@@ -137,9 +137,6 @@ fn a_list_of_bulky_nodes_begins_again_in_smaller_pages_and_misses_none() {
     let controller = cluster.controller_at(&proxy.url, &[]);
     wait_eq(|| cluster.tainted().len(), 25);
     let lists = proxy.calls(|call| call.path == NODES && !call.parameter("limit").is_empty());
-    assert_eq!(
-        Vec::from_iter(lists.iter().take(5).map(|call| call.parameter("limit"))),
-        ["160", "40", "10", "10", "10"]
-    );
+    assert_eq!(Vec::from_iter(lists.iter().take(5).map(|call| call.parameter("limit"))), ["128", "32", "8", "8", "8"]);
     assert!(!controller.log().contains("ERROR"), "{}", controller.log());
 }
